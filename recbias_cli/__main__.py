@@ -1,0 +1,3 @@
+from recbias_cli.cli import main
+
+main()

@@ -1,0 +1,222 @@
+"""The named data sets: where each comes from and how its files are laid out."""
+
+import html
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from recbias_cli.data import cells
+from recbias_cli.data.archives import Archive, MissingData, Store
+from recbias_cli.data.columns import known_names
+from recbias_cli.data.delimited import decode, read_delimited
+from recbias_cli.data.filters import keep_active, sample_users
+from recbias_cli.data.interactions import Reading, ratings_from
+from recbias_cli.data.items import KNOWN, Items, items_from
+from recbias_cli.data.ratings import Ratings
+from recbias_cli.data.sheet import Sheet
+from recbias_cli.data.sources import unpack
+from recbias_cli.data.synthetic import Synthetic
+from recbias_cli.messages import InputError
+from recbias_cli.numerics import stream
+
+MOVIELENS_TERMS = (
+    "MovieLens is for research, and may not be redistributed or used commercially without GroupLens's permission. "
+    "Cite Harper and Konstan 2015, 'The MovieLens Datasets: History and Context', ACM TiiS 5(4)."
+)
+
+
+def _movielens(name: str, checksum: str, folder: str | None = None) -> Archive:
+    url = f"https://files.grouplens.org/datasets/movielens/{name}.zip"
+    return Archive((url,), (folder or name, name), f"sha256:{checksum}", MOVIELENS_TERMS)
+
+
+ML100K = _movielens("ml-100k", "50d2a982c66986937beb9ffb3aa76efe955bf3d5c6b761f4e3a7cd717c6a3229")
+ML1M = _movielens("ml-1m", "a6898adb50b9ca05aa231689da44c217cb524e7ebd39d264c56e2832f2c54e20")
+ML10M = _movielens("ml-10m", "813c411ccb6122564edfe752e7f80c4dcc5aa25fa94c93622f6877a7ba252862", "ml-10M100K")
+ML25M = _movielens("ml-25m", "8b21cfb7eb1706b4ec0aac894368d90acf26ebdfb6aced3ebd4ad5bd1eb9c6aa")
+ML_SMALL = _movielens("ml-latest-small", "696d65a3dfceac7c45750ad32df2c259311949efec81f0f144fdfb91ebc9e436")
+PLOTS = Archive(
+    (
+        "https://raw.githubusercontent.com/lukaslerche/recommender101/1fd24a69e1c7bc6271b893932aef3a2aa99dd1d2"
+        "/data/movielens/MovieLens10MContentDescriptions.zip",
+    ),
+    ("", "ml-10M100K", "ml-10m", "ml-10m-parts"),
+    "sha256:f8f28abcb1d3b545109e79de5b21a82e2dd797617c026f284779c6c3ee8ff55a",
+    "The plots come with Recommender101. Cite Jannach, Lerche, Kamehkhosh and Jugovac 2015, UMUAI 25(5).",
+)
+EPINIONS = Archive(
+    (
+        "http://www.trustlet.org/datasets/downloaded_epinions/ratings_data.txt.bz2",
+        "https://static.preferred.ai/cornac/datasets/epinions/ratings_data.zip",
+    ),
+    ("epinions", ""),
+    "sha256:6da14f79369cf882911a271efd5f4575bc4292d0497ccf3190b6421a6d198e42",
+    "Epinions was collected for research. Cite Massa and Avesani 2007, 'Trust-aware recommender systems', RecSys.",
+    inner="ratings_data.txt",
+)
+LASTFM = Archive(
+    ("https://files.grouplens.org/datasets/hetrec2011/hetrec2011-lastfm-2k.zip",),
+    ("lastfm-2k", "hetrec2011-lastfm-2k"),
+    "md5:296d61afe4e8632b173fc2dd3be20ce2",
+    "The Last.fm data is for non-commercial use. Credit Last.fm (http://www.lastfm.com) and HetRec 2011.",
+)
+PLOT_FILE = "MovieLens10MContentDescriptions.txt"
+RATED = Reading(feedback="ratings")
+Files = list[tuple[Archive, str]]
+
+
+@dataclass(frozen=True)
+class Named:
+    """A data set that recbias can download (`files`) or that the user must bring (`own`)."""
+
+    about: str
+    read: Callable[..., Ratings]  # takes the content of each of `files`, or the list of own paths
+    files: Files = field(default_factory=list)
+    own: tuple[str, ...] = ()  # patterns, of which one must match
+    folders: tuple[str, ...] = ()
+    published: dict[str, float] = field(default_factory=dict)  # the statistics that a reconstruction aims at
+
+    def at_hand(self, store: Store) -> bool:
+        return bool(self._own_files(store)) if self.own else all(store.locate(*file) for file in self.files)
+
+    def load(self, name: str, store: Store) -> Ratings:
+        if self.own:
+            if not (paths := self._own_files(store)):
+                raise MissingData(
+                    f"{name} cannot be downloaded: put your {' or '.join(self.own)} into "
+                    f"{store.folders[0] / self.folders[0]} (--data-dir); the data set 'demo' needs no files"
+                )
+            return self.read(paths)
+        try:
+            return self.read(*[store.read(*file) for file in self.files])
+        except MissingData as error:
+            missing = dict.fromkeys(archive for archive, member in self.files if not store.locate(archive, member))
+            raise MissingData(f"{name}: {error}; {store.advice(*missing)}") from None
+
+    def _own_files(self, store: Store) -> list[Path]:
+        return next(filter(None, (store.search((*self.folders, ""), pattern) for pattern in self.own)), [])
+
+
+def _ratings(name: str, raw: bytes, reading: Reading = RATED) -> Ratings:
+    return ratings_from(read_delimited(name, raw, known_names(None)), reading)
+
+
+def _records(name: str, raw: bytes, separator: str, fields: int) -> list[list[str]]:
+    """The lines of a file with a fixed layout and no quoting."""
+    records = [line.rstrip("\r").split(separator) for line in (decode(raw).unicode_markup or "").split("\n") if line.strip()]
+    if not records or min(map(len, records)) < fields:
+        raise InputError(f"{name} is damaged: each line should have {fields} fields; delete it and try again")
+    return records
+
+
+def _items(source: str, described: list[tuple[str, str, str]]) -> Items:
+    return Items(source, *np.array(described, dtype=object).T)
+
+
+def _read_movielens(ratings: bytes, movies: bytes, ending: str) -> Ratings:
+    items = items_from(read_delimited(f"movies.{ending}", movies, KNOWN))
+    return items.describe(_ratings(f"ratings.{ending}", ratings))
+
+
+def _read_ml100k(ratings: bytes, movies: bytes, genres: bytes) -> Ratings:
+    names = [record[0] for record in _records("u.genre", genres, "|", 2)]
+    described = [
+        (movie[0], movie[1], " ".join(name for name, flag in zip(names, movie[5:], strict=False) if flag == "1"))
+        for movie in _records("u.item", movies, "|", 5)
+    ]
+    return _items("u.item", described).describe(_ratings("u.data", ratings))
+
+
+def _read_ml400k(ratings: bytes, plots: bytes) -> Ratings:
+    """ML-10M's ratings of the movies with a plot, in whole stars, for a fixed sample of 5,000 users."""
+
+    def text(markup: str) -> str:
+        return html.unescape(re.sub(r"&(x[0-9A-Fa-f]+;)", r"&#\1", re.sub(r"<[^>]*>", " ", markup)))
+
+    movies = _records(PLOT_FILE, plots, "#", 5)
+    items = _items(PLOT_FILE, [(movie[0], text(movie[1]), text(f"{movie[2]} {movie[3]}")) for movie in movies])
+    data = _ratings("ratings.dat", ratings)
+    data = data.select(np.isin(data.item_ids, items.ids)[data.items]).compact()
+    data = replace(data, values=np.ceil(data.values), levels=np.arange(1.0, 6))
+    return items.describe(keep_active(sample_users(data, 5000, stream(0, "ml400k")), 10, 10))
+
+
+def _read_lastfm(plays: bytes, artists: bytes) -> Ratings:
+    items = items_from(read_delimited("artists.dat", artists, KNOWN))
+    return items.describe(_ratings("user_artists.dat", plays, Reading(feedback="implicit")))
+
+
+def _read_bookcrossing(paths: list[Path]) -> Ratings:
+    return _ratings(*unpack(paths[0]), Reading(feedback="ratings", zeros="drop"))
+
+
+def _read_yahoo(paths: list[Path]) -> Ratings:
+    """Its training and test files together, on the scale from 1 to 13."""
+    return _ratings("yahoo-movies", b"\n".join(unpack(path)[1] for path in paths), Reading("1,2,3", "ratings"))
+
+
+def _read_netflix(paths: list[Path]) -> Ratings:
+    """A line `MovieID:` starts each movie's `user,rating,date` lines."""
+    sheets = []
+    for path in paths:
+        _, *parts = re.split(rb"(?m)^(\d+):\r?\n", unpack(path)[1])
+        if not parts:
+            raise InputError(f"{path} has no line like '1:' that names a movie")
+        movies = zip(parts[::2], parts[1::2], strict=True)
+        rows = b"".join(b"%s,%s\n" % (movie, lines.strip().replace(b"\n", b"\n%s," % movie)) for movie, lines in movies)
+        sheets.append(read_delimited(path.name, b"item,user,rating,date\n" + rows, known_names(None)))
+    columns = [
+        pa.chunked_array([chunk for sheet in sheets for chunk in cells.as_text(sheet, column).chunks])
+        for column in range(4)
+    ]
+    lines = np.concatenate([sheet.lines for sheet in sheets])
+    return ratings_from(Sheet("netflix", "Netflix Prize layout", sheets[0].header, columns, lines), RATED)
+
+
+def _movies(about: str, archive: Archive, ending: str) -> Named:
+    files = [(archive, f"ratings.{ending}"), (archive, f"movies.{ending}")]
+    return Named(about, partial(_read_movielens, ending=ending), files)
+
+
+DATASETS = {
+    "demo": Named("Synthetic, in the shape of ml400k", lambda: Synthetic().generate()),
+    "ml400k": Named(
+        "A reconstruction of the 2015 paper's sample of ml10m, with plots",
+        _read_ml400k,
+        [(ML10M, "ratings.dat"), (PLOTS, PLOT_FILE)],
+        published={
+            "users": 4896,
+            "items": 963,
+            "ratings": 404_205,
+            "density": 0.086,
+            "mean_rating": 3.8,
+            "gini_binned": 0.49,
+        },
+    ),
+    "ml100k": Named("MovieLens 100k", _read_ml100k, [(ML100K, name) for name in ("u.data", "u.item", "u.genre")]),
+    "ml1m": _movies("MovieLens 1M", ML1M, "dat"),
+    "ml10m": _movies("MovieLens 10M, half stars", ML10M, "dat"),
+    "ml25m": _movies("MovieLens 25M, half stars", ML25M, "csv"),
+    "ml-small": _movies("MovieLens latest-small, half stars", ML_SMALL, "csv"),
+    "epinions": Named("Epinions product ratings", partial(_ratings, "ratings_data.txt"), [(EPINIONS, "ratings_data.txt")]),
+    "lastfm": Named(
+        "Last.fm play counts (HetRec 2011)", _read_lastfm, [(LASTFM, "user_artists.dat"), (LASTFM, "artists.dat")]
+    ),
+    "bookcrossing": Named(
+        "BookCrossing, ratings from 1 to 10", _read_bookcrossing, own=("BX-Book-Ratings.csv",), folders=("bookcrossing",)
+    ),
+    "yahoo-movies": Named(
+        "Yahoo! Movies, ratings from 1 to 13",
+        _read_yahoo,
+        own=("ydata-ymovies-user-movie-ratings-*-v1_0.txt",),
+        folders=("yahoo-movies",),
+    ),
+    "netflix": Named(
+        "The Netflix Prize data", _read_netflix, own=("combined_data_*.txt", "training_set/mv_*.txt"), folders=("netflix",)
+    ),
+}

@@ -1,0 +1,197 @@
+"""The one data structure: who rated what, with ids mapped to row and column numbers once."""
+
+import hashlib
+import re
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from recbias_cli.numerics import Array, Sparse, ratio
+
+INTEGER = re.compile(r"-?[0-9]{1,100}")
+
+
+def id_order(ids: Array) -> Array:
+    """The positions that sort ids: by number if all are integers, else as text."""
+    names = ids.tolist()
+    keys = [(int(name), name) for name in names] if all(map(INTEGER.fullmatch, names)) else names
+    return np.array(sorted(range(len(keys)), key=keys.__getitem__), dtype=np.int64)
+
+
+def positions(ids: Array, among: Array) -> Array:
+    """Where each id stands in `among`, or -1."""
+    index = {name: position for position, name in enumerate(among.tolist())}
+    return np.array([index.get(name, -1) for name in ids.tolist()], dtype=np.int32)
+
+
+def ranks(order: Array) -> Array:
+    """The inverse of a permutation."""
+    inverse = np.empty(len(order), dtype=np.int32)
+    inverse[order] = np.arange(len(order))
+    return inverse
+
+
+@dataclass(frozen=True, eq=False)
+class Ratings:
+    """At most one value per user and item, sorted by user, then item.
+
+    `users` and `items` hold positions in `user_ids` and `item_ids`, which are in id order. So the
+    lower position is the lower id, and nothing depends on the order of a file's rows.
+    """
+
+    user_ids: Array
+    item_ids: Array
+    users: Array
+    items: Array
+    values: Array
+    levels: Array | None = None  # the rating scale's values; None for implicit feedback
+    times: Array | None = None
+    titles: Array | None = None
+    texts: Array | None = None
+    no_times: str = "the data has no time column"  # why `times` is None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def n_users(self) -> int:
+        return len(self.user_ids)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.item_ids)
+
+    @property
+    def implicit(self) -> bool:
+        return self.levels is None
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        return (0.0, 1.0) if self.levels is None else (float(self.levels[0]), float(self.levels[-1]))
+
+    @property
+    def pairs(self) -> Array:
+        """One ascending number per rating that identifies its user and item."""
+        return self.users.astype(np.int64) * self.n_items + self.items
+
+    @cached_property
+    def mean(self) -> float:
+        return float(self.values.mean())
+
+    @cached_property
+    def profile_sizes(self) -> Array:
+        return np.bincount(self.users, minlength=self.n_users)
+
+    @cached_property
+    def popularity(self) -> Array:
+        return np.bincount(self.items, minlength=self.n_items)
+
+    @cached_property
+    def user_means(self) -> Array:
+        return self.user_average(self.values)
+
+    @cached_property
+    def item_means(self) -> Array:
+        return self.item_average(self.values)
+
+    @cached_property
+    def indptr(self) -> Array:
+        return np.concatenate([[0], np.cumsum(self.profile_sizes)]).astype(np.int32)
+
+    @cached_property
+    def matrix(self) -> Sparse:
+        """The values as a users x items CSR array."""
+        return self.filled(self.values)
+
+    @cached_property
+    def pattern(self) -> Sparse:
+        """The same with 1 for every rating."""
+        return self.filled(np.ones(len(self), dtype=np.float32))
+
+    @cached_property
+    def text_vectors(self) -> Sparse | None:
+        """Each item's TF-IDF vector, of length 1 (0 without text); None if no item has a word."""
+        if self.texts is None:
+            return None
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        try:
+            return sparse.csr_array(TfidfVectorizer(stop_words="english").fit_transform(self.texts))
+        except ValueError:  # an empty vocabulary
+            return None
+
+    @cached_property
+    def digest(self) -> str:
+        """A checksum of all that can change a result."""
+        checksum = hashlib.sha256()
+        for words in (self.user_ids, self.item_ids, self.texts):
+            checksum.update(repr(words if words is None else words.tolist()).encode())
+        for numbers in (self.users, self.items, self.values, self.levels, self.times):
+            checksum.update(b"-" if numbers is None else np.ascontiguousarray(numbers).data)
+        return checksum.hexdigest()
+
+    def filled(self, values: Array) -> Sparse:
+        """A users x items CSR array with one given value per rating."""
+        return sparse.csr_array((values, self.items, self.indptr), shape=(self.n_users, self.n_items))
+
+    def user_average(self, values: Array) -> Array:
+        return ratio(np.bincount(self.users, values, self.n_users), self.profile_sizes)
+
+    def item_average(self, values: Array) -> Array:
+        return ratio(np.bincount(self.items, values, self.n_items), self.popularity)
+
+    def find(self, users: Array, items: Array) -> Array:
+        """The position of each pair among the ratings; -1 if it is not there or its item is -1."""
+        pairs, wanted = np.append(self.pairs, np.iinfo(np.int64).max), users.astype(np.int64) * self.n_items + items
+        found = np.searchsorted(pairs, wanted)
+        return np.where((pairs[found] == wanted) & (items >= 0), found, -1)
+
+    def select(self, rows: Array) -> Self:
+        """Some of the ratings, under the same ids."""
+        times = None if self.times is None else self.times[rows]
+        return replace(self, users=self.users[rows], items=self.items[rows], values=self.values[rows], times=times)
+
+    def extended(self, users: Array, items: Array, values: Array) -> Self:
+        """With more ratings, of pairs that are not rated yet."""
+        both = replace(
+            self,
+            users=np.concatenate([self.users, users], dtype=np.int32),
+            items=np.concatenate([self.items, items], dtype=np.int32),
+            values=np.concatenate([self.values, values]),
+            times=None,
+        )
+        return both.select(np.argsort(both.pairs, kind="stable"))
+
+    def compact(self) -> Self:
+        """Without the users and items that have no rating."""
+        users, items = self.profile_sizes > 0, self.popularity > 0
+        if users.all() and items.all():
+            return self
+        return replace(
+            self,
+            user_ids=self.user_ids[users],
+            item_ids=self.item_ids[items],
+            users=(np.cumsum(users, dtype=np.int32) - 1)[self.users],
+            items=(np.cumsum(items, dtype=np.int32) - 1)[self.items],
+            titles=None if self.titles is None else self.titles[items],
+            texts=None if self.texts is None else self.texts[items],
+        )
+
+    def under(self, user_ids: Array, item_ids: Array) -> Self:
+        """The same ratings under more ids, without item descriptions."""
+        moved = replace(
+            self,
+            user_ids=user_ids,
+            item_ids=item_ids,
+            users=positions(self.user_ids, user_ids)[self.users],
+            items=positions(self.item_ids, item_ids)[self.items],
+            titles=None,
+            texts=None,
+        )
+        return moved.select(np.argsort(moved.pairs, kind="stable"))

@@ -1,0 +1,39 @@
+"""What recbias tells its user: errors, notes, and the words in them."""
+
+import difflib
+import logging
+from collections.abc import Iterable
+
+log = logging.getLogger("recbias")
+
+
+class RecbiasError(Exception):
+    """The work failed. The message is one line for the user."""
+
+    status = 1
+
+
+class InputError(RecbiasError):
+    """The input or an option is wrong."""
+
+    status = 2
+
+
+class ModelError(RecbiasError):
+    """One model failed or diverged; the others can go on."""
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    names = list(choices)
+    if nearest := difflib.get_close_matches(name.lower(), names, n=1):
+        return InputError(f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?")
+    return InputError(f"unknown {kind} {name!r}; " + (f"choose from {', '.join(names)}" if names else "it has none"))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def gigabytes(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB"

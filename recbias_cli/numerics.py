@@ -1,0 +1,48 @@
+"""The array type, random streams by name, and the decorator for compiled loops."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Sparse: TypeAlias = Any  # a scipy.sparse CSR array
+Rng: TypeAlias = np.random.Generator
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+BLOCK_CELLS = 4_000_000  # of one users x items block of scores
+
+
+def stream(seed: int, *name: object) -> Rng:
+    """The random stream with this name, independent of every other one."""
+    return np.random.default_rng([seed, *hashlib.sha256(repr(name).encode()).digest()[:16]])
+
+
+def blocks(rows: int, width: int) -> Iterator[slice]:
+    """Slices of `rows` that each hold about BLOCK_CELLS cells."""
+    step = max(1, BLOCK_CELLS // max(1, width))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def ratio(numerator: Any, denominator: Any, otherwise: float = np.nan) -> Array:
+    """Division that gives `otherwise` where the denominator is 0."""
+    result = np.full(np.broadcast(numerator, denominator).shape, otherwise)
+    np.divide(numerator, denominator, out=result, where=np.not_equal(denominator, 0))
+    return result
+
+
+def mean_of(values: Array, axis: int | None = None) -> Array:
+    """The mean of what is not NaN; NaN, without a warning, if nothing is."""
+    return ratio(np.nansum(values, axis=axis), (~np.isnan(values)).sum(axis=axis))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a loop. Sums may be reordered for SIMD; NaN and infinity keep their meaning."""
+    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+    with suppress(RuntimeError):  # neither the package nor the user's cache folder is writable
+        compiled.enable_caching()
+    return cast(Function, compiled)

@@ -1,0 +1,98 @@
+"""Declare a parameter once, as a dataclass field. Help, parsing and checks derive from the field."""
+
+import dataclasses
+import math
+import numbers
+import os
+import types
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+
+from recbias_cli.messages import InputError, unknown
+
+T = TypeVar("T")
+KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    attribute: str
+    type: Any
+    default: Any
+    help: str
+    low: float = -math.inf
+    high: float = math.inf
+    metavar: str | None = None
+
+    def check(self, value: object, label: str) -> Any:
+        value = convert(value, self.type, label)
+        if isinstance(value, int | float) and not self.low <= value <= self.high:
+            limit = f"at least {self.low:,}" if value < self.low else f"at most {self.high:,}"
+            raise InputError(f"{label} must be {limit}, not {value}")
+        return value
+
+
+def param(default: T, help: str, low: float = -math.inf, high: float = math.inf, metavar: str | None = None) -> T:
+    return dataclasses.field(default=default, metadata={"help": help, "low": low, "high": high, "metavar": metavar})
+
+
+def parameters(owner: Any) -> dict[str, Parameter]:
+    """A dataclass's parameters by public name: the field `lambda_` is `lambda`."""
+    return {
+        field.name.rstrip("_"): Parameter(field.name, field.type, field.default, **field.metadata)
+        for field in dataclasses.fields(owner)
+        if field.metadata
+    }
+
+
+def values_of(owner: Any) -> dict[str, Any]:
+    return {name: getattr(owner, parameter.attribute) for name, parameter in parameters(owner).items()}
+
+
+def configure(owner: type[T], name: str, values: Mapping[str, object]) -> T:
+    """An instance of `owner` with the given parameters, each checked."""
+    declared, checked = parameters(owner), {}
+    for key, value in values.items():
+        if key not in declared:
+            raise unknown(f"{name} parameter", key, declared)
+        checked[declared[key].attribute] = declared[key].check(value, f"{name}: {key}")
+    return owner(**checked)
+
+
+def convert(value: object, kind: Any, label: str) -> Any:
+    """`value` as the annotated type. Text is parsed, never evaluated; one value may stand for a list."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (Union, types.UnionType):
+        errors = []
+        for option in arguments:
+            try:
+                return convert(value, option, label)
+            except InputError as error:
+                errors.append(error)
+        raise errors[0]
+    if origin is Sequence:
+        members = value if isinstance(value, list | tuple | range) else [value]
+        return tuple(convert(member, arguments[0], label) for member in members)
+    if origin is Literal:
+        if value not in arguments:
+            raise unknown(label, str(value), arguments)
+        return value
+    try:
+        return _scalar(value, kind)
+    except (ValueError, KeyError, OverflowError):
+        raise InputError(f"{label} must be {KINDS.get(kind, 'a path')}, not {value!r}") from None
+
+
+def _scalar(value: object, kind: Any) -> object:
+    if kind is bool:
+        return {"true": True, "false": False}[str(value).lower()]
+    if kind is int:
+        return int(str(value))
+    if kind is float and isinstance(value, str | numbers.Real) and math.isfinite(number := float(str(value))):
+        return number
+    if kind is str and isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    if kind is Any or (kind is not float and isinstance(value, kind)):
+        return value
+    raise ValueError(value)
