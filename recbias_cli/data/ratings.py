@@ -93,6 +93,27 @@ class Ratings:
         return np.bincount(self.items, minlength=self.n_items)
 
     @cached_property
+    def by_popularity(self) -> Array:
+        """The rated items, most rated first, ties to the lower id."""
+        return np.argsort(-self.popularity, kind="stable")[: np.count_nonzero(self.popularity)]
+
+    @cached_property
+    def head(self) -> Array:
+        """For each item, whether it is in the most rated fifth. All others are the tail."""
+        head = np.zeros(self.n_items, dtype=bool)
+        head[self.by_popularity[: len(self.by_popularity) // 5]] = True
+        return head
+
+    @cached_property
+    def popularity_class(self) -> Array:
+        """0 for the items that hold the top 20% of the ratings, 2 for the bottom 20%, 1 for the rest."""
+        counts = self.popularity[self.by_popularity]
+        before = np.cumsum(counts) - counts
+        classes = np.full(self.n_items, 2)
+        classes[self.by_popularity] = np.digitize(5 * before, [len(self), 4 * len(self)])
+        return classes
+
+    @cached_property
     def user_means(self) -> Array:
         return self.user_average(self.values)
 
@@ -142,6 +163,10 @@ class Ratings:
 
     def user_average(self, values: Array) -> Array:
         return ratio(np.bincount(self.users, values, self.n_users), self.profile_sizes)
+
+    def profile_shares(self, classes: Array, count: int) -> Array:
+        """Each user's share of ratings in each class of items."""
+        return np.column_stack([self.user_average((classes == kind)[self.items]) for kind in range(count)])
 
     def item_average(self, values: Array) -> Array:
         return ratio(np.bincount(self.items, values, self.n_items), self.popularity)

@@ -1,0 +1,1 @@
+"""The algorithms. A model only fits and scores; `registry` names them."""

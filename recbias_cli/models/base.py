@@ -1,0 +1,86 @@
+"""What every model is."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from recbias_cli.data.ratings import Ratings
+from recbias_cli.numerics import Array, Rng
+
+
+@dataclass(frozen=True)
+class Dial:
+    """A parameter that lessens popularity bias, and values for it from weak to strong."""
+
+    parameter: str
+    values: tuple[float, ...]
+
+
+@dataclass
+class Model(ABC):
+    """A dataclass whose fields are its parameters, and whose docstring's first line describes it.
+
+    In the training data every user and item has a rating. `Fitted` answers for all others.
+    """
+
+    library: ClassVar[str] = "recbias"
+    needs: ClassVar[Literal["ratings", "text"] | None] = None  # those that need ratings predict ratings
+    personal: ClassVar[bool] = True  # if not, it also scores users past the last known one
+    cacheable: ClassVar[bool] = True
+    dial: ClassVar[Dial | None] = None
+    effort: ClassVar[float] = 1  # rough seconds per million ratings, to start long tasks first
+
+    @abstractmethod
+    def fit(self, train: Ratings, rng: Rng) -> None: ...
+
+    @abstractmethod
+    def score(self, users: Array) -> Array:
+        """A new float32 array of len(users) x items, NaN where the model has no opinion."""
+
+    def memory(self, data: Ratings) -> float:
+        """The peak bytes that it needs beside the data."""
+        return 0
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return self.needs == "ratings"
+
+
+class Diverged(ArithmeticError):
+    def __str__(self) -> str:
+        return "diverged; try a lower rate or a higher penalty"
+
+
+@dataclass
+class FactorModel(Model):
+    """A model whose score is the dot product of a user's and an item's vector."""
+
+    @abstractmethod
+    def learn(self, train: Ratings, rng: Rng) -> tuple[Array, Array]:
+        """The users' and the items' vectors."""
+
+    def fit(self, train: Ratings, rng: Rng) -> None:
+        self.of_users, self.of_items = finite(*self.learn(train, rng))
+
+    def score(self, users: Array) -> Array:
+        return np.asarray(self.of_users[users] @ self.of_items.T)
+
+    def memory(self, data: Ratings) -> float:
+        return 32 * getattr(self, "factors", 2) * (data.n_users + data.n_items) + 40 * len(data)
+
+
+def finite(*arrays: Array) -> list[Array]:
+    """The arrays as float32, unless training blew them up."""
+    if not all((np.abs(array) < 1e15).all() for array in arrays):
+        raise Diverged
+    return [np.ascontiguousarray(array, dtype=np.float32) for array in arrays]
+
+
+def with_biases(of_users: Array, of_items: Array, user_bias: Array, item_bias: Array) -> tuple[Array, Array]:
+    """Vectors whose dot product also adds the two biases."""
+    return (
+        np.column_stack([of_users, user_bias, np.ones_like(user_bias)]),
+        np.column_stack([of_items, np.ones_like(item_bias), item_bias]),
+    )

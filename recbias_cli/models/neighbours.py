@@ -1,0 +1,94 @@
+"""The k-nearest-neighbour average for many targets at once.
+
+A target is an item (item-kNN) or a user (user-kNN). For each target, every possible neighbour gets
+its rank by similarity. Among those in one list (a user's items, an item's raters), the k nearest
+are the ones under some rank, and a binary search finds that rank for a tile of targets in step.
+That needs no sort and no branch per prediction, and it breaks ties as Surprise does.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recbias_cli.numerics import Array, Sparse, kernel
+
+TILE = 128
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Neighbours x TILE targets: each positive similarity, and its rank for that target."""
+
+    weights: Array
+    ranks: Array
+    targets: int
+
+
+def tile_of(similarities: Array) -> Tile:
+    """The tile for up to TILE rows of a similarity matrix."""
+    targets, size = similarities.shape
+    if targets > TILE:
+        raise ValueError(f"a tile holds {TILE} targets")
+    weights = np.zeros((size, TILE), dtype=np.float32)
+    ranks = np.full((size, TILE), size, dtype=np.uint16 if size < 2**15 else np.uint32)
+    # Sorting plain integers is much the fastest, so the index replaces a similarity's last bits.
+    last_bits = (1 << size.bit_length()) - 1
+    positive = np.where(similarities > 0, similarities, 0)
+    order = np.sort(~(positive.view(np.int64) | last_bits) | np.arange(size)) & last_bits
+    _fill(positive, order, weights, ranks)
+    return Tile(weights, ranks, targets)
+
+
+@kernel
+def _fill(similarities: Array, orders: Array, weights: Array, ranks: Array) -> None:
+    for target in range(len(orders)):
+        row, order, count = similarities[target], orders[target], 0
+        while count < len(order) and row[order[count]] > 0:  # settle what the lost bits decide
+            neighbour, at = order[count], count
+            while at and row[order[at - 1]] < row[neighbour]:
+                order[at] = order[at - 1]
+                at -= 1
+            order[at] = neighbour
+            count += 1
+        for rank in range(count):
+            weights[order[rank], target], ranks[order[rank], target] = row[order[rank]], rank
+
+
+def neighbour_means(tile: Tile, lists: Sparse, k: int) -> Array:
+    """Lists x targets: the weighted mean of a list's values over a target's k nearest; NaN if none."""
+    if lists.shape[1] != len(tile.ranks):
+        raise ValueError("the lists and the tile have different neighbours")
+    values, whole = lists.data.astype(np.float32, copy=False), tile.ranks.dtype.type
+    steps = (1 << np.arange(len(tile.ranks).bit_length()))[::-1].astype(whole)
+    most = whole(min(k, len(tile.ranks)))
+    return _means(lists.indptr, lists.indices, values, tile.weights, tile.ranks, steps, most)[:, : tile.targets]
+
+
+@kernel
+def _means(indptr: Array, indices: Array, values: Array, weights: Array, ranks: Array, steps: Array, k: Any) -> Array:
+    whole = ranks.dtype.type
+    means = np.empty((len(indptr) - 1, TILE), np.float32)
+    limit, trial, below = np.empty(TILE, ranks.dtype), np.empty(TILE, ranks.dtype), np.empty(TILE, ranks.dtype)
+    total, weight = np.empty(TILE, np.float32), np.empty(TILE, np.float32)
+    for row in range(len(means)):
+        members, own = indices[indptr[row] : indptr[row + 1]], values[indptr[row] : indptr[row + 1]]
+        limit[:] = len(ranks) if len(members) <= k else 0
+        for step in steps[: 0 if len(members) <= k else len(steps)]:
+            for lane in range(TILE):
+                trial[lane], below[lane] = limit[lane] + step, 0
+            for member in members:
+                for lane in range(TILE):
+                    below[lane] += whole(ranks[np.uint32(member), lane] < trial[lane])
+            for lane in range(TILE):
+                limit[lane] = trial[lane] if below[lane] <= k else limit[lane]
+        total[:] = weight[:] = 0
+        for at in range(len(members)):
+            member, value = np.uint32(members[at]), own[at]
+            for lane in range(TILE):
+                near = weights[member, lane] * np.float32(ranks[member, lane] < limit[lane])
+                total[lane] += near * value
+                weight[lane] += near
+        for lane in range(TILE):
+            means[row, lane] = total[lane] / weight[lane]
+    return means

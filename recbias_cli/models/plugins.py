@@ -1,0 +1,130 @@
+"""The user's own model: any class with `fit` and `score`, a Surprise algorithm, or an implicit factor model."""
+
+import copy
+import importlib
+import inspect
+import json
+import sys
+from collections.abc import Mapping
+from contextlib import redirect_stdout
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recbias_cli.data.ratings import Ratings
+from recbias_cli.messages import InputError, ModelError, unknown
+from recbias_cli.models.base import FactorModel, Model
+from recbias_cli.models.implicit_models import implicit_factors
+from recbias_cli.models.surprise_models.predictors import LooksUpProfiles
+from recbias_cli.numerics import Array, Rng
+
+
+@dataclass
+class Wrapper:
+    """Results are never cached: a plug-in may depend on code or files that recbias cannot see."""
+
+    library = "plug-in"
+    cacheable = False
+    effort = 10
+
+    prototype: Any = field(repr=False)
+
+
+@dataclass
+class OwnModel(Wrapper, Model):  # type: ignore[misc]
+    def fit(self, train: Ratings, rng: Rng) -> None:
+        self.n_items = train.n_items
+        with redirect_stdout(sys.stderr):
+            self.prototype.fit(copy.deepcopy(train), rng)  # a copy, so that it cannot spoil the evaluation
+
+    def score(self, users: Array) -> Array:
+        with redirect_stdout(sys.stderr):
+            answer = self.prototype.score(users.copy())
+        scores = np.array(answer.toarray() if hasattr(answer, "toarray") else answer, dtype=np.float32, order="C")
+        if scores.shape != (len(users), self.n_items):
+            raise ModelError(f"score() returned shape {scores.shape}, not users x items {(len(users), self.n_items)}")
+        scores[scores == -np.inf] = np.nan
+        return scores
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return bool(getattr(self.prototype, "predicts_ratings", False))
+
+
+@dataclass
+class OwnSurprise(Wrapper, LooksUpProfiles):  # type: ignore[misc]
+    def build(self, surprise: Any, train: Ratings) -> Any:
+        return self.prototype
+
+    def fit(self, train: Ratings, rng: Rng) -> None:
+        np.random.seed(rng.integers(2**31))  # NormalPredictor draws from NumPy's global stream
+        with redirect_stdout(sys.stderr):
+            super().fit(train, rng)
+
+    def memory(self, data: Ratings) -> float:
+        if hasattr(self.prototype, "switch"):  # a kNN class: up to seven square tables
+            return super().memory(data) + 56 * int(self.prototype.switch(data.n_users, data.n_items)[0]) ** 2
+        return super().memory(data) + 32 * data.n_items**2 * _descends(self.prototype, "SlopeOne")
+
+
+@dataclass
+class OwnImplicit(Wrapper, FactorModel):  # type: ignore[misc]
+    def learn(self, train: Ratings, rng: Rng) -> tuple[Array, Array]:
+        self.prototype.user_factors = self.prototype.item_factors = None  # else it would go on from an earlier fit
+        return implicit_factors(self.prototype, train, rng)
+
+
+def load_plugin(module_name: str, class_name: str, values: Mapping[str, object]) -> Model:
+    """`module:Class`, looked for in the working folder too, built with the given parameters."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        with redirect_stdout(sys.stderr):
+            module = importlib.import_module(module_name)
+    except Exception as error:
+        raise InputError(f"cannot import {module_name}: {type(error).__name__}: {error}") from None
+    if not hasattr(module, class_name):
+        raise unknown(f"class in {module_name}", class_name, [name for name in dir(module) if name[0].isupper()])
+    factory = getattr(module, class_name)
+    if not (inspect.isclass(factory) and hasattr(factory, "fit")) and module_name.partition(".")[0] != "implicit":
+        raise InputError(f"{module_name}:{class_name} is not a class with fit(train, rng) and score(users)")
+    try:
+        return wrap(factory(**_arguments(values)))
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"cannot build {module_name}:{class_name}: {error}") from None
+
+
+def wrap(instance: Any) -> Model:
+    if _descends(instance, "AlgoBase"):
+        return OwnSurprise(instance)
+    if _descends(instance, "MatrixFactorizationBase"):
+        return OwnImplicit(instance.to_cpu() if hasattr(instance, "to_cpu") else instance)
+    try:
+        inspect.signature(instance.fit).bind("train", "rng")
+        inspect.signature(instance.score).bind("users")
+    except (AttributeError, TypeError):
+        raise InputError(f"{type(instance).__name__} needs the methods fit(train, rng) and score(users)") from None
+    return OwnModel(instance)
+
+
+def _descends(instance: Any, ancestor: str) -> bool:
+    """Whether it derives from that class of Surprise or implicit, without importing either."""
+    libraries = ("surprise.", "implicit.")
+    return any(kind.__name__ == ancestor and kind.__module__.startswith(libraries) for kind in type(instance).__mro__)
+
+
+def _arguments(values: Mapping[str, object]) -> dict[str, Any]:
+    """Numbers, true, false and none by their spelling; `a.b=1` becomes a={'b': 1}."""
+    arguments: dict[str, Any] = {}
+    for key, value in values.items():
+        outer, _, inner = key.partition(".")
+        try:
+            value = json.loads(str(value).lower().replace("none", "null"))
+        except ValueError:
+            value = str(value)
+        arguments[outer] = {**arguments.get(outer, {}), inner: value} if inner else value
+    return arguments
