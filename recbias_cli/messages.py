@@ -2,7 +2,8 @@
 
 import difflib
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 log = logging.getLogger("recbias")
 
@@ -29,6 +30,20 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     if nearest := difflib.get_close_matches(name.lower(), names, n=1):
         return InputError(f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?")
     return InputError(f"unknown {kind} {name!r}; " + (f"choose from {', '.join(names)}" if names else "it has none"))
+
+
+@contextmanager
+def recording_warnings(into: list[str]) -> Iterator[None]:
+    def record(entry: logging.LogRecord) -> bool:
+        if entry.levelno >= logging.WARNING:
+            into.append(entry.getMessage())
+        return True
+
+    log.addFilter(record)
+    try:
+        yield
+    finally:
+        log.removeFilter(record)
 
 
 def counted(number: int, noun: str) -> str:

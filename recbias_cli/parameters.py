@@ -25,11 +25,20 @@ class Parameter:
     high: float = math.inf
     metavar: str | None = None
 
+    @property
+    def choices(self) -> tuple[str, ...]:
+        """The words that it may be, if it can be nothing else."""
+        options = get_args(self.type) if get_origin(self.type) in (Union, types.UnionType) else [self.type]
+        kinds = [kind for kind in options if kind is not type(None)]
+        return get_args(kinds[0]) if len(kinds) == 1 and get_origin(kinds[0]) is Literal else ()
+
+    def describe(self) -> str:
+        return f"{self.help} One of {', '.join(self.choices)}." if self.choices else self.help
+
     def check(self, value: object, label: str) -> Any:
         value = convert(value, self.type, label)
-        if isinstance(value, int | float) and not self.low <= value <= self.high:
-            limit = f"at least {self.low:,}" if value < self.low else f"at most {self.high:,}"
-            raise InputError(f"{label} must be {limit}, not {value}")
+        if isinstance(value, int | float):
+            check_range(label, value, self.low, self.high)
         return value
 
 
@@ -74,6 +83,10 @@ def convert(value: object, kind: Any, label: str) -> Any:
     if origin is Sequence:
         members = value if isinstance(value, list | tuple | range) else [value]
         return tuple(convert(member, arguments[0], label) for member in members)
+    if origin is Mapping:
+        if not isinstance(value, Mapping):
+            raise InputError(f"{label} must be a table of keys and values, not {value!r}")
+        return {key: convert(member, arguments[1], f"{label}.{key}") for key, member in value.items()}
     if origin is Literal:
         if value not in arguments:
             raise unknown(label, str(value), arguments)
@@ -96,3 +109,20 @@ def _scalar(value: object, kind: Any) -> object:
     if kind is Any or (kind is not float and isinstance(value, kind)):
         return value
     raise ValueError(value)
+
+
+def parse_pairs(spec: str, pairs: str) -> dict[str, str]:
+    """`key=value,key=value`, the part of `spec` after the name."""
+    values = {}
+    for pair in filter(str.strip, pairs.split(",")):
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if not equals or key in values:
+            raise InputError(f"{spec}: write each parameter once, as key=value")
+        values[key] = value
+    return values
+
+
+def check_range(label: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        limit = f"at most {high:,}" if value > high else f"at least {low:,}"
+        raise InputError(f"{label} must be {limit}, not {value}")

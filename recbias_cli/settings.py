@@ -1,8 +1,10 @@
 """The options that every study shares. The CLI, experiment files and Python all fill this one class."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from recbias_cli.messages import InputError
@@ -12,6 +14,7 @@ Source = Any  # a name, a path or a pandas DataFrame
 Feedback = Literal["ratings", "implicit"]
 Zeros = Literal["drop", "keep"]
 MAX_LIST_LENGTH = 1000
+FORMATS = ("tex", "md", "svg", "pdf")  # beside CSV and PNG
 
 # Options that say where and how work runs. They never change a result.
 RUNNING = ("data_dir", "jobs", "memory", "no_cache", "cache_dir", "cache_size", "scheduler", "quiet")
@@ -29,8 +32,8 @@ class Setup:
     columns: str | None = param(None, "Columns by name or number: USER,ITEM[,RATING[,TIME]].", metavar="LIST")
     feedback: Feedback | None = param(None, "What the values are, where the file does not make it plain.")
     zeros: Zeros | None = param(None, "Whether a value of 0 means 'nothing here' (drop) or is real (keep).")
-    min_user: int = param(0, "Keep users with at least N ratings.", low=0, metavar="N")
-    min_item: int = param(0, "Keep items with at least N ratings.", low=0, metavar="N")
+    min_user: int | None = param(None, "Keep users with at least N ratings.", low=0, metavar="N")
+    min_item: int | None = param(None, "Keep items with at least N ratings.", low=0, metavar="N")
     one_pass: bool = param(False, "Apply those two limits once, not until every user and item meets them.")
     sample_users: int | None = param(None, "Keep a random sample of N users.", low=1, metavar="N")
     test: Source = param(None, "A test file; the data set is then the training part.", metavar="PATH")
@@ -39,7 +42,7 @@ class Setup:
     split: Literal["random", "time", "user-time"] = param(
         "random", "Hold out random ratings, the latest of all, or each user's latest."
     )
-    top_n: int = param(10, "The length of a list.", 1, MAX_LIST_LENGTH, metavar="N")
+    top_n: int | None = param(None, "The length of a list; 10 by default.", 1, MAX_LIST_LENGTH, metavar="N")
     relevant: float | Literal["any"] | None = param(
         None, "The lowest relevant test rating; by default the top fifth of the scale.", metavar="RATING|any"
     )
@@ -64,6 +67,13 @@ class Setup:
         held_out = self.holdout is not None or self.split != "random"
         if (self.test is not None) + (self.folds is not None) + held_out > 1:
             raise InputError("choose one split: --test, --folds, or --holdout and --split")
+
+    @property
+    def dataset_name(self) -> str:
+        """A word for the data that can name a folder."""
+        if not isinstance(self.dataset, str | os.PathLike):
+            return "data"
+        return re.sub(r"[^\w-]+", "-", Path(self.dataset).name.partition(".")[0]) or "data"
 
     @property
     def names_a_split(self) -> bool:

@@ -31,6 +31,15 @@ def read_ratings(source: Source, reading: Reading | None = None) -> Ratings:
     return ratings_from(read_sheet(source, known_names(reading.columns)), reading)
 
 
+def read_test(source: Source, train: Ratings, reading: Reading) -> Ratings:
+    """A test file, read as the training data was. Without a rating column its values are NaN."""
+    sheet = read_sheet(source, known_names(reading.columns))
+    if train.implicit or interaction_roles(sheet, reading.columns).value is not None:
+        return ratings_from(sheet, replace(reading, feedback="implicit" if train.implicit else "ratings"))
+    pairs = ratings_from(sheet, replace(reading, feedback=None))
+    return replace(pairs, values=np.full(len(pairs), np.nan))
+
+
 def ratings_from(sheet: Sheet, reading: Reading) -> Ratings:
     roles = interaction_roles(sheet, reading.columns)
     (user_ids, users), (item_ids, items) = cells.ids(sheet, roles.user), cells.ids(sheet, roles.item)

@@ -108,7 +108,9 @@ def _ratings(name: str, raw: bytes, reading: Reading = RATED) -> Ratings:
 
 def _records(name: str, raw: bytes, separator: str, fields: int) -> list[list[str]]:
     """The lines of a file with a fixed layout and no quoting."""
-    records = [line.rstrip("\r").split(separator) for line in (decode(raw).unicode_markup or "").split("\n") if line.strip()]
+    records = [
+        line.rstrip("\r").split(separator) for line in (decode(raw).unicode_markup or "").split("\n") if line.strip()
+    ]
     if not records or min(map(len, records)) < fields:
         raise InputError(f"{name} is damaged: each line should have {fields} fields; delete it and try again")
     return records
@@ -203,12 +205,17 @@ DATASETS = {
     "ml10m": _movies("MovieLens 10M, half stars", ML10M, "dat"),
     "ml25m": _movies("MovieLens 25M, half stars", ML25M, "csv"),
     "ml-small": _movies("MovieLens latest-small, half stars", ML_SMALL, "csv"),
-    "epinions": Named("Epinions product ratings", partial(_ratings, "ratings_data.txt"), [(EPINIONS, "ratings_data.txt")]),
+    "epinions": Named(
+        "Epinions product ratings", partial(_ratings, "ratings_data.txt"), [(EPINIONS, "ratings_data.txt")]
+    ),
     "lastfm": Named(
         "Last.fm play counts (HetRec 2011)", _read_lastfm, [(LASTFM, "user_artists.dat"), (LASTFM, "artists.dat")]
     ),
     "bookcrossing": Named(
-        "BookCrossing, ratings from 1 to 10", _read_bookcrossing, own=("BX-Book-Ratings.csv",), folders=("bookcrossing",)
+        "BookCrossing, ratings from 1 to 10",
+        _read_bookcrossing,
+        own=("BX-Book-Ratings.csv",),
+        folders=("bookcrossing",),
     ),
     "yahoo-movies": Named(
         "Yahoo! Movies, ratings from 1 to 13",
@@ -217,6 +224,9 @@ DATASETS = {
         folders=("yahoo-movies",),
     ),
     "netflix": Named(
-        "The Netflix Prize data", _read_netflix, own=("combined_data_*.txt", "training_set/mv_*.txt"), folders=("netflix",)
+        "The Netflix Prize data",
+        _read_netflix,
+        own=("combined_data_*.txt", "training_set/mv_*.txt"),
+        folders=("netflix",),
     ),
 }

@@ -27,6 +27,11 @@ def positions(ids: Array, among: Array) -> Array:
     return np.array([index.get(name, -1) for name in ids.tolist()], dtype=np.int32)
 
 
+def _union(first: Array, second: Array) -> Array:
+    ids = np.array(list({*first, *second}), dtype=object)
+    return np.asarray(ids[id_order(ids)])
+
+
 def ranks(order: Array) -> Array:
     """The inverse of a permutation."""
     inverse = np.empty(len(order), dtype=np.int32)
@@ -122,6 +127,10 @@ class Ratings:
         return self.item_average(self.values)
 
     @cached_property
+    def item_variances(self) -> Array:
+        return self.item_average((self.values - self.item_means[self.items]) ** 2)
+
+    @cached_property
     def indptr(self) -> Array:
         return np.concatenate([[0], np.cumsum(self.profile_sizes)]).astype(np.int32)
 
@@ -173,7 +182,7 @@ class Ratings:
 
     def find(self, users: Array, items: Array) -> Array:
         """The position of each pair among the ratings; -1 if it is not there or its item is -1."""
-        pairs, wanted = np.append(self.pairs, np.iinfo(np.int64).max), users.astype(np.int64) * self.n_items + items
+        pairs, wanted = (np.append(self.pairs, np.iinfo(np.int64).max), users.astype(np.int64) * self.n_items + items)
         found = np.searchsorted(pairs, wanted)
         return np.where((pairs[found] == wanted) & (items >= 0), found, -1)
 
@@ -209,14 +218,16 @@ class Ratings:
         )
 
     def under(self, user_ids: Array, item_ids: Array) -> Self:
-        """The same ratings under more ids, without item descriptions."""
+        """The same ratings, with these ids added to its own."""
+        user_ids, item_ids = _union(self.user_ids, user_ids), _union(self.item_ids, item_ids)
+        known = positions(item_ids, self.item_ids)
         moved = replace(
             self,
             user_ids=user_ids,
             item_ids=item_ids,
             users=positions(self.user_ids, user_ids)[self.users],
             items=positions(self.item_ids, item_ids)[self.items],
-            titles=None,
-            texts=None,
+            titles=None if self.titles is None else np.append(self.titles, "")[known],
+            texts=None if self.texts is None else np.append(self.texts, "")[known],
         )
         return moved.select(np.argsort(moved.pairs, kind="stable"))

@@ -24,7 +24,7 @@ UNREADABLE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, tarfile.TarErro
 
 def describe(source: Source) -> str:
     """What to call a source in a message."""
-    return "DataFrame" if isinstance(source, pd.DataFrame) else Path(source).name
+    return "DataFrame" if not isinstance(source, str | Path) else Path(source).name
 
 
 def read_sheet(source: Source, known: Collection[str]) -> Sheet:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recbias_cli.data.ratings import Ratings, id_order, ranks
+from recbias_cli.data.ratings import Ratings, ranks
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array, Rng
 
@@ -29,7 +29,9 @@ class Split:
     def checked(self) -> "Split":
         tested = np.bincount(self.tested_in[self.tested_in != NEVER], minlength=self.folds)
         if not 0 < tested.min() <= tested.max() < len(self.data):
-            raise InputError(f"{counted(len(self.data), 'rating')} cannot be split: {self.description} leaves a part empty")
+            raise InputError(
+                f"{counted(len(self.data), 'rating')} cannot be split: {self.description} leaves a part empty"
+            )
         return self
 
 
@@ -69,8 +71,7 @@ def given_test(train: Ratings, test: Ratings, source: str) -> Split:
     for kind, trained, tested in (("user", train.user_ids, test.user_ids), ("item", train.item_ids, test.item_ids)):
         if set(trained).isdisjoint(tested):
             raise InputError(f"no {kind} of {source} (such as {tested[0]!r}) is in the data (such as {trained[0]!r})")
-    user_ids, item_ids = _union(train.user_ids, test.user_ids), _union(train.item_ids, test.item_ids)
-    train, test = train.under(user_ids, item_ids), test.under(user_ids, item_ids)
+    train, test = train.under(test.user_ids, test.item_ids), test.under(train.user_ids, train.item_ids)
     repeated = train.find(test.users, test.items) >= 0
     if repeated.all():
         raise InputError(f"every pair in {source} is also in the training data; give the data set without them")
@@ -81,11 +82,6 @@ def given_test(train: Ratings, test: Ratings, source: str) -> Split:
     held = np.zeros(len(data), dtype=bool)
     held[data.find(test.users, test.items)] = True
     return _holdout(data, held, f"the test file {source}")
-
-
-def _union(first: Array, second: Array) -> Array:
-    ids = np.array(list({*first, *second}), dtype=object)
-    return np.asarray(ids[id_order(ids)])
 
 
 def _times(data: Ratings) -> Array:

@@ -52,7 +52,9 @@ class Synthetic:
 
         user_ids, item_ids = (np.arange(1, count + 1).astype(str).astype(object) for count in (self.users, self.items))
         times = rng.random(len(users))
-        return Ratings(user_ids, item_ids, users, items, stars, np.arange(1.0, 6), times, *_words(rng, genres)).compact()
+        return Ratings(
+            user_ids, item_ids, users, items, stars, np.arange(1.0, 6), times, *_words(rng, genres)
+        ).compact()
 
     def _choices(self, rng: Rng, fame: Array, genres: Array, tastes: Array) -> tuple[Array, Array]:
         """Each user's items, drawn without replacement in proportion to their appeal."""

@@ -19,7 +19,7 @@ def _sparse_dot(indptr: Array, indices: Array, weights: Array, dense: Array) -> 
     for row in range(len(product)):
         total, at, end = product[row], indptr[row], indptr[row + 1]
         while at + 4 <= end:  # four rows a pass spare loads and stores of the total
-            a, b, c, d = dense[indices[at]], dense[indices[at + 1]], dense[indices[at + 2]], dense[indices[at + 3]]
+            a, b, c, d = (dense[indices[at]], dense[indices[at + 1]], dense[indices[at + 2]], dense[indices[at + 3]])
             wa, wb, wc, wd = weights[at], weights[at + 1], weights[at + 2], weights[at + 3]
             for column in range(len(total)):
                 total[column] += wa * a[column] + wb * b[column] + wc * c[column] + wd * d[column]

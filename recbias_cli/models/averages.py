@@ -29,7 +29,7 @@ class WeightedAverage(FactorModel):
     def learn(self, train: Ratings, rng: Rng) -> tuple[Array, Array]:
         of_user = self.typical_rating(train, train.user_means, train.profile_sizes)
         of_item = self.typical_rating(train, train.item_means, train.popularity)
-        user_weight, item_weight = np.full(train.n_users, self.start[0]), np.full(train.n_items, self.start[1])
+        user_weight, item_weight = (np.full(train.n_users, self.start[0]), np.full(train.n_items, self.start[1]))
         order = rng.permutation(len(train))
         ratings = train.users[order], train.items[order], train.values[order]
         for _ in range(self.epochs):
@@ -52,8 +52,10 @@ class RfRec(WeightedAverage):
         """The mean of the scale's values, each weighted by its count + 1, and 1 more within 0.5 of the mean."""
         assert train.levels is not None
         sums = np.concatenate([[0], np.cumsum(train.levels)])
-        low, high = train.levels.searchsorted(means - 0.5), train.levels.searchsorted(means + 0.5, side="right")
-        return np.asarray((means * counts + sums[-1] + sums[high] - sums[low]) / (counts + len(train.levels) + high - low))
+        low, high = (train.levels.searchsorted(means - 0.5), train.levels.searchsorted(means + 0.5, side="right"))
+        return np.asarray(
+            (means * counts + sums[-1] + sums[high] - sums[low]) / (counts + len(train.levels) + high - low)
+        )
 
 
 @kernel

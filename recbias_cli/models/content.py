@@ -26,7 +26,9 @@ class Content(Model):
         if train.text_vectors is None:
             raise ModelError("found no word in the items' text")
         self.vectors = sparse.csr_array(train.text_vectors, dtype=np.float32)
-        self.liked = (train if train.implicit else train.select(train.values >= train.user_means[train.users] - 1e-9)).pattern
+        self.liked = (
+            train if train.implicit else train.select(train.values >= train.user_means[train.users] - 1e-9)
+        ).pattern
 
     def score(self, users: Array) -> Array:
         scores = np.empty((len(users), self.vectors.shape[0]), dtype=np.float32)

@@ -24,7 +24,7 @@ class Sweeper:
         centred = train.filled((train.values - train.mean).astype(np.float32))
         self.ratings = centred, centred.T.tocsr()
         self.patterns: tuple[Sparse, Sparse] = train.pattern, train.pattern.T.tocsr()
-        self.mean, self.count, self.squares = train.mean, len(train), float(np.sum((train.values - train.mean) ** 2))
+        self.mean, self.count, self.squares = (train.mean, len(train), float(np.sum((train.values - train.mean) ** 2)))
         self.intercept = 0.0  # beyond the mean
         self.sides = [rng.normal(0, spread, (count, factors + 1)) for count in centred.shape]
         for side in self.sides:

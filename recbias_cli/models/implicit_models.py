@@ -19,7 +19,9 @@ def implicit_factors(model: Any, train: Ratings, rng: Rng) -> tuple[Array, Array
 
     model.random_state, model.num_threads = int(rng.integers(2**31)), 1  # only one thread repeats exactly
     try:
-        model.fit(sparse.csr_matrix(train.matrix if train.implicit else train.pattern, dtype=np.float32), show_progress=False)
+        model.fit(
+            sparse.csr_matrix(train.matrix if train.implicit else train.pattern, dtype=np.float32), show_progress=False
+        )
     except ModelFitError:
         raise Diverged from None
     return model.user_factors, model.item_factors

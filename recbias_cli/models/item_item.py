@@ -65,7 +65,9 @@ class Rp3Beta(Model):
         for block in blocks(train.n_items, train.n_items):
             walks = to_users[block] @ discounted
             for row, item in enumerate(range(block.start, block.stop)):
-                ends, chances = (part[walks.indptr[row] : walks.indptr[row + 1]] for part in (walks.indices, walks.data))
+                ends, chances = (
+                    part[walks.indptr[row] : walks.indptr[row + 1]] for part in (walks.indices, walks.data)
+                )
                 ends, chances = ends[ends != item], chances[ends != item]
                 if len(ends) > self.neighbours:
                     close = chances >= np.partition(chances, -self.neighbours)[-self.neighbours]

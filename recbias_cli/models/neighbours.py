@@ -69,7 +69,7 @@ def neighbour_means(tile: Tile, lists: Sparse, k: int) -> Array:
 def _means(indptr: Array, indices: Array, values: Array, weights: Array, ranks: Array, steps: Array, k: Any) -> Array:
     whole = ranks.dtype.type
     means = np.empty((len(indptr) - 1, TILE), np.float32)
-    limit, trial, below = np.empty(TILE, ranks.dtype), np.empty(TILE, ranks.dtype), np.empty(TILE, ranks.dtype)
+    limit, trial, below = (np.empty(TILE, ranks.dtype), np.empty(TILE, ranks.dtype), np.empty(TILE, ranks.dtype))
     total, weight = np.empty(TILE, np.float32), np.empty(TILE, np.float32)
     for row in range(len(means)):
         members, own = indices[indptr[row] : indptr[row + 1]], values[indptr[row] : indptr[row + 1]]

@@ -78,7 +78,9 @@ class Steps:
         square = np.empty((self.m, q.shape[1], q.shape[1]))
         square[:, rows, columns] = square[:, columns, rows] = own_grams
         half_gradient = self.m * np.einsum("ifg,ig->if", square, q) + q @ gram - (own_errors * p).sum(axis=0)
-        half_gradient -= sparse_dot(self.ratings_by, (self.m + self.sizes) * p) + sparse_dot(self.rated_by, all_errors * p)
+        half_gradient -= sparse_dot(self.ratings_by, (self.m + self.sizes) * p) + sparse_dot(
+            self.rated_by, all_errors * p
+        )
         curvature = (self.m - 2) * own_grams + gram[rows, columns]
         for group, other in (self.groups, self.groups[::-1]):
             half_gradient[group] += self.score * (other.sum() * q[group] - q[other].sum(axis=0)) @ gram

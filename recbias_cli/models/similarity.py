@@ -12,7 +12,7 @@ class Similarities:
 
     def __init__(self, ratings: Sparse, measure: str, min_support: int) -> None:
         self.parts = [(side.indptr, side.indices.view(np.uint32), side.data) for side in (ratings, ratings.T.tocsr())]
-        self.size, self.measure, self.min_support = ratings.shape[0], MEASURES.index(measure), max(1, min_support)
+        self.size, self.measure, self.min_support = (ratings.shape[0], MEASURES.index(measure), max(1, min_support))
 
     def __len__(self) -> int:
         return int(self.size)

@@ -46,7 +46,9 @@ def _svdpp(algo: Any, train: Ratings) -> Scorer:
 def _co_clustering(algo: Any, train: Ratings) -> Scorer:
     user_bias = algo.user_mean - algo.avg_cltr_u[algo.cltr_u]
     item_bias = algo.item_mean - algo.avg_cltr_i[algo.cltr_i]
-    return _products(*with_biases(algo.avg_cocltr[algo.cltr_u], np.eye(algo.n_cltr_i)[algo.cltr_i], user_bias, item_bias))
+    return _products(
+        *with_biases(algo.avg_cocltr[algo.cltr_u], np.eye(algo.n_cltr_i)[algo.cltr_i], user_bias, item_bias)
+    )
 
 
 def _slope_one(algo: Any, train: Ratings) -> Scorer:

@@ -1,0 +1,39 @@
+"""Write a result, print it, and say how it went."""
+
+import logging
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from recbias_cli.files import check_writable
+from recbias_cli.messages import log
+from recbias_cli.settings import Setup
+
+if TYPE_CHECKING:
+    from recbias_cli.studies.result import Result
+
+FAILED, LIMIT_CROSSED = 1, 3
+
+
+def deliver(
+    study: "Callable[[], Result]", setup: Setup, folder: Path, formats: Sequence[str], json: bool = False
+) -> int:
+    """Run the study, and return the exit status."""
+    from recbias_cli.output.folder import as_json, save
+    from recbias_cli.output.terminal import show_result
+
+    log.setLevel(logging.WARNING if setup.quiet else logging.INFO)
+    check_writable(folder.expanduser())
+    result = study()
+    files = save(result, folder, formats, shlex.join(["recbias", *sys.argv[1:]]))
+    click.echo(as_json(result) if json else show_result(result))
+    log.info(f"Wrote {len(files)} files to {folder}")
+    for label, reason in result.failures.items():
+        log.error(f"Error: {label} {reason}")
+    for breach in result.breaches:
+        log.error(f"Limit crossed by {breach}")
+    return LIMIT_CROSSED if result.breaches else FAILED if result.failures else 0

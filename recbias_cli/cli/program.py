@@ -1,0 +1,64 @@
+"""The `recbias` command, and how any failure becomes one line and an exit status."""
+
+import logging
+import os
+import sys
+from typing import Any
+
+import click
+
+from recbias_cli import __version__
+from recbias_cli.messages import RecbiasError, log
+
+INTERRUPTED = 130
+
+
+class Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        tqdm.write(one_line(record.getMessage()), file=sys.stderr)
+
+
+class Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """Studies first, in the order in which they are defined."""
+        return sorted(self.commands, key=lambda name: not any(one.name == "out" for one in self.commands[name].params))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        notes = Notes()
+        log.addHandler(notes)
+        log.setLevel(logging.INFO)
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            message, status = error.format_message(), error.exit_code
+        except RecbiasError as error:
+            if os.environ.get("RECBIAS_DEBUG"):
+                raise
+            message, status = str(error), error.status
+        except KeyboardInterrupt:
+            message, status = "interrupted. Finished tasks are cached: the same command resumes", INTERRUPTED
+        except MemoryError:
+            message, status = ("out of memory; shrink the data with --min-item, --min-user or --sample-users", 1)
+        except BrokenPipeError:
+            raise  # Click ends quietly
+        except OSError as error:
+            message, status = str(error), 1
+        finally:
+            log.removeHandler(notes)
+        click.echo(f"Error: {one_line(message)}", err=True)
+        ctx.exit(status)
+
+
+def one_line(message: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in message)
+
+
+@click.group(cls=Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="recbias")
+def main() -> None:
+    """Show what recommenders really recommend: popularity bias, coverage, feedback loops, and what a fix costs.
+
+    Start with `recbias accuracy`, which runs on synthetic data, or `recbias audit --help` for your own lists.
+    """

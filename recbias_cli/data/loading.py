@@ -1,0 +1,96 @@
+"""From a `Setup` to its data: read, filter, describe, and split."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from recbias_cli.data import splits
+from recbias_cli.data.archives import Store
+from recbias_cli.data.filters import keep_active, sample_users
+from recbias_cli.data.interactions import Reading, read_ratings, read_test
+from recbias_cli.data.items import read_items
+from recbias_cli.data.named import DATASETS
+from recbias_cli.data.ratings import Ratings
+from recbias_cli.data.sources import describe
+from recbias_cli.data.splits import Split
+from recbias_cli.data.synthetic import Synthetic
+from recbias_cli.messages import InputError, counted, log, unknown
+from recbias_cli.numerics import stream
+from recbias_cli.parameters import configure, parse_pairs
+from recbias_cli.settings import Setup
+
+FOLDS, HOLDOUT = 4, 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    name: str  # for people; says so if the data is synthetic
+    ratings: Ratings  # without a given test file
+    given: Split | None  # with it
+    published: dict[str, float]
+
+
+def load(setup: Setup) -> Loaded:
+    reading = Reading(setup.columns, setup.feedback, setup.zeros)
+    name, whole, published = _read(setup, reading)
+    data = whole
+    if setup.sample_users:
+        data = sample_users(data, setup.sample_users, stream(setup.seed, "sample"))
+    if setup.min_user or setup.min_item:
+        data = keep_active(data, setup.min_user or 0, setup.min_item or 0, setup.one_pass)
+    if data is not whole:
+        log.info(f"Filtered to {len(data):,} pairs, {data.n_users:,} users, {data.n_items:,} items")
+    if setup.items is not None:
+        data = read_items(setup.items).describe(data)
+    if setup.test is None:
+        return Loaded(name, data, None, published)
+
+    test = read_test(setup.test, data, reading)
+    gone_users = np.isin(test.user_ids.astype(str), list({*whole.user_ids} - {*data.user_ids}))
+    gone_items = np.isin(test.item_ids.astype(str), list({*whole.item_ids} - {*data.item_ids}))
+    if (gone := gone_users[test.users] | gone_items[test.items]).all():
+        raise InputError("the filters leave nothing of the test file")
+    if gone.any():
+        log.warning(f"The filters also removed {counted(int(gone.sum()), 'test pair')}")
+    return Loaded(name, data, splits.given_test(data, test.select(~gone).compact(), describe(setup.test)), published)
+
+
+def split(loaded: Loaded, setup: Setup) -> Split:
+    if loaded.given:
+        return loaded.given
+    if setup.holdout is None and setup.split == "random":
+        return splits.cross_validation(loaded.ratings, setup.folds or FOLDS, stream(setup.seed, "folds"))
+    return hold_out(loaded.ratings, setup, "test")
+
+
+def hold_out(data: Ratings, setup: Setup, purpose: str) -> Split:
+    share, rng = setup.holdout or HOLDOUT, stream(setup.seed, "holdout", purpose)
+    if setup.split == "time":
+        return splits.time_holdout(data, share)
+    return (splits.user_time_holdout if setup.split == "user-time" else splits.random_holdout)(data, share, rng)
+
+
+def _read(setup: Setup, reading: Reading) -> tuple[str, Ratings, dict[str, float]]:
+    source = setup.dataset
+    name, _, shape = source.partition(":") if isinstance(source, str) else ("", "", "")
+    if name != "synthetic" and (name not in DATASETS or shape):
+        if isinstance(source, str) and Path(source).stem == source and not Path(source).exists():
+            raise unknown("data set or file", source, DATASETS)
+        return describe(source), read_ratings(source, reading), {}
+
+    if (setup.columns or setup.zeros) and setup.test is None:
+        raise InputError(f"--columns and --zeros are for your own files, not for {name}")
+    if name == "synthetic":
+        data, published = configure(Synthetic, name, parse_pairs(source, shape)).generate(), {}
+    else:
+        data, published = DATASETS[name].load(name, Store(setup.data_dir)), DATASETS[name].published
+    if setup.feedback == "ratings" and data.implicit:
+        raise InputError(f"{name} is implicit feedback; it has no ratings")
+    if setup.feedback == "implicit" and not data.implicit:
+        data = replace(data, values=np.ones(len(data)), levels=None)
+    return (
+        source + (" (synthetic)" if name == "demo" else " (a reconstruction)" if published else ""),
+        data,
+        published,
+    )

@@ -1,0 +1,47 @@
+"""Writing that cannot leave a half-written file."""
+
+import os
+import tempfile
+import time
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from recbias_cli.messages import InputError
+
+ABANDONED_AFTER = 3600  # seconds, for a part file whose writer was killed
+
+
+def check_writable(folder: Path) -> None:
+    """Fail now, and leave nothing behind, if `folder` cannot be made and written to."""
+    try:
+        nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+
+
+def write_files(folder: Path, contents: Mapping[str, bytes], durable: bool = True) -> None:
+    """Write everything under hidden names first, so that a failure leaves all earlier files as they were."""
+    folder.mkdir(parents=True, exist_ok=True)
+    parts = {name: folder / f".recbias-{uuid.uuid4().hex}.part" for name in contents}
+    try:
+        for name, part in parts.items():
+            with part.open("wb") as file:
+                file.write(contents[name])
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+        for name, part in parts.items():
+            part.replace(folder / name)
+    finally:
+        for part in parts.values():
+            part.unlink(missing_ok=True)
+
+
+def remove_abandoned_parts(folder: Path) -> None:
+    for part in folder.glob(".recbias-*.part"):
+        with suppress(OSError):
+            if time.time() - part.stat().st_mtime > ABANDONED_AFTER:
+                part.unlink()

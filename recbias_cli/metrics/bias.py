@@ -1,0 +1,156 @@
+"""What the lists hold, whether or not it is right."""
+
+import numpy as np
+from scipy import sparse
+
+from recbias_cli import numerics
+from recbias_cli.metrics.concentration import binned_gini, gini_index
+from recbias_cli.metrics.registry import metric
+from recbias_cli.metrics.run import GROUPS, Run
+from recbias_cli.numerics import Array, Sparse, blocks, jensen_shannon, mean_of, ratio
+from recbias_cli.ranking.ranker import EMPTY
+
+WORDS_PER_ITEM = 50  # roughly; sizes the blocks of `diversity`
+
+
+def incidence(lists: Array, n_items: int) -> Sparse:
+    """Users x items, with 1 where the item is in the user's list."""
+    filled = lists != EMPTY
+    starts = np.concatenate([[0], np.cumsum(filled.sum(axis=1))])
+    matrix = sparse.csr_array((np.ones(starts[-1]), lists[filled], starts), shape=(len(lists), n_items))
+    matrix.sort_indices()
+    return matrix
+
+
+def overlap(first: Sparse, second: Sparse) -> float:
+    """The share of the longer of a user's two lists that both hold, over users with a list."""
+    longer = np.maximum(np.diff(first.indptr), np.diff(second.indptr))
+    return float(mean_of(ratio(np.diff((first * second).indptr), longer)))
+
+
+@metric("lower", "ratings per item")
+def avg_popularity(run: Run) -> Array:
+    """How many training ratings a recommended item has (ARP)."""
+    return run.list_mean(run.train.popularity)
+
+
+@metric("neither", "rating points")
+def avg_rating(run: Run) -> Array | None:
+    """The mean rating of a recommended item."""
+    return None if run.train.implicit else run.list_mean(run.train.item_means)
+
+
+@metric("neither", "squared rating points")
+def rating_variance(run: Run) -> Array | None:
+    """How much the ratings of a recommended item vary."""
+    return None if run.train.implicit else run.list_mean(run.train.item_variances)
+
+
+@metric("higher", "items")
+def items_recommended(run: Run) -> float:
+    """How many different items the lists hold."""
+    return int(np.count_nonzero(run.exposure))
+
+
+@metric("higher", "share")
+def catalogue_share(run: Run) -> float:
+    """items_recommended as a share of all items."""
+    return items_recommended(run) / run.train.n_items
+
+
+@metric("lower", "0-1")
+def gini(run: Run) -> float:
+    """How unequally items are recommended: 0 if all equally often, near 1 if a few get everything."""
+    return gini_index(run.exposure)
+
+
+@metric("lower", "0-1")
+def gini_binned(run: Run) -> float:
+    """The same over bins of 20 items, as in the 2015 paper's tables."""
+    return binned_gini(run.exposure, run.fold.protocol)
+
+
+@metric("higher", "1 / cosine")
+def diversity(run: Run) -> float | None:
+    """1 / the mean TF-IDF cosine between two items of a list. Needs item text."""
+    if (vectors := run.train.text_vectors) is None or not len(run.users):
+        return None
+    lists, own = incidence(run.lists, run.train.n_items), (vectors * vectors).sum(axis=1)
+    parts = blocks(len(run.users), WORDS_PER_ITEM * run.lists.shape[1])
+    squares = np.concatenate([(lists[part] @ vectors).power(2).sum(axis=1) for part in parts])
+    similarity = mean_of(ratio(squares - lists @ own, run.lengths * (run.lengths - 1)))
+    return float(1 / similarity) if similarity > 1e-12 else None
+
+
+@metric("higher", "share")
+def tail_share(run: Run) -> Array:
+    """A list's share of items outside the head, the most rated fifth (APT, APLT)."""
+    return run.list_mean(~run.train.head)
+
+
+@metric("higher", "items")
+def tail_items(run: Run) -> float:
+    """How many different tail items the lists hold."""
+    return int(np.count_nonzero(run.exposure[~run.train.head]))
+
+
+@metric("lower", "share")
+def ilbu(run: Run) -> Array:
+    """The share of a list's item pairs that are both head or both tail; lowest for an even mix."""
+    head = (run.filled & run.train.head[run.lists]).sum(axis=1)
+    return 1 - ratio(2 * head * (run.lengths - head), run.lengths * (run.lengths - 1))
+
+
+@metric("higher", "bits")
+def entropy(run: Run) -> float | None:
+    """The entropy of the items' shares of all recommendations."""
+    return float(numerics.entropy(run.exposure / run.exposure.sum())) if run.exposure.any() else None
+
+
+@metric("higher", "bits")
+def novelty(run: Run) -> Array:
+    """-log2 of the share of users who rated a recommended item."""
+    users = np.count_nonzero(run.train.profile_sizes)
+    return run.list_mean(-np.log2(np.maximum(run.train.popularity, 1) / users))
+
+
+@metric("nearer 0", "relative change")
+def popularity_lift(run: Run) -> float:
+    """How much more popular the lists are than the same users' profiles (delta-GAP); 1 means twice."""
+    lists, profiles = avg_popularity(run), run.fold.profile_popularity[run.users]
+    both = ~np.isnan(lists + profiles)
+    return float(mean_of(lists[both]) / mean_of(profiles[both]) - 1)
+
+
+@metric("lower", "bits")
+def upd(run: Run) -> float:
+    """How far a list's mix of popular, middling and rare items is from its user's (Jensen-Shannon)."""
+    listed = np.column_stack([run.list_mean(run.train.popularity_class == kind) for kind in range(3)])
+    divergences, groups = jensen_shannon(run.fold.class_shares[run.users], listed), run.fold.groups[run.users]
+    return float(mean_of(np.array([mean_of(divergences[groups == group]) for group in range(len(GROUPS))])))
+
+
+def _disparity(chosen: Array, possible: Array) -> float:
+    head, tail = ratio(chosen, possible)
+    return float(ratio(abs(head - tail), head + tail))
+
+
+def _head_and_tail(run: Run, items: Array) -> Array:
+    return np.bincount(~run.train.head[items], minlength=2)
+
+
+@metric("lower", "0-1")
+def pop_rsp(run: Run) -> float:
+    """How unequal the chances of a head and of a tail item to be recommended are."""
+    sizes = run.train.profile_sizes[run.users]
+    seen_head = np.nansum(run.fold.head_share[run.users] * sizes)
+    unseen = len(sizes) * _head_and_tail(run, run.train.by_popularity) - [seen_head, sizes.sum() - seen_head]
+    return _disparity(_head_and_tail(run, run.lists[run.filled]), np.round(unseen))
+
+
+@metric("lower", "0-1", "test")
+def pop_reo(run: Run) -> float:
+    """The same, among the items that a user does find relevant."""
+    relevant = run.fold.relevant
+    wanted = relevant.items[np.isin(relevant.users, run.users, kind="table")]
+    return _disparity(_head_and_tail(run, run.lists[run.hits]), _head_and_tail(run, wanted))

@@ -1,0 +1,1 @@
+"""Terminal, CSV, LaTeX, Markdown, figures and HTML, all from the same tables."""

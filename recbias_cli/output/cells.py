@@ -1,0 +1,47 @@
+"""A table's cells as people read them."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+EXACT = ("lambda", "strength", "value", "omega", "omega_neg", "epochs")  # settings, not measurements
+BEST_MEANS = "best, and different from all others at p < 0.05"
+
+
+def printable(text: str) -> str:
+    return CONTROL.sub(" ", text)
+
+
+def is_numeric(column: "pd.Series[Any]") -> bool:
+    return column.dtype.kind in "iuf"
+
+
+def readable(column: "pd.Series[Any]") -> list[str]:
+    """A column's cells; numbers get as many decimals as their size warrants."""
+    if column.dtype.kind == "b":
+        return ["yes" if cell else "" for cell in column]
+    if column.dtype.kind != "f":
+        return ["" if pd.isna(cell) else printable(str(cell)) for cell in column]
+    values, name = column.to_numpy(), str(column.name)
+    known = np.abs(values[~np.isnan(values)])
+    if name in EXACT:
+        pattern = "g"
+    elif name.startswith("p_"):
+        pattern = ".2g"
+    elif (known == np.round(known)).all() and known.max(initial=0) > 1:
+        pattern = ".0f"
+    elif known.max(initial=0) >= 100 and not {name} & {"baseline", "chosen", "published", "ours", "difference"}:
+        pattern = ".1f"
+    else:
+        return ["" if np.isnan(value) else f"{value:.{1 if abs(value) >= 100 else 4}f}" for value in values]
+    return ["" if np.isnan(value) else format(value, pattern) for value in values]
+
+
+def with_content(frame: pd.DataFrame, columns: Sequence[str] | None = None) -> pd.DataFrame:
+    """The given columns, without those that are empty throughout."""
+    chosen = frame if columns is None else frame[list(columns)]
+    return chosen.loc[:, (chosen.notna() & (chosen != "")).any().to_numpy()]

@@ -1,0 +1,104 @@
+"""A table as CSV, LaTeX or Markdown. In each, the user's text stays text."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recbias_cli.output.cells import BEST_MEANS, is_numeric, printable, readable, with_content
+from recbias_cli.studies.result import Table
+
+FORMULA = re.compile(r"(?!-\d+(\.\d+)?$)'*[-=+@\t\r]")
+LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"},
+}
+MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def as_csv(table: Table, dataset: str) -> str:
+    columns = [_csv_cells(column) for _, column in table.frame.items()]
+    rows = map(",".join, zip(*columns, strict=True))
+    return "\n".join([",".join(map(_csv_text, table.frame.columns)), *rows, ""])
+
+
+def _csv_cells(column: "pd.Series[Any]") -> list[str]:
+    codes, distinct = pd.factorize(column)
+    spell: Callable[[Any], str] = _csv_text
+    if column.dtype == np.float32:  # a score: every digit, so that it reads back the same
+        distinct = distinct.to_numpy(dtype=np.float32)  # type: ignore[assignment]
+        spell = lambda score: np.format_float_positional(score, min_digits=4)  # noqa: E731
+    elif column.dtype.kind == "f":
+        spell = lambda value: f"{value + 0:.6f}" if abs(value) >= 1e-4 or not value else f"{value:.4e}"  # noqa: E731
+    return list(np.array([*map(spell, distinct), ""], dtype=object)[codes])
+
+
+def _csv_text(cell: object) -> str:
+    """A spreadsheet would run a cell that starts like a formula, so that one gets an apostrophe."""
+    text = f"'{cell}" if FORMULA.match(str(cell)) else str(cell)
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
+
+
+def _typeset(table: Table, escape: Callable[[str], str], bold: str) -> tuple[list[list[str]], list[bool]]:
+    """The header and the rows, and which columns are numbers. A wide table keeps its main columns."""
+    frame = with_content(
+        table.frame,
+        table.shown if table.shown and len(table.frame.columns) > 14 and table.name != "table14_summary" else None,
+    )
+    columns = [
+        [
+            escape(name),
+            *(
+                bold % cell if (row, name) in table.best else escape(cell)
+                for row, cell in enumerate(readable(frame[name]))
+            ),
+        ]
+        for name in frame.columns
+    ]
+    return [list(row) for row in zip(*columns, strict=True)] or [[]], [
+        is_numeric(frame[name]) for name in frame.columns
+    ]
+
+
+def _caption(table: Table, dataset: str) -> str:
+    return printable(f"{table.title}, {dataset}." + (f" Bold: {BEST_MEANS}." if table.best else ""))
+
+
+def as_latex(table: Table, dataset: str) -> str:
+    def escape(text: str) -> str:
+        return "".join(LATEX.get(character, character) for character in text)
+
+    rows, numeric = _typeset(table, escape, r"\textbf{%s}")
+    header, *body = (" & ".join(row) + r" \\" for row in rows)
+    lines = [
+        r"% Needs \usepackage{booktabs}",
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{escape(_caption(table, dataset))}}}",
+        rf"\begin{{tabular}}{{{''.join('r' if right else 'l' for right in numeric) or 'l'}}}",
+        *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def as_markdown(table: Table, dataset: str) -> str:
+    return f"{_markdown_text(_caption(table, dataset))}\n\n{markdown_grid(table)}"
+
+
+def markdown_grid(table: Table) -> str:
+    (header, *body), numeric = _typeset(table, _markdown_text, "**%s**")
+    return "".join(
+        f"| {' | '.join(row)} |\n" for row in [header, ["--:" if right else "---" for right in numeric], *body]
+    )
+
+
+def _markdown_text(text: str) -> str:
+    return MARKDOWN.sub(r"\\\g<0>", text)
+
+
+TEXT_FORMATS = {"csv": as_csv, "tex": as_latex, "md": as_markdown}

@@ -1,0 +1,63 @@
+"""One look for all figures: an algorithm keeps its colour and marker everywhere."""
+
+import re
+import zlib
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+from recbias_cli.models.registry import MODELS
+from recbias_cli.ranking.registry import RERANKERS
+
+# Okabe and Ito's colour-blind palette, with a darker yellow. Colour and marker cycle at coprime
+# lengths, so the first 88 series differ in at least one, and neighbours differ in both.
+COLOURS = ("#000000", "#E69F00", "#56B4E9", "#009E73", "#9A8700", "#0072B2", "#D55E00", "#CC79A7")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<", "h", ">")
+DASHES = ("-", "--", ":", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (8, 3)))
+PLACES = {
+    name: place for names in (MODELS, RERANKERS) for place, name in enumerate(names, len(MODELS) * (names is RERANKERS))
+}
+PLACES |= {"none": 0, "head": 6, "tail": 5, "omega": PLACES["bpr"], "omega_neg": PLACES["bpr"]}
+
+RC: dict[str, Any] = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e6e6e6",
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "text.parse_math": False,  # a name with $ stays text
+    "savefig.dpi": 130,
+    "svg.hashsalt": "recbias",
+    "pdf.fonttype": 42,
+}
+
+
+def looks(labels: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Matplotlib properties for each series. An algorithm's variants are hollow, each with its own dashes."""
+    families = {label: re.split(r"[:+]| \(", label)[0] for label in labels}
+    families = {label: family if family in PLACES else label.partition("+")[0] for label, family in families.items()}
+    places = {family: PLACES[family] for family in families.values() if family in PLACES}
+    for family in dict.fromkeys(families.values()):
+        if family not in places:  # the user's own: by its name, in a colour that is free if there is one
+            used = {place % len(COLOURS) for place in places.values()}
+            start = len(PLACES) + zlib.crc32(family.encode()) % 48
+            places[family] = next(
+                place for place in count(start) if len(used) == len(COLOURS) or place % len(COLOURS) not in used
+            )
+    styles = {}
+    for label, family in families.items():
+        siblings = sorted((other for other in labels if families[other] == family), key=lambda other: other != family)
+        variant, colour = siblings.index(label), COLOURS[places[family] % len(COLOURS)]
+        marker = MARKERS[places[family] % len(MARKERS)]
+        styles[label] = {
+            "color": colour,
+            "marker": marker,
+            "markersize": 8 if marker == "*" else 5.5,
+            "fillstyle": ("full", "none", "left", "right", "top", "bottom")[variant % len(DASHES)],
+            "linestyle": DASHES[variant % len(DASHES)],
+        }
+    return styles

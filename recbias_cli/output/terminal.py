@@ -1,0 +1,98 @@
+"""Aligned tables that fit the terminal. One that is too wide is cut into several."""
+
+import shutil
+import textwrap
+import unicodedata
+from dataclasses import dataclass
+
+from recbias_cli.output.cells import BEST_MEANS, is_numeric, printable, readable, with_content
+from recbias_cli.studies.result import Result, Table
+
+GAP = "  "
+PROSE = ("about", "title")  # these take the room that is left
+KEYS = ("algorithm", "row", "group", "method", "metric", "parameter", "penalty", "lambda", "min_support", "dataset")
+
+
+@dataclass
+class Column:
+    name: str
+    cells: list[str]
+    right: bool
+
+    @property
+    def width(self) -> int:
+        return max(map(_width, [self.name, *self.cells]))
+
+
+def show_result(result: Result) -> str:
+    width, tables = shutil.get_terminal_size((100, 24)).columns, result.tables.values()
+    parts = [f"{result.study} on {printable(result.dataset)}", *filter(None, map(show_table, tables))]
+    parts += [f"* {BEST_MEANS}"] if any(table.best for table in tables) else []
+    sentences = [
+        textwrap.fill(printable(finding), width, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False)
+        for finding in result.findings
+    ]
+    return "\n\n".join(filter(None, [*parts, "\n".join(sentences)]))
+
+
+def show_table(table: Table) -> str:
+    width = shutil.get_terminal_size((100, 24)).columns
+    frame = with_content(table.frame.head(table.rows_shown), table.shown)
+    if frame.empty:
+        return table.title if table.name == "parameters" else ""
+    if len(frame) == 1 and len(frame.columns) > 9:  # one long row reads better as a list
+        columns = [
+            Column("", list(frame.columns), False),
+            Column("", [readable(frame[name])[0] for name in frame.columns], True),
+        ]
+        return "\n".join([table.title, *_lines(columns, width)[2:]])
+    columns = []
+    for name in frame.columns:
+        cells = readable(frame[name])
+        if any(column == name for _, column in table.best):
+            cells = [("*" if (row, name) in table.best else "") + cell for row, cell in enumerate(cells)]
+        columns.append(Column(name, cells, is_numeric(frame[name])))
+    pages = ("\n".join(_lines(page, width)) for page in _pages(columns, width))
+    more = f"\n... {len(table.frame) - len(frame):,} more in {table.name}.csv" if len(table.frame) > len(frame) else ""
+    return textwrap.fill(printable(table.title), width) + "\n" + "\n\n".join(pages) + more
+
+
+def _pages(columns: list[Column], width: int) -> list[list[Column]]:
+    keys = [column for column in columns[:3] if column.name in KEYS] or columns[:1]
+    pages = [list(keys)]
+    for column in (column for column in columns if column not in keys):
+        room = width - sum(other.width + len(GAP) for other in pages[-1])
+        if min(column.width, 20 if column.name in PROSE else width) > room and len(pages[-1]) > len(keys):
+            pages.append(list(keys))
+        pages[-1].append(column)
+    return [[column for column in columns if column in page] for page in pages]
+
+
+def _lines(columns: list[Column], width: int) -> list[str]:
+    """The widest column of text wraps if the line is too long."""
+    widths = [column.width for column in columns]
+    widest = max(range(len(columns)), key=lambda at: (columns[at].name in PROSE, not columns[at].right, widths[at]))
+    widths[widest] = max(
+        min(widths[widest], 12), widths[widest] - max(0, sum(widths) + len(GAP) * (len(widths) - 1) - width)
+    )
+    lines = []
+    for row in [
+        [column.name for column in columns],
+        ["-" * own for own in widths],
+        *zip(*(column.cells for column in columns), strict=True),
+    ]:
+        for turn, piece in enumerate(textwrap.wrap(row[widest], widths[widest]) or [""]):
+            cells = [piece if at == widest else "" if turn else cell for at, cell in enumerate(row)]
+            lines.append(GAP.join(map(_padded, cells, widths, columns)).rstrip())
+    return lines
+
+
+def _padded(cell: str, width: int, column: Column) -> str:
+    space = " " * (width - _width(cell))
+    return space + cell if column.right else cell + space
+
+
+def _width(text: str) -> int:
+    return sum(
+        0 if unicodedata.combining(one) else 2 if unicodedata.east_asian_width(one) in "WF" else 1 for one in text
+    )

@@ -1,0 +1,1 @@
+"""From scores to lists: the one ranker, and the re-rankers."""

@@ -1,0 +1,62 @@
+"""The one ranker: unseen items with a score, best first, ties to the lower id."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from recbias_cli.data.ratings import Ratings
+from recbias_cli.numerics import Array, kernel
+
+EMPTY = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Lists:
+    """A row per user, best first. A place without an item holds EMPTY and the score NaN."""
+
+    items: Array
+    scores: Array
+
+    @classmethod
+    def empty(cls, users: int, length: int) -> Self:
+        return cls(np.full((users, length), EMPTY, dtype=np.int32), np.full((users, length), np.nan, dtype=np.float32))
+
+    def top(self, n: int) -> Self:
+        return type(self)(self.items[:, :n], self.scores[:, :n])
+
+    def pick(self, places: Array) -> Self:
+        """The entries at these places of each row."""
+        return type(self)(np.take_along_axis(self.items, places, 1), np.take_along_axis(self.scores, places, 1))
+
+
+def hide_seen(scores: Array, train: Ratings, block: slice) -> None:
+    """In the scores of a block of consecutive users, blank the items that each has rated."""
+    rated = slice(train.indptr[block.start], train.indptr[block.stop])
+    scores[train.users[rated] - block.start, train.items[rated]] = np.nan
+
+
+def top_n(scores: Array, n: int) -> Lists:
+    if n < 1:
+        raise ValueError("a list has at least one place")
+    lists = Lists.empty(len(scores), n)
+    _select(scores, lists.items, lists.scores)
+    return lists
+
+
+@kernel
+def _select(scores: Array, items: Array, best: Array) -> None:
+    n = items.shape[1]
+    for row in range(len(scores)):
+        count, lowest = 0, np.float32(-np.inf)
+        for item in range(scores.shape[1]):
+            score = scores[row, item]
+            if score > lowest:  # false for NaN, and for a tie with an earlier item
+                place = min(count, n - 1)
+                while place and best[row, place - 1] < score:
+                    items[row, place], best[row, place] = items[row, place - 1], best[row, place - 1]
+                    place -= 1
+                items[row, place], best[row, place] = item, score
+                count += 1
+                if count >= n:
+                    lowest = best[row, n - 1]

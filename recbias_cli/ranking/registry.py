@@ -1,0 +1,14 @@
+"""Every re-ranker by name."""
+
+from recbias_cli.ranking.balancing import Calibrated, XQuad
+from recbias_cli.ranking.base import Reranker
+from recbias_cli.ranking.exposure import Discount, Exposure
+from recbias_cli.ranking.pba import Pba
+
+RERANKERS: dict[str, type[Reranker]] = {
+    "xquad": XQuad,
+    "calibrated": Calibrated,
+    "discount": Discount,
+    "exposure": Exposure,
+    "pba": Pba,
+}

@@ -1,0 +1,32 @@
+"""The most and the least biased lists, in time that grows with the ratings and not with users x items."""
+
+import numpy as np
+
+from recbias_cli.data.ratings import Ratings
+from recbias_cli.numerics import Array, Rng, kernel
+from recbias_cli.ranking.ranker import EMPTY
+
+
+def most_popular(train: Ratings, n: int) -> Array:
+    """The lists of `pop-rank`."""
+    return _walk(train.by_popularity, np.zeros(train.n_users, dtype=int), train.indptr, train.items, train.n_items, n)
+
+
+def at_random(train: Ratings, n: int, rng: Rng) -> Array:
+    """Each user's next unseen items from a random place in the shuffled catalogue."""
+    order = rng.permutation(train.by_popularity)
+    return _walk(order, rng.integers(len(order), size=train.n_users), train.indptr, train.items, train.n_items, n)
+
+
+@kernel
+def _walk(order: Array, starts: Array, indptr: Array, items: Array, n_items: int, n: int) -> Array:
+    lists, seen_by = np.full((len(starts), n), EMPTY, np.int32), np.full(n_items, -1)
+    for user in range(len(starts)):
+        for at in range(indptr[user], indptr[user + 1]):
+            seen_by[items[at]] = user
+        count = step = 0
+        while count < n and step < len(order):
+            item, step = order[(starts[user] + step) % len(order)], step + 1
+            if seen_by[item] != user:
+                lists[user, count], count = item, count + 1
+    return lists

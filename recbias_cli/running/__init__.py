@@ -1,0 +1,1 @@
+"""Tasks, and how they run: the cache, memory, workers and progress."""

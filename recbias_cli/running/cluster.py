@@ -1,0 +1,83 @@
+"""Workers on a Dask cluster. Results come back to this process, which alone writes the cache."""
+
+import uuid
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+from distributed import Client, KilledWorker, WorkerPlugin, wait
+
+from recbias_cli.messages import InputError, RecbiasError, log
+from recbias_cli.running.cache import code_digest
+from recbias_cli.running.tasks import Task, Workload
+from recbias_cli.running.workers import RESUME, Outcome, Workers, execute_received, received
+
+TIMEOUT = 10  # seconds to reach the scheduler
+PATIENCE = 60  # seconds without any worker
+
+
+class Delivery(WorkerPlugin):  # type: ignore[misc]
+    """Hands the data to each worker once, also to those that join later."""
+
+    def __init__(self, workload: Workload) -> None:
+        self.name, self.workload = f"recbias-{uuid.uuid4().hex}", workload
+
+    def setup(self, worker: Any) -> None:
+        received[self.name] = self.workload
+
+    def teardown(self, worker: Any) -> None:
+        received.pop(self.name, None)
+
+
+def _execute_checked(task: Task, run: str, digest: str) -> Outcome:
+    if digest != code_digest():
+        raise InputError("a worker has other versions of recbias or its libraries; install the same everywhere")
+    return execute_received(task, run)
+
+
+class Cluster(Workers):
+    def __init__(self, workload: Workload, address: str) -> None:
+        try:
+            self.client = Client(address, timeout=TIMEOUT, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot reach the Dask scheduler at {address}: {error}") from None
+        self.delivery = Delivery(workload)
+        try:
+            self._count_slots()
+            self.client.register_plugin(self.delivery)
+        except Exception as error:
+            self.close()
+            raise RecbiasError(f"cannot use the cluster (is recbias installed on it?): {error}") from None
+
+    def submit(self, task: Task) -> Any:
+        return self.client.submit(_execute_checked, task, self.delivery.name, code_digest(), pure=False)
+
+    def finished(self, pending: Collection[Any]) -> dict[Any, Outcome]:
+        """Dask reruns the task of a worker that dies, up to three times."""
+        try:
+            while True:
+                with suppress(TimeoutError):
+                    self._count_slots()
+                    done = wait(list(pending), timeout=TIMEOUT, return_when="FIRST_COMPLETED").done
+                    return {future: future.result(timeout=TIMEOUT) for future in done}
+        except RecbiasError:
+            raise
+        except KilledWorker:
+            raise RecbiasError(f"a task killed several workers, perhaps for lack of memory. {RESUME}") from None
+        except Exception as error:
+            raise RecbiasError(f"the cluster failed ({type(error).__name__}: {error}). {RESUME}") from None
+
+    def close(self) -> None:
+        with suppress(Exception):  # the scheduler may be gone
+            if self.client.status == "running":
+                self.client.unregister_worker_plugin(self.delivery.name)
+        self.client.close()
+
+    def _count_slots(self) -> None:
+        if not self.client.nthreads():
+            log.warning(f"Waiting up to {PATIENCE} s for a Dask worker")
+            try:
+                self.client.wait_for_workers(1, timeout=PATIENCE)
+            except TimeoutError:
+                raise RecbiasError(f"the cluster has no worker. {RESUME}") from None
+        self.slots = max(1, sum(self.client.nthreads().values()))

@@ -1,0 +1,79 @@
+"""The feedback loop. Each round is a task of its own, so a run resumes from its last round."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recbias_cli.data.ratings import Ratings
+from recbias_cli.metrics.concentration import binned_gini, gini_index
+from recbias_cli.metrics.run import Fold
+from recbias_cli.numerics import Array, Rng, stream
+from recbias_cli.ranking.ranker import EMPTY
+from recbias_cli.running.tasks import Entry, Task, Workload, recommend
+
+QUICK_TRIES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Round(Task):
+    """Fit afresh on all ratings so far, measure, and choose each user's next item."""
+
+    last: int
+    repeat: int
+    acceptance: float
+    history: tuple[Array, ...] = ()  # each earlier round's item per user
+
+    @property
+    def identity(self) -> object:
+        return ("round", self.repeat, self.acceptance, hashlib.sha256(np.array(self.history).tobytes()).hexdigest())
+
+    @property
+    def remaining(self) -> int:
+        return self.last - len(self.history) + 1
+
+    def successor(self, entries: list[Entry]) -> Task | None:
+        return replace(self, history=(*self.history, entries[0]["chosen"])) if self.remaining > 1 else None
+
+    def run(self, workload: Workload) -> list[Entry]:
+        start, number = workload.split.data, len(self.history)
+        data = self.ratings(start, workload.seed)
+        fold = Fold(data, data.select(np.arange(0)), workload.protocol)
+        [(lists, _)] = recommend(
+            self.algorithms, fold, stream(workload.seed, self.algorithms[0].name, self.repeat, number)
+        )
+
+        rng, lengths = (stream(workload.seed, "choices", self.repeat, number), (lists.items != EMPTY).sum(axis=1))
+        chosen = lists.items[np.arange(data.n_users), (rng.random(data.n_users) * lengths).astype(int)]
+        elsewhere = np.flatnonzero((rng.random(data.n_users) >= self.acceptance) | (lengths == 0))
+        chosen[elsewhere] = unrated_by_popularity(data, elsewhere, start.popularity, rng)
+        measures = {
+            "ratings": len(data),
+            "gini": gini_index(data.popularity),
+            "gini_binned": binned_gini(data.popularity, workload.protocol),
+            "items_recommended": len(np.unique(lists.items[lists.items != EMPTY])),
+        }
+        return [{"chosen": chosen, **{name: np.array(value) for name, value in measures.items()}}]
+
+    def ratings(self, start: Ratings, seed: int) -> Ratings:
+        """The data so far. New values follow the distribution of the first ratings."""
+        if not self.history:
+            return start
+        items = np.array(self.history)
+        values = stream(seed, "values", self.repeat).choice(start.values, items.shape)
+        added = items != EMPTY
+        return start.extended(np.nonzero(added)[1], items[added], values[added])
+
+
+def unrated_by_popularity(data: Ratings, users: Array, popularity: Array, rng: Rng) -> Array:
+    """For each user, an unrated item drawn in proportion to `popularity`; EMPTY if none is left."""
+    items, waiting = np.full(len(users), EMPTY), np.arange(len(users))
+    for _ in range(QUICK_TRIES):
+        if len(waiting):
+            items[waiting] = rng.choice(data.n_items, len(waiting), p=popularity / popularity.sum())
+            waiting = waiting[data.find(users[waiting], items[waiting]) >= 0]
+    for index in waiting:  # those who have rated nearly all that is popular
+        weights = popularity.copy()
+        weights[data.items[data.indptr[users[index]] : data.indptr[users[index] + 1]]] = 0
+        items[index] = rng.choice(data.n_items, p=weights / weights.sum()) if weights.any() else EMPTY
+    return items

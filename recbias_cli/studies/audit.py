@@ -1,0 +1,142 @@
+"""How biased the lists of the user's own models are, and for whom."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recbias_cli.data.recs import read_recs
+from recbias_cli.data.splits import unsplit
+from recbias_cli.messages import InputError
+from recbias_cli.metrics.registry import list_metrics, summarise
+from recbias_cli.metrics.run import Fold, Run
+from recbias_cli.numerics import Array, stream
+from recbias_cli.ranking import yardsticks
+from recbias_cli.ranking.ranker import EMPTY
+from recbias_cli.settings import Setup
+from recbias_cli.studies.audit_findings import ODDITIES, findings
+from recbias_cli.studies.limits import Limit
+from recbias_cli.studies.lists import by_group, place
+from recbias_cli.studies.result import Chart, Result, Table
+from recbias_cli.studies.stats import head_finding
+from recbias_cli.studies.workbench import Workbench
+
+EXTREME_ITEMS = 10
+
+
+def audit(setup: Setup, recs: Any = None, fail_if: Sequence[str] = (), listed_only: bool = False) -> Result:
+    """Measure the lists in `recs`, and those of any algorithm in `setup`, beside two yardsticks.
+
+    With a test part its users are measured (with `listed_only`, those who have a list); without,
+    all who have a list. Limits in `fail_if` apply to the user's models, and fill `Result.breaches`.
+    """
+    if recs is None and not setup.algo:
+        raise InputError("audit needs lists (--recs) or an algorithm (--algo)")
+    if setup.folds or (recs is not None and setup.names_a_split and setup.test is None):
+        raise InputError("give the held-out ratings with --test: the lists' model has seen all of the data set")
+    if setup.rerank and not setup.algo:
+        raise InputError("--rerank needs --algo here; to re-rank a file, use recommend --recs")
+    metrics = list_metrics(tested=setup.names_a_split)
+    limits = [Limit.parse(text, [*metrics, *ODDITIES]) for text in ([fail_if] if isinstance(fail_if, str) else fail_if)]
+    bench = Workbench("audit", setup, recs=recs, fail_if=fail_if, listed_only=listed_only)
+    fold, lists, lengths, oddities = _gather(bench, recs)
+    listed = np.flatnonzero(np.any(list(lengths.values()), axis=0))
+    everyone = fold.tested_users if len(fold.test) else np.arange(fold.train.n_users)
+    users = np.intersect1d(everyone, listed) if listed_only or not len(fold.test) else everyone
+    if not np.isin(users, listed).any():
+        raise InputError("none of the test users has a list")
+
+    n, own = fold.protocol.top_n, list(lists)
+    checks = pd.DataFrame(
+        [{"algorithm": label, **oddities[label], **_lengths(lengths[label], everyone, n)} for label in own]
+    )
+    rng = stream(setup.seed, "yardstick")
+    for name, items in (
+        ("pop-rank", yardsticks.most_popular(fold.train, n)),
+        ("random", yardsticks.at_random(fold.train, n, rng)),
+    ):
+        lists[f"{name} (yardstick)" if name in lists else name] = items
+    runs = {label: Run(fold, users, items[users]) for label, items in lists.items()}
+    summary = pd.DataFrame(
+        [{"algorithm": label, "users": len(users), **summarise(run, metrics)} for label, run in runs.items()]
+    )
+    groups = pd.DataFrame(
+        [{"algorithm": label, **row} for label, run in runs.items() for row in by_group(run, metrics)]
+    )
+    items = pd.concat([_extreme_items(label, runs[label]) for label in own], ignore_index=True)
+
+    accuracy = ["ndcg_all"] if len(fold.test) else []
+    main = [*accuracy, "avg_popularity", "popularity_lift", "tail_share"]
+    chart = Chart(
+        "group", ["avg_popularity", "tail_share", *accuracy], labels={"group": "Users, by their liking for hits"}
+    )
+    tables = [
+        Table("audit", "The audit", summary, ["algorithm", *main, "items_recommended", "gini"]),
+        Table("audit_groups", "By user group", groups, ["algorithm", "group", "users", *main], chart),
+        Table("audit_items", "The most over- and under-exposed items", items, rows_shown=2 * EXTREME_ITEMS),
+        Table(
+            "audit_checks",
+            "Oddities in the lists",
+            checks,
+            ["algorithm", *(name for name in ODDITIES if checks[name].any())]
+            if checks[list(ODDITIES)].any(axis=None)
+            else (),
+        ),
+    ]
+    breaches = [breach for limit in limits for breach in limit.breaches(summary.merge(checks))]
+    return bench.result(tables, [head_finding(bench), *findings(summary, groups, checks, n)], breaches=breaches)
+
+
+def _gather(bench: Workbench, given: Any) -> tuple[Fold, dict[str, Array], dict[str, Array], dict[str, dict[str, int]]]:
+    """The fold, and by model: the lists, their lengths as given, and what was odd in them."""
+    split = bench.split() if bench.setup.names_a_split else unsplit(bench.data)
+    files = [] if given is None else read_recs(given, bench.data, bench.setup.columns)
+    if files and bench.setup.top_n is None:  # the yardsticks' lists must not be the longer ones
+        longest = max(int(np.bincount(recs.users).max()) for recs in files)
+        bench.protocol = replace(bench.protocol, top_n=min(bench.protocol.top_n, longest))
+    train = split.train() if bench.setup.names_a_split else bench.data
+    fold, lists, lengths, oddities = Fold(train, split.test(), bench.protocol), {}, {}, {}
+    for recs in files:
+        placed = place(recs, train, bench.protocol.top_n)
+        lists[recs.name], lengths[recs.name], oddities[recs.name] = (
+            placed.lists.items,
+            placed.lengths,
+            placed.oddities,
+        )
+    algorithms = bench.algorithms() if bench.named else []
+    for algorithm, [entry] in bench.evaluate(bench.workload(unsplit(train)), algorithms).items():
+        label = f"{algorithm.label} (fitted)" if algorithm.label in lists else algorithm.label
+        lists[label], lengths[label] = entry["items"], (entry["items"] != EMPTY).sum(axis=1)
+        oddities[label] = dict.fromkeys(ODDITIES, 0)
+    return fold, lists, lengths, oddities
+
+
+def _lengths(lengths: Array, expected: Array, n: int) -> dict[str, int]:
+    own = lengths[expected]
+    return {
+        "short_lists": int(((own > 0) & (own < n)).sum()),
+        "long_lists": int((own > n).sum()),
+        "missing_users": int((own == 0).sum()),
+        "untested_users": int(np.count_nonzero(lengths) - np.count_nonzero(own)),
+    }
+
+
+def _extreme_items(label: str, run: Run) -> pd.DataFrame:
+    """The items furthest above and below the exposure that their share of the ratings would give them."""
+    train = run.train
+    expected = train.popularity / len(train) * run.exposure.sum()
+    excess = run.exposure - expected
+    over, under = (np.argsort(sign * excess, kind="stable")[:EXTREME_ITEMS] for sign in (-1, 1))
+    items = np.concatenate([over[excess[over] > 0], under[excess[under] < 0]])
+    columns = {
+        "algorithm": label,
+        "exposure": np.where(excess[items] > 0, "over", "under"),
+        "item": train.item_ids[items],
+        "popularity": train.popularity[items],
+        "recommended": run.exposure[items],
+        "expected": expected[items],
+        "title": "" if train.titles is None else train.titles[items],
+    }
+    return pd.DataFrame(columns)

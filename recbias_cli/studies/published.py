@@ -1,0 +1,55 @@
+"""A result beside the values that a paper printed."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from recbias_cli.messages import InputError
+from recbias_cli.parameters import parse_pairs
+from recbias_cli.studies.result import Result, Table
+
+COLUMNS = ["table", "dataset", "algorithm", "setting", "metric", "value"]
+SETTINGS = ("min_support", "lambda")  # columns that must be 0 or empty in a row without a setting
+ALIASES = {"pba_lambda": "lambda"}
+
+
+def read_published(path: Path, tables: Sequence[str]) -> pd.DataFrame:
+    try:
+        frame = pd.read_csv(path, dtype=str, keep_default_na=False)[COLUMNS].astype({"value": float})
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"published: cannot read {path} with the columns {','.join(COLUMNS)}: {error}") from None
+    if absent := [table for table in tables if table not in set(frame["table"])]:
+        raise InputError(f"published_tables: {path.name} has no table {absent[0]}")
+    return frame[frame["table"].isin(tables)] if tables else frame
+
+
+def compare(result: Result, published: pd.DataFrame, dataset: str) -> Table | None:
+    """The published values of this data set that the result has too."""
+    rows = published[published["dataset"] == dataset].rename(columns={"value": "published"})
+    keys = zip(rows["algorithm"], rows["setting"], rows["metric"], strict=True)
+    rows = rows.assign(ours=np.array([_ours(result, *key) for key in keys], dtype=float)).dropna(subset="ours")
+    rows = rows.assign(difference=rows["ours"] - rows["published"]).reset_index(drop=True)
+    shown = ["table", "algorithm", "setting", "metric", "published", "ours", "difference"]
+    return Table("comparison", "Published values and ours", rows, shown, rows_shown=12) if len(rows) else None
+
+
+def _ours(result: Result, algorithm: str, setting: str, metric: str) -> float:
+    wanted = {ALIASES.get(key, key): value for key, value in parse_pairs(setting, setting).items()}
+    wanted |= {"algorithm": algorithm} if algorithm else {}
+    for frame in (table.frame for table in result.tables.values()):
+        if {metric, *wanted} <= set(frame.columns) and ("algorithm" in frame) == bool(algorithm):
+            for row in frame.to_dict("records"):
+                neutral = all(not row.get(key) or math.isnan(row[key]) for key in SETTINGS if key not in wanted)
+                if neutral and all(_same(row[key], value) for key, value in wanted.items()):
+                    return float(row[metric])
+    return math.nan
+
+
+def _same(cell: object, text: str) -> bool:
+    try:
+        return float(str(cell)) == float(text)
+    except ValueError:
+        return cell == text
