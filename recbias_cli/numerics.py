@@ -15,6 +15,7 @@ Rng: TypeAlias = np.random.Generator
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 BLOCK_CELLS = 4_000_000  # of one users x items block of scores
+CACHE_LINE = 64  # bytes
 
 
 def stream(seed: int, *name: object) -> Rng:
@@ -26,6 +27,14 @@ def blocks(rows: int, width: int) -> Iterator[slice]:
     """Slices of `rows` that each hold about BLOCK_CELLS cells."""
     step = max(1, BLOCK_CELLS // max(1, width))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def aligned_zeros(shape: tuple[int, int], dtype: type[np.generic]) -> Array:
+    """Zeros that start on a cache line, so that no SIMD load straddles two."""
+    size = shape[0] * shape[1] * np.dtype(dtype).itemsize
+    memory = np.zeros(size + CACHE_LINE, dtype=np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def ratio(numerator: Any, denominator: Any, otherwise: float = np.nan) -> Array:

@@ -65,6 +65,5 @@ def cache(action: str, **values: Any) -> None:
     if action == "clear":
         store.trim(0)
     sizes = [entry.st_size for entry in store.entries().values()]
-    click.echo(
-        f"{store.folder}: {counted(len(sizes), 'result')}, {sum(sizes) / 1e6:,.1f} MB of at most {store.bound / 1e6:,.0f} MB"
-    )
+    size = f"{sum(sizes) / 1e6:,.1f} MB of at most {store.bound / 1e6:,.0f} MB"
+    click.echo(f"{store.folder}: {counted(len(sizes), 'result')}, {size}")

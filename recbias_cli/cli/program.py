@@ -1,5 +1,7 @@
 """The `recbias` command, and how any failure becomes one line and an exit status."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -62,3 +64,6 @@ def main() -> None:
 
     Start with `recbias accuracy`, which runs on synthetic data, or `recbias audit --help` for your own lists.
     """
+    # Collecting cycles while the libraries load, and again at exit, would be a fifth of a cached run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

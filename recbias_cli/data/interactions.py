@@ -144,9 +144,7 @@ def _merged(rows: Ratings, sheet: Sheet) -> Ratings:
     if rows.times is not None:  # an interaction dates from its first time, a rating from its last
         times = (np.minimum if rows.implicit else np.maximum).reduceat(rows.times, starts)
         counts = counts if rows.implicit else rows.times == times[pair]
-    values = np.bincount(pair, rows.values * counts)
-    if not rows.implicit:
-        values = values / np.bincount(pair, counts)
+    values = np.bincount(pair, rows.values * counts) / (1 if rows.implicit else np.bincount(pair, counts))
     rule = "added up" if rows.implicit else "averaged" if times is None else "the latest kept"
     log.warning(f"{sheet.source}: {counted(len(rows) - len(starts), 'repeat')} of a user and item, {rule}")
     return replace(rows.select(starts), values=np.round(values, 10), times=times)

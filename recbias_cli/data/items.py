@@ -28,7 +28,7 @@ class Items:
         found = positions(data.item_ids, self.ids)
         if (found < 0).all():
             raise InputError(
-                f"no id in {self.source} (such as {self.ids[0]!r}) is an item of the data (such as {data.item_ids[0]!r})"
+                f"no id in {self.source} (such as {self.ids[0]!r}) is in the data (such as {data.item_ids[0]!r})"
             )
         if missing := int((found < 0).sum()):
             log.warning(f"{self.source} does not describe {counted(missing, 'item')} of the data")

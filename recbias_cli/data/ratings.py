@@ -81,6 +81,12 @@ class Ratings:
         return (0.0, 1.0) if self.levels is None else (float(self.levels[0]), float(self.levels[-1]))
 
     @property
+    def top_fifth(self) -> float:
+        """The lowest rating in the top fifth of the scale. Any implicit feedback is at least this."""
+        low, high = self.scale
+        return 0 if self.levels is None else float(min(self.levels[self.levels >= low + 0.8 * (high - low) - 1e-9]))
+
+    @property
     def pairs(self) -> Array:
         """One ascending number per rating that identifies its user and item."""
         return self.users.astype(np.int64) * self.n_items + self.items

@@ -74,13 +74,12 @@ def _read(name: str | None, source: Source, data: Ratings, columns: str | None) 
     scores = cells.numbers(sheet, roles["score"]) if roles.keys() >= {"rank", "score"} else -ranks
     names, models = ([name or re.sub(r"\.\w+(\.gz|\.bz2)?$", "", sheet.source)], np.zeros(len(users), dtype=int))
     if "model" in roles:
-        labels, models = cells.distinct(sheet, roles["model"])
-        labels = [GUARDED.sub("", label) for label in labels]
+        spellings, models = cells.distinct(sheet, roles["model"])
+        labels = [GUARDED.sub("", label) or "unnamed" for label in spellings]
         names = labels if not name else [name] if len(labels) == 1 else [f"{name}: {label}" for label in labels]
     described = ", ".join(f"{role}={sheet.name(column)}" for role, column in roles.items())
-    log.info(
-        f"Read {sheet.source} ({sheet.layout}; {described}): {counted(len(users), 'row')}, {counted(len(names), 'model')}"
-    )
+    size = f"{counted(len(users), 'row')}, {counted(len(names), 'model')}"
+    log.info(f"Read {sheet.source} ({sheet.layout}; {described}): {size}")
     order = np.lexsort((items, -scores, ranks, users, models))
     parts = np.split(order, np.cumsum(np.bincount(models))[:-1])
     return [

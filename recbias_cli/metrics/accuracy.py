@@ -134,7 +134,7 @@ def _auc(scores: Array, indptr: Array, items: Array) -> Array:
                 wanted, wins = wanted + 1, np.int32(0)
                 for other in range(len(row)):
                     wins = np.int32(wins + (row[other] < own) + (row[other] <= own))
-                half_wins += wins
+                half_wins += int(wins)
         for other in range(len(row) if wanted else 0):
             candidates += not np.isnan(row[other])
         if 0 < wanted < candidates:  # the relevant items share wanted^2 half wins among themselves

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from recbias_cli.numerics import Array, Sparse, kernel
+from recbias_cli.numerics import Array, Sparse, aligned_zeros, kernel
 
 TILE = 128
 
 
 @dataclass(frozen=True)
 class Tile:
-    """Neighbours x TILE targets: each positive similarity, and its rank for that target."""
+    """Neighbours x TILE targets: each positive similarity, and its rank for that target. The last row is nobody."""
 
     weights: Array
     ranks: Array
@@ -30,8 +30,9 @@ def tile_of(similarities: Array) -> Tile:
     targets, size = similarities.shape
     if targets > TILE:
         raise ValueError(f"a tile holds {TILE} targets")
-    weights = np.zeros((size, TILE), dtype=np.float32)
-    ranks = np.full((size, TILE), size, dtype=np.uint16 if size < 2**15 else np.uint32)
+    weights = aligned_zeros((size + 1, TILE), np.float32)
+    ranks = aligned_zeros((size + 1, TILE), np.uint16 if size < 2**15 else np.uint32)
+    ranks[:] = size
     # Sorting plain integers is much the fastest, so the index replaces a similarity's last bits.
     last_bits = (1 << size.bit_length()) - 1
     positive = np.where(similarities > 0, similarities, 0)
@@ -57,38 +58,50 @@ def _fill(similarities: Array, orders: Array, weights: Array, ranks: Array) -> N
 
 def neighbour_means(tile: Tile, lists: Sparse, k: int) -> Array:
     """Lists x targets: the weighted mean of a list's values over a target's k nearest; NaN if none."""
-    if lists.shape[1] != len(tile.ranks):
+    if lists.shape[1] != len(tile.ranks) - 1:
         raise ValueError("the lists and the tile have different neighbours")
     values, whole = lists.data.astype(np.float32, copy=False), tile.ranks.dtype.type
-    steps = (1 << np.arange(len(tile.ranks).bit_length()))[::-1].astype(whole)
-    most = whole(min(k, len(tile.ranks)))
+    steps = (1 << np.arange(lists.shape[1].bit_length()))[::-1].astype(whole)
+    most = whole(min(k, lists.shape[1]))
     return _means(lists.indptr, lists.indices, values, tile.weights, tile.ranks, steps, most)[:, : tile.targets]
 
 
 @kernel
 def _means(indptr: Array, indices: Array, values: Array, weights: Array, ranks: Array, steps: Array, k: Any) -> Array:
-    whole = ranks.dtype.type
-    means = np.empty((len(indptr) - 1, TILE), np.float32)
-    limit, trial, below = (np.empty(TILE, ranks.dtype), np.empty(TILE, ranks.dtype), np.empty(TILE, ranks.dtype))
+    nobody = len(ranks) - 1
+    means, longest = np.empty((len(indptr) - 1, TILE), np.float32), np.diff(indptr).max()
+    members, own = np.empty(longest + 4, np.uint32), np.zeros(longest + 4, np.float32)
+    limit, trial, below = np.empty(TILE, ranks.dtype), np.empty(TILE, ranks.dtype), np.empty(TILE, ranks.dtype)
     total, weight = np.empty(TILE, np.float32), np.empty(TILE, np.float32)
     for row in range(len(means)):
-        members, own = indices[indptr[row] : indptr[row + 1]], values[indptr[row] : indptr[row + 1]]
-        limit[:] = len(ranks) if len(members) <= k else 0
-        for step in steps[: 0 if len(members) <= k else len(steps)]:
+        size = indptr[row + 1] - indptr[row]
+        for at in range(size):
+            members[at], own[at] = indices[indptr[row] + at], values[indptr[row] + at]
+        members[size : size + 4] = nobody  # they are taken four at a time, which spares loads and stores
+        limit[:] = nobody if size <= k else 0
+        for step in steps[: 0 if size <= k else len(steps)]:
             for lane in range(TILE):
                 trial[lane], below[lane] = limit[lane] + step, 0
-            for member in members:
+            for at in range(0, size, 4):
+                a, b, c, d = members[at], members[at + 1], members[at + 2], members[at + 3]
                 for lane in range(TILE):
-                    below[lane] += whole(ranks[np.uint32(member), lane] < trial[lane])
+                    bar = trial[lane]
+                    below[lane] += (
+                        (ranks[a, lane] < bar)
+                        + (ranks[b, lane] < bar)
+                        + (ranks[c, lane] < bar)
+                        + (ranks[d, lane] < bar)
+                    )
             for lane in range(TILE):
                 limit[lane] = trial[lane] if below[lane] <= k else limit[lane]
         total[:] = weight[:] = 0
-        for at in range(len(members)):
-            member, value = np.uint32(members[at]), own[at]
+        for at in range(0, size, 2):
+            a, b, of_a, of_b = members[at], members[at + 1], own[at], own[at + 1]
             for lane in range(TILE):
-                near = weights[member, lane] * np.float32(ranks[member, lane] < limit[lane])
-                total[lane] += near * value
-                weight[lane] += near
+                near_a = weights[a, lane] * np.float32(ranks[a, lane] < limit[lane])
+                near_b = weights[b, lane] * np.float32(ranks[b, lane] < limit[lane])
+                total[lane] += near_a * of_a + near_b * of_b
+                weight[lane] += near_a + near_b
         for lane in range(TILE):
             means[row, lane] = total[lane] / weight[lane]
     return means

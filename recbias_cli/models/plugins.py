@@ -76,8 +76,9 @@ class OwnImplicit(Wrapper, FactorModel):  # type: ignore[misc]
         return implicit_factors(self.prototype, train, rng)
 
 
-def load_plugin(module_name: str, class_name: str, values: Mapping[str, object]) -> Model:
+def load_plugin(name: str, values: Mapping[str, object]) -> Model:
     """`module:Class`, looked for in the working folder too, built with the given parameters."""
+    module_name, _, class_name = name.partition(":")
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
@@ -86,16 +87,16 @@ def load_plugin(module_name: str, class_name: str, values: Mapping[str, object])
     except Exception as error:
         raise InputError(f"cannot import {module_name}: {type(error).__name__}: {error}") from None
     if not hasattr(module, class_name):
-        raise unknown(f"class in {module_name}", class_name, [name for name in dir(module) if name[0].isupper()])
+        raise unknown(f"class in {module_name}", class_name, [one for one in dir(module) if one[0].isupper()])
     factory = getattr(module, class_name)
     if not (inspect.isclass(factory) and hasattr(factory, "fit")) and module_name.partition(".")[0] != "implicit":
-        raise InputError(f"{module_name}:{class_name} is not a class with fit(train, rng) and score(users)")
+        raise InputError(f"{name} is not a class with fit(train, rng) and score(users)")
     try:
         return wrap(factory(**_arguments(values)))
     except InputError:
         raise
     except Exception as error:
-        raise InputError(f"cannot build {module_name}:{class_name}: {error}") from None
+        raise InputError(f"cannot build {name}: {error}") from None
 
 
 def wrap(instance: Any) -> Model:

@@ -46,17 +46,22 @@ def _panels(chart: Chart, series: Series, styles: Styles) -> Figure:
     panels = [name for name in chart.y if any(rows[name].notna().any() for rows in series.values())] or list(
         chart.y[:1]
     )
-    across = min(len(panels), 2 if len(panels) == 4 else 3)
-    down, names = math.ceil(len(panels) / across), [_short(label) for label in series]
+    views = [(name, series) for name in panels]
+    if chart.closer is not None:
+        views.append((panels[0], {label: rows[rows[panels[0]] >= chart.closer] for label, rows in series.items()}))
+    across = min(len(views), 2 if len(views) == 4 else 3)
+    down, names = math.ceil(len(views) / across), [_short(label) for label in series]
     key = 0.9 + LETTER * max(map(len, names))
     width = (6.4, 9.6, 11.4)[across - 1] + key
-    height = max(4.8 if len(panels) < 3 else 0.7 + 3.1 * down, 0.9 + LINE * len(names))
+    height = max(4.8 if len(views) < 3 else 0.7 + 3.1 * down, 0.9 + LINE * len(names))
     figure = Figure((width, height))
     margins = {"left": 0.85 / width, "right": 1 - key / width, "top": 1 - 0.6 / height, "bottom": 0.6 / height}
-    grid = figure.add_gridspec(down, across, wspace=0.2 if across == 2 else 0.3, hspace=0.28, **margins)  # type: ignore[arg-type]
-    for index, name in enumerate(panels):
-        _panel(figure.add_subplot(grid[index]), chart, name, series, styles)
-    line = {"linestyle": ""} if chart.kind == "points" else {}
+    grid = figure.add_gridspec(down, across, wspace=0.2 if across == 2 else 0.3, hspace=0.28, **margins)
+    for index, (name, shown) in enumerate(views):
+        _panel(figure.add_subplot(grid[index]), chart, name, shown, styles)
+    if chart.closer is not None:
+        figure.axes[-1].set_title("A closer look", fontsize=9)
+    line: dict[str, Any] = {"linestyle": ""} if chart.kind == "points" else {}
     handles = [Line2D([], [], **style | line) for style in styles.values()]
     figure.legend(
         handles,
@@ -72,16 +77,15 @@ def _panel(axes: Axes, chart: Chart, name: str, series: Series, styles: Styles) 
     for index, (label, rows) in enumerate(series.items()):
         style, placed = styles[label], rows[rows[chart.x].notna()]
         for level in rows[name][rows[chart.x].isna()].dropna():
-            level_style = {
+            level_style: dict[str, Any] = {
                 "linewidth": 1,
                 "linestyle": ":" if len(placed) else style["linestyle"],
                 "marker": "" if len(placed) else style["marker"],
             }
             axes.axhline(level, **style | level_style)
         if chart.kind == "points":
-            axes.plot(
-                placed[chart.x], placed[name], **style | {"linestyle": "", "markersize": style["markersize"] * 1.4}
-            )
+            alone: dict[str, Any] = {"linestyle": "", "markersize": style["markersize"] * 1.4}
+            axes.plot(placed[chart.x], placed[name], **style | alone)
         else:  # on a long line, markers are few and staggered
             every = max(1, len(placed) // 5) if len(placed) > 20 else 1
             axes.plot(placed[chart.x], placed[name], markevery=(index * every // len(series), every), **style)
@@ -143,15 +147,18 @@ def _rows(chart: Chart, series: Series, styles: Styles) -> Figure:
         axes.fill_between(edges, base, tops, step="post", color=styles[label]["color"], linewidth=0)
         axes.plot(-0.02, base + 0.3, **styles[label], transform=axes.get_yaxis_transform(), clip_on=False)
         peak = int(shares.argmax())
-        inward = -1 if peak > len(bins) / 2 else 1
-        axes.text(
-            peak + 0.52 * inward,
-            base + 0.88,
-            f"{shares[peak]:.0%}",
-            ha="left" if inward > 0 else "right",
-            va="top",
-            fontsize=8,
-        )
+        top, side = base + 0.88 * shares[peak] / tallest, -1 if peak > len(bins) / 2 else 1
+        if top < base + 0.45:
+            axes.text(peak, top + 0.04, f"{shares[peak]:.0%}", ha="center", va="bottom", fontsize=8)
+        else:  # no room above it
+            axes.text(
+                peak + 0.52 * side,
+                top + 0.06,
+                f"{shares[peak]:.0%}",
+                ha="left" if side > 0 else "right",
+                va="top",
+                fontsize=8,
+            )
     axes.set(xlim=(-0.6, len(bins) - 0.4), ylim=(1, len(series) + 1), xlabel=_axis_label(chart, chart.x))
     axes.set_xticks(places[:: 1 + len(bins) // 20], list(map(str, bins))[:: 1 + len(bins) // 20])
     axes.set_yticks(np.arange(len(series), 0, -1) + 0.3, names)

@@ -23,7 +23,7 @@ TYPESET_ROWS = 500  # longer tables are data, not something to print
 
 def save(result: Result, folder: str | Path, formats: Sequence[str] = (), command: str | None = None) -> list[Path]:
     """Write each table as CSV and each figure as PNG, and in `formats` (tex, md, svg, pdf) too."""
-    folder, contents = Path(folder).expanduser(), {}
+    folder, contents = Path(folder).expanduser(), dict[str, bytes]()
     for ending in set(formats) - set(FORMATS):
         raise unknown("format", ending, FORMATS)
     for table in result.tables.values():

@@ -17,7 +17,7 @@ DASHES = ("-", "--", ":", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (8, 3)))
 PLACES = {
     name: place for names in (MODELS, RERANKERS) for place, name in enumerate(names, len(MODELS) * (names is RERANKERS))
 }
-PLACES |= {"none": 0, "head": 6, "tail": 5, "omega": PLACES["bpr"], "omega_neg": PLACES["bpr"]}
+PLACES |= {"none": 0, "head": 6, "tail": 5}
 
 RC: dict[str, Any] = {
     "font.size": 9,

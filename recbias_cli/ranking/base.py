@@ -35,7 +35,7 @@ class Pool:
         """A value per candidate, brought to 0-1 for each user; NaN in empty places."""
         values = np.where(self.filled, values.astype(float), np.nan)
         low, high = (np.fmin.reduce(values, axis=1, keepdims=True), np.fmax.reduce(values, axis=1, keepdims=True))
-        return ratio(values - low, np.nan_to_num(high - low), otherwise=0) + 0 * values
+        return np.where(self.filled, ratio(values - low, high - low, otherwise=0), np.nan)
 
 
 @dataclass(frozen=True, eq=False)

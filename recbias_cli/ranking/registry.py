@@ -2,8 +2,8 @@
 
 from recbias_cli.ranking.balancing import Calibrated, XQuad
 from recbias_cli.ranking.base import Reranker
-from recbias_cli.ranking.exposure import Discount, Exposure
 from recbias_cli.ranking.pba import Pba
+from recbias_cli.ranking.pricing import Discount, Exposure, Gems
 
 RERANKERS: dict[str, type[Reranker]] = {
     "xquad": XQuad,
@@ -11,4 +11,5 @@ RERANKERS: dict[str, type[Reranker]] = {
     "discount": Discount,
     "exposure": Exposure,
     "pba": Pba,
+    "gems": Gems,
 }

@@ -72,7 +72,7 @@ def parse(label: str) -> Algorithm:
     spec, *rerankers = (part.strip() for part in BEFORE_RERANKER.split(label))
     name, values = _split(spec)
     if ":" in name:
-        model = load_plugin(*name.split(":"), values)
+        model = load_plugin(name, values)
     elif name in MODELS:
         model = configure(MODELS[name], name, values)
     elif name in RERANKERS:

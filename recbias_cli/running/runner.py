@@ -50,8 +50,7 @@ class Runner:
         workers: Workers | None = None
         with ExitStack() as stack:
             progress = stack.enter_context(self._progress(sum(task.remaining for task in tasks)))
-            if self.cache:
-                stack.callback(lambda cache=self.cache: cache.written and cache.trim())
+            stack.callback(self._trim)
             while fresh or waiting or running:
                 if fresh:
                     task = fresh.pop(0)
@@ -72,6 +71,10 @@ class Runner:
                     if not isinstance(outcome, ModelError) and (successor := task.successor(outcome)):
                         fresh.append(successor)
                     yield task, outcome
+
+    def _trim(self) -> None:
+        if self.cache and self.cache.written:
+            self.cache.trim()
 
     def _keys(self, task: Task, basis: object) -> list[str]:
         cacheable = task.algorithms[0].model.cacheable

@@ -58,5 +58,6 @@ def _findings(means: pd.DataFrame) -> Iterator[str]:
         best = lists[1]
         yield (
             f"{best['algorithm']} makes the most accurate lists (nDCG {best['ndcg_all']:.3f}), with "
-            f"{best['tail_share']:.0%} of its picks from the tail and {best['catalogue_share']:.0%} of the catalogue shown."
+            f"{best['tail_share']:.0%} of its picks from the tail "
+            f"and {best['catalogue_share']:.0%} of the catalogue shown."
         )

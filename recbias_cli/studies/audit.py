@@ -53,12 +53,12 @@ def audit(setup: Setup, recs: Any = None, fail_if: Sequence[str] = (), listed_on
         [{"algorithm": label, **oddities[label], **_lengths(lengths[label], everyone, n)} for label in own]
     )
     rng = stream(setup.seed, "yardstick")
-    for name, items in (
+    for name, made in (
         ("pop-rank", yardsticks.most_popular(fold.train, n)),
         ("random", yardsticks.at_random(fold.train, n, rng)),
     ):
-        lists[f"{name} (yardstick)" if name in lists else name] = items
-    runs = {label: Run(fold, users, items[users]) for label, items in lists.items()}
+        lists[f"{name} (yardstick)" if name in lists else name] = made
+    runs = {label: Run(fold, users, made[users]) for label, made in lists.items()}
     summary = pd.DataFrame(
         [{"algorithm": label, "users": len(users), **summarise(run, metrics)} for label, run in runs.items()]
     )

@@ -52,7 +52,7 @@ def read_candidates(bench: Workbench, given: Any) -> list[Recs]:
     for recs in found:
         if np.bincount(recs.users).max() <= bench.protocol.top_n:
             raise InputError(
-                f"{recs.source} has no more than {bench.protocol.top_n} items per user, which leaves nothing to choose; "
+                f"{recs.source} has no more than {bench.protocol.top_n} items per user, so nothing to choose from; "
                 "give about 100 candidates per user, or lower --top-n"
             )
     return found
@@ -62,13 +62,13 @@ def candidate_pool(bench: Workbench, recs: Recs, train: Ratings, length: int, ra
     """A file's candidates. Users and items that are new to the data stay in, without any rating."""
     wider = train.under(recs.user_ids, recs.item_ids)
     placed = place(recs, wider, length)
-    odd = {
-        "new user": np.count_nonzero(placed.lengths[wider.profile_sizes == 0]),
+    odd: dict[str, int] = {
+        "new user": int(np.count_nonzero(placed.lengths[wider.profile_sizes == 0])),
         "new item": len(np.setdiff1d(placed.lists.items, [EMPTY, *wider.by_popularity])),
         "already seen item": placed.oddities["seen_items"],
     }
     if any(odd.values()):
-        bench.note(f"{recs.name}: kept " + ", ".join(counted(int(count), kind) for kind, count in odd.items() if count))
+        bench.note(f"{recs.name}: kept " + ", ".join(counted(count, kind) for kind, count in odd.items() if count))
     if repeats := placed.oddities["repeated_items"]:
         bench.note(f"{recs.name}: dropped {counted(repeats, 'repeated candidate')}")
     lists = placed.lists.pick(np.argsort(placed.lists.items == EMPTY, axis=1, kind="stable"))

@@ -103,7 +103,7 @@ def _findings(frame: pd.DataFrame) -> Iterator[str]:
         plain = rows.iloc[0]
         best = rows[rows["ndcg_all"] >= 0.99 * plain["ndcg_all"]].sort_values("tail_share", kind="stable").iloc[-1]
         if best["tail_share"] <= 1.05 * plain["tail_share"]:
-            yield f"The {penalty} penalty does not raise the tail share ({plain['tail_share']:.1%}) within 1% of the nDCG."
+            yield f"Within 1% of the nDCG, the {penalty} penalty does not raise the tail share."
         else:
             yield (
                 f"Within 1% of the nDCG, the {penalty} penalty (lambda {best['lambda']:g}) takes the tail share from "

@@ -23,6 +23,7 @@ from recbias_cli.studies.lists import by_group, lists_frame
 from recbias_cli.studies.result import Chart, Result, Table
 from recbias_cli.studies.setting import Fix
 from recbias_cli.studies.stages import Stage, file_stages, model_stages
+from recbias_cli.studies.sweep import number
 from recbias_cli.studies.workbench import Workbench
 
 MEASURED = list_metrics(tested=True)
@@ -82,7 +83,14 @@ def mitigate(
 
     main = list(dict.fromkeys(["ndcg_all", objective, *MAIN]))
     floor = (f"{max_loss:.1%} less nDCG", (1 - max_loss) * frontier["ndcg_all"][0])
-    chart = Chart(objective, ["ndcg_all"], "method", ringed="chosen", limit=floor)
+    chart = Chart(
+        objective,
+        ["ndcg_all"],
+        "method",
+        ringed="chosen",
+        limit=floor,
+        closer=(1 - 3 * max(max_loss, 0.01)) * frontier["ndcg_all"][0],
+    )
     tables = [
         Table("frontier", "Every fix that was tried, on validation data (the chosen one ringed)", frontier, (), chart),
         Table(
@@ -181,13 +189,16 @@ def _findings(
     objective: str,
 ) -> Iterator[str]:
     if choice["method"] == "none":
-        yield f"Nothing improves the {objective} of {label} within a loss of {max_loss:.1%}; the lists stay as they are."
+        yield f"Nothing improves the {objective} of {label} within a loss of {max_loss:.1%}: its lists stay."
         return
-    yield f"The best {objective} within {max_loss:.1%} of the nDCG comes from {fixed} (nDCG {-choice['loss']:+.1%} on validation data)."
+    yield (
+        f"The best {objective} within {max_loss:.1%} of the nDCG comes from {fixed} "
+        f"(nDCG {-choice['loss']:+.1%} on validation data)."
+    )
     for metric in dict.fromkeys([objective, "ndcg_all", "items_recommended", "tail_share"]):
         before, after, change, low, high = changes.loc[[metric]].to_numpy()[0]
         interval = "" if np.isnan(low) else f" ({change:+.1%}; 95% interval {low:+.1%} to {high:+.1%})"
-        yield f"On test data {metric} goes from {before:,.4g} to {after:,.4g}{interval}."
+        yield f"On test data {metric} goes from {number(before)} to {number(after)}{interval}."
         if metric == "ndcg_all" and change < -max_loss:
             yield "That is more than the budget, which held on validation data; a lower --max-loss leaves a margin."
     accuracy = groups.pivot(index="group", columns="row", values="ndcg_all")

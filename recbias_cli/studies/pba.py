@@ -44,7 +44,8 @@ def pba(setup: Setup, lambdas: Sequence[float] = LAMBDAS) -> Result:
             for name in ("avg_popularity", "items_recommended", "precision_all")
         ]
         findings.append(
-            f"PBA on {label} at lambda {last['lambda']:g}: {', '.join(changes)}, RMSE {last['rmse'] - raw['rmse']:+.4f}."
+            f"PBA on {label} at lambda {last['lambda']:g}: {', '.join(changes)}, "
+            f"RMSE {last['rmse'] - raw['rmse']:+.4f}."
         )
     chart = Chart("lambda", PANELS, labels={"lambda": "lambda (lower is stronger; level line: no PBA)"})
     tables = [

@@ -24,6 +24,7 @@ class Chart:
     ringed: str | None = None  # a column that says which points to ring
     notes: str | None = None  # a column of words for the ringed points
     limit: tuple[str, float] | None = None  # a labelled level line
+    closer: float | None = None  # adds a panel with only the points above this y
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,7 +56,7 @@ def file_stages(bench: Workbench, split: Split, given: Any, length: int) -> tupl
         raise InputError(f"mitigate takes one model's candidates, not also those of {others[0].name}")
     pool = candidate_pool(bench, recs, split.train(), length)
     held = split.test().under(recs.user_ids, recs.item_ids)
-    listed = pool.filled.any(axis=1)
+    listed = pool.filled[:, 0]
     if unlisted := np.count_nonzero(held.profile_sizes[~listed]):
         bench.note(f"Test users without candidates, who are not measured: {unlisted:,}")
     halves = random_holdout(held.select(listed[held.users]), 0.5, stream(bench.setup.seed, "halves"))

@@ -45,7 +45,7 @@ def _bpr_omegas() -> list[Setting]:
             one.algorithm,
             {
                 "algorithm": "bpr",
-                "parameter": key,
+                "sampling": f"bpr:{key}",
                 "value": one.columns[key],
                 "omega": 0,
                 "omega_neg": 0,
@@ -70,7 +70,7 @@ SWEEPS = {
     "bpr-omega": Published(
         "fig13_bpr_omega",
         "BPR with popularity sampling of the liked (omega) or the other item (omega_neg)",
-        Chart("value", RANKED, "parameter", labels={"value": "omega"}),
+        Chart("value", RANKED, "sampling", labels={"value": "omega"}),
         _bpr_omegas,
     ),
 }

@@ -20,7 +20,6 @@ from recbias_cli.settings import RUNNING, Setup
 from recbias_cli.studies.result import Result, Table
 
 TOP_N = 10
-RELEVANT_FROM = 0.8  # of the way up the scale
 
 
 class Workbench:
@@ -146,15 +145,14 @@ class Workbench:
 
     def _relevant(self) -> float | None:
         """The lowest relevant rating: as given, or the first of the scale's top fifth."""
-        given, levels = self.setup.relevant, self.data.levels
-        if levels is None or np.isnan(self.data.values).any():
+        given = self.setup.relevant
+        if self.data.implicit or np.isnan(self.data.values).any():
             if isinstance(given, float):
                 raise InputError("--relevant needs test ratings; without them every test pair is relevant")
             return None
         if given is not None:
             return None if given == "any" else given
-        low, high = self.data.scale
-        return float(min(levels[levels >= low + RELEVANT_FROM * (high - low) - 1e-9]))
+        return self.data.top_fifth
 
 
 def _plain(value: object) -> Any:

@@ -1,4 +1,4 @@
-"""Re-rankers that charge an item for how much it is seen."""
+"""Re-rankers that put a price or a bonus on each item."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from recbias_cli.numerics import Array, kernel
 from recbias_cli.ranking.base import Chooser, Pool, best_places
 
 PASSES = 5
+PRIOR_RATINGS = 10  # average ones, added to each item's own
 
 
 @dataclass
@@ -20,17 +21,36 @@ class Discount(Chooser):
 
 
 @dataclass
-class Exposure(Chooser):
-    """Spreads recommendations over the catalogue, across users.
+class Gems(Chooser):
+    """A bonus for tail items, the larger the better they are liked by those who know them.
 
-    An item in c other users' lists has the price log(1 + c) / log(1 + users). Users take turns to
-    choose the best by (1 - strength) * score - strength * price, for five passes. Each turn raises
-    one total (all scores less all prices paid), so the lists settle.
+    The bonus is the share of an item's training ratings that are in the top fifth of the scale; with
+    implicit feedback it is 1. It chooses by (1 - strength) * score + strength * bonus.
     """
 
     def choose(self, pool: Pool, n: int) -> Array:
-        users = int(pool.filled.any(axis=1).sum())
-        prices = self.strength * np.log1p(np.arange(users + 1)) / np.log1p(max(1, users))
+        train = pool.train
+        loved = train.values >= train.top_fifth
+        shares = (np.bincount(train.items, loved, train.n_items) + PRIOR_RATINGS * loved.mean()) / (
+            train.popularity + PRIOR_RATINGS
+        )
+        bonus = np.where(train.head, 0, shares)[pool.lists.items]
+        return best_places((1 - self.strength) * pool.scaled_scores + self.strength * bonus, n)
+
+
+@dataclass
+class Exposure(Chooser):
+    """Spreads recommendations over the catalogue, across users.
+
+    An item in c other users' lists has the price c / (c + 1): steepest for the first few showings,
+    which are those that move coverage and the Gini index. Users take turns to choose the best by
+    (1 - strength) * score - strength * price, for five passes. Each turn raises one total (all
+    scores less all prices paid), so the lists settle.
+    """
+
+    def choose(self, pool: Pool, n: int) -> Array:
+        showings = np.arange(len(pool.filled) + 1)
+        prices = self.strength * showings / (showings + 1)
         values = (1 - self.strength) * pool.scaled_scores
         return _take_turns(pool.lists.items, values, pool.filled.sum(axis=1), prices, pool.train.n_items, n)
 
