@@ -30,7 +30,7 @@ def setup_options(names: Collection[str] | None = None) -> list[click.Parameter]
 
 def output_options() -> list[click.Parameter]:
     return [
-        click.Option(["--out"], metavar="DIR", help="Where the files go. Default: results/<dataset>."),
+        click.Option(["--out"], metavar="DIR", help="Where the files go; by default under results/<dataset>."),
         click.Option(
             ["--format", "formats"],
             type=click.Choice(FORMATS),

@@ -13,8 +13,6 @@ from recbias_cli.cli.program import main
 from recbias_cli.messages import log
 from recbias_cli.settings import RUNNING, Setup
 
-RESULTS = Path("results")
-
 
 def study(name: str, help: str, *own: Option) -> None:
     def callback(out: str | None, formats: Sequence[str], json: bool, **values: Any) -> None:
@@ -23,7 +21,7 @@ def study(name: str, help: str, *own: Option) -> None:
 
         from recbias_cli.studies.registry import STUDIES
 
-        folder = Path(out) if out else RESULTS / setup.dataset_name
+        folder = Path(out) if out else Path("results", setup.dataset_name)
         click.get_current_context().exit(deliver(lambda: STUDIES[name](setup, **options), setup, folder, formats, json))
 
     as_json = Option(["--json"], is_flag=True, help="Print JSON in place of the tables.")
@@ -51,6 +49,7 @@ study(
     "recommend",
     "The lists themselves, for one user or for everyone.",
     Option(["--user"], multiple=True, metavar="ID", help="Show this user's lists, with titles. Repeatable."),
+    Option(["--random-users"], type=int, metavar="N", help="The same for N users drawn at random."),
     _recs("Scored candidates to re-rank, in place of --algo."),
     Option(["--setting"], metavar="PATH", help="Apply the setting.json that mitigate wrote."),
 )
@@ -115,21 +114,25 @@ study(
 
 @main.command(params=[*setup_options(["dataset", "seed", *RUNNING]), *output_options()])
 @click.argument("files", nargs=-1, required=True, metavar="FILE.toml...")
+@click.option("--root", default="results", metavar="DIR", help="Write to DIR/<dataset>/<file name>. Default: results.")
 @click.option("--skip-missing", is_flag=True, help="Pass over experiments whose data is not at hand, and list them.")
-def run(files: Sequence[str], skip_missing: bool, out: str | None, formats: Sequence[str], **values: Any) -> None:
+def run(
+    files: Sequence[str], root: str, skip_missing: bool, out: str | None, formats: Sequence[str], **values: Any
+) -> None:
     """Run experiment files.
 
-    Each writes to results/<dataset>/<file name>. --out takes the place of that folder, or with several
-    files, of results. --dataset and --seed take the place of the files' own.
+    --dataset and --seed take the place of the files' own.
     """
     from recbias_cli.data.archives import MissingData
     from recbias_cli.studies.experiment import Experiment
 
+    if out and len(files) > 1:
+        raise click.UsageError("several experiments would overwrite each other in one --out; use --root")
     experiments = [Experiment.read(file, **given(values)) for file in files]
     status, missing, skipped = 0, dict[str, str](), dict[str, list[str]]()
     for experiment in experiments:
         dataset = experiment.setup.dataset_name
-        folder = Path(out) if out and len(files) == 1 else Path(out or RESULTS) / dataset / experiment.name
+        folder = Path(out) if out else Path(root, dataset, experiment.name)
         try:
             if dataset not in missing:
                 status = max(status, deliver(experiment.run, experiment.setup, folder, formats))

@@ -1,6 +1,7 @@
 """A sheet's cells as ids, numbers or times. An unreadable cell is named by line and column."""
 
 import re
+import unicodedata
 import warnings
 from contextlib import suppress
 
@@ -9,14 +10,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbias_cli.data.ratings import id_order, ranks
+from recbias_cli.data.ratings import id_order, positions
 from recbias_cli.data.sheet import NUMBER, SAMPLE_ROWS, Column, Sheet
-from recbias_cli.messages import InputError
+from recbias_cli.messages import InputError, log
 from recbias_cli.numerics import Array
 
 GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 DAY_AND_MONTH = r"^(\d{1,2})([./-])(\d{1,2})[./-](\d{4}|\d{2})\b,?"
+FLOAT_ID = re.compile(r"-?\d+\.0")  # what pandas makes of whole numbers in a column with a gap
 ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d")  # what a spreadsheet makes of a long number
 
 
@@ -48,10 +50,27 @@ def ids(sheet: Sheet, column: int) -> tuple[Array, Array]:
     names, codes = distinct(sheet, column)
     for code, name in enumerate(names.tolist()):
         if not name or "\n" in name or ROUNDED_ID.fullmatch(name):
-            cause = "; a spreadsheet rounded it" if ROUNDED_ID.fullmatch(name) else name and "; a quote is left open"
+            cause = "; a spreadsheet rounded it" if ROUNDED_ID.fullmatch(name) else name and "; it spans lines"
             raise sheet.error(int(np.argmax(codes == code)), column, f"is not an id{cause}")
-    order = id_order(names)
-    return names[order], ranks(order)[codes]
+    spellings = [unicodedata.normalize("NFC", name) for name in names.tolist()]
+    if all(map(FLOAT_ID.fullmatch, spellings)):
+        spellings = [name.removesuffix(".0") for name in spellings]
+    unique = np.array(list(dict.fromkeys(spellings)), dtype=object)
+    unique = unique[id_order(unique)]
+    _warn_of_lookalikes(sheet, column, unique)
+    return unique, positions(np.array(spellings, dtype=object), unique)[codes]
+
+
+def _warn_of_lookalikes(sheet: Sheet, column: int, names: Array) -> None:
+    first: dict[str, str] = {}
+    for name in names.tolist():
+        if (other := first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)) != name:
+            log.warning(f"{sheet.source}, column {sheet.name(column)}: {other!r} and {name!r} count as two ids")
+            return
+
+
+def is_empty(sheet: Sheet, column: int) -> bool:
+    return not sheet.columns[column][0].as_py() and not any(distinct(sheet, column)[0])
 
 
 def looks_numeric(sheet: Sheet, column: int) -> bool:
@@ -60,28 +79,29 @@ def looks_numeric(sheet: Sheet, column: int) -> bool:
     return 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in sample) > len(sample)
 
 
-def numbers(sheet: Sheet, column: int) -> Array:
-    try:
-        values: Array = sheet.columns[column].cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        if sheet.layout.startswith("semicolon"):  # where 1.234 may well be a thousand
-            raise pa.ArrowInvalid
-    except pa.ArrowException:
-        values = _local_numbers(sheet, column)
+def numbers(sheet: Sheet, column: int, counts: bool = False) -> Array:
+    """With `counts` the numbers should be whole, so that 1,024 and 1.024 are a thousand."""
+    values: Array | None = None
+    if not counts and not sheet.layout.startswith("semicolon"):  # there too 1.024 may be a thousand
+        with suppress(pa.ArrowException):
+            values = sheet.columns[column].cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    if values is None:
+        values = _local_numbers(sheet, column, counts)
     if not (readable := np.isfinite(values)).all():
         raise sheet.error(int(np.argmin(readable)), column, "is not a number")
     return values
 
 
-def _local_numbers(sheet: Sheet, column: int) -> Array:
+def _local_numbers(sheet: Sheet, column: int, counts: bool) -> Array:
     """Numbers with a decimal comma or thousands marks; NaN for anything else."""
     names, codes = distinct(sheet, column)
-    texts = pd.Series(names, dtype="str").str.lower().str.replace("\u2212", "-").replace(TRUTH)
-    texts = texts.str.replace("[ '\u00a0\u202f\u2019]([0-9]{3})", r"\1", regex=True)
+    texts = pd.Series(names, dtype="str").str.normalize("NFKC").str.lower().str.replace("\u2212", "-").replace(TRUTH)
+    texts = texts.str.replace("[ '\u2019]([0-9]{3})", r"\1", regex=True)
     for mark, other in (".,", ",."):
         marked = texts[texts.str.contains(mark, regex=False)]
         whole_part = marked.str.replace(rf"\{other}\d+$", "", regex=True)
         if len(marked) and whole_part.str.fullmatch(GROUPED[mark].pattern).all():
-            if texts.str.contains(other, regex=False).any() or (marked.str.count(rf"\{mark}") > 1).any():
+            if counts or texts.str.contains(other, regex=False).any() or (marked.str.count(rf"\{mark}") > 1).any():
                 texts = texts.str.replace(mark, "", regex=False)
             elif len(marked) < len(texts):
                 row = int(np.argmax(codes == marked.index[0]))

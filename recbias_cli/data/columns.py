@@ -22,9 +22,10 @@ ITEM = (
 RATING = ("rating", "ratings", "bookrating", "userrating", "movierating", "stars", "starrating", "overall", "grade")
 COUNT = (
     *("count", "counts", "plays", "playcount", "listens", "listencount", "clicks", "click", "clicked", "views"),
-    *("purchases", "purchased", "quantity", "qty", "interactions", "frequency", "playtime", "hours"),
+    *("purchases", "purchased", "quantity", "qty", "interactions", "frequency"),
 )
-VALUE = (*RATING, *COUNT, "score", "weight", "value", "label", "feedback", "preference", "rate", "r")
+AMOUNT = (*COUNT, "playtime", "hours", "minutes", "seconds", "watchtime", "dwelltime")
+VALUE = (*RATING, *AMOUNT, "score", "weight", "value", "label", "feedback", "preference", "rate", "r")
 TIME = (
     *("timestamp", "time", "datetime", "date", "ts", "unixtime", "unixreviewtime", "epoch", "eventtime"),
     *("createdat", "ratedat", "updatedat", "eventdate", "ratingdate", "reviewdate", "orderdate", "invoicedate"),

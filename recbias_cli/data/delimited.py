@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from bs4.dammit import UnicodeDammit
 from pyarrow import csv as arrow_csv
 
-from recbias_cli.data.sheet import SAMPLE_ROWS, Column, Sheet, locate_table, text_sheet
+from recbias_cli.data.sheet import SAMPLE_ROWS, Column, Sheet, locate_table, plain, text_sheet
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
 
@@ -34,9 +34,10 @@ def read_delimited(source: str, raw: bytes, known: Collection[str]) -> Sheet:
     text = re.sub(r"\Asep=.(?=[\r\n])", "", text)  # Excel's hint
     if not text or text.isspace():
         raise InputError(f"{source} is empty")
-    if "\0" in text[:SAMPLE_CHARACTERS] or re.match(r'\s*(\[\s*)?\{\s*"', text):
-        raise InputError(f"{source} is not a table: save it as CSV (UTF-8), Parquet or xlsx")
-    separator = max(SEPARATORS, key=lambda candidate: _regularity(text[:SAMPLE_CHARACTERS], candidate))
+    if (binary := "\0" in text) or re.match(r'\s*(\[\s*)?\{\s*"', text):
+        cause = "holds NUL bytes, so it is not text" if binary else "is JSON"
+        raise InputError(f"{source} {cause}: save it as CSV (UTF-8), Parquet or xlsx")
+    separator = max(SEPARATORS, key=lambda candidate: _regularity(text[:SAMPLE_CHARACTERS], candidate, known))
     text, delimiter = _normalised(text, separator)
     quoted = delimiter in ",;" or _quotes_are_csv(text, delimiter)
     rows, ends = _sample(text[:SAMPLE_CHARACTERS], delimiter, quoted)
@@ -68,18 +69,19 @@ def _sample(text: str, delimiter: str, quoted: bool) -> tuple[list[list[str]], l
     return [row for row, _ in rows], [end for _, end in rows]
 
 
-def _regularity(sample: str, separator: str) -> tuple[float, bool, int]:
-    """How well a separator cuts the sample into equally wide rows."""
+def _regularity(sample: str, separator: str, known: Collection[str]) -> tuple[bool, float, bool, int]:
+    """How well a separator does: whether it shows a known header, then how many rows are equally wide."""
     sample, delimiter = _normalised(sample, separator)
     rows, _ = _sample(sample, delimiter, quoted=separator != "::")
     widths = [len(row) for row in rows if any(map(str.strip, row))]
     split = [width for width in widths if width > 1]
     if not split:
-        return 0, False, 0
+        return False, 0, False, 0
     width, alike = Counter(split).most_common(1)[0]
+    named = any(len(row) == width and sum(plain(cell) in known for cell in row) >= 2 for row in rows[:20])
     if separator in IN_VALUES:
-        return alike / len(widths), False, width if separator != "|" else width - 1
-    return len(split) / len(widths), True, width
+        return named and alike > len(widths) / 2, alike / len(widths), False, width - (separator == "|")
+    return named, len(split) / len(widths), True, width
 
 
 def _quotes_are_csv(text: str, delimiter: str) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recbias_cli.data import cells
-from recbias_cli.data.columns import COUNT, RATING, Roles, interaction_roles, known_names
+from recbias_cli.data.columns import AMOUNT, COUNT, RATING, Roles, interaction_roles, known_names
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.data.sheet import Sheet, plain
 from recbias_cli.data.sources import read_sheet
@@ -43,7 +43,9 @@ def read_test(source: Source, train: Ratings, reading: Reading) -> Ratings:
 def ratings_from(sheet: Sheet, reading: Reading) -> Ratings:
     roles = interaction_roles(sheet, reading.columns)
     (user_ids, users), (item_ids, items) = cells.ids(sheet, roles.user), cells.ids(sheet, roles.item)
-    values = np.ones(len(users)) if roles.value is None else cells.numbers(sheet, roles.value)
+    values = np.ones(len(users))
+    if roles.value is not None:
+        values = cells.numbers(sheet, roles.value, counts=_value_name(sheet, roles.value) in COUNT)
     feedback = _feedback(sheet, roles, values, reading)
     rows = _with_times(Ratings(user_ids, item_ids, users, items, values), sheet, roles.time, feedback)
     if roles.value is not None:
@@ -58,7 +60,7 @@ def ratings_from(sheet: Sheet, reading: Reading) -> Ratings:
 
 
 def _with_times(rows: Ratings, sheet: Sheet, column: int | None, feedback: Feedback) -> Ratings:
-    if column is None:
+    if column is None or cells.is_empty(sheet, column):
         return rows
     try:
         times = cells.times(sheet, column)
@@ -87,7 +89,7 @@ def _feedback(sheet: Sheet, roles: Roles, values: Array, reading: Reading) -> Fe
         return reading.feedback
     name, low, high = _value_name(sheet, roles.value), values.min(), values.max()
     whole = bool((values == np.round(values)).all())
-    if name in COUNT or (whole and low >= 0 and high == 1):
+    if name in AMOUNT or (whole and low >= 0 and high == 1):
         return "implicit"
     if name in RATING and high <= LONGEST_SCALE:
         return "ratings"
@@ -119,7 +121,7 @@ def _without_blanks(rows: Ratings, sheet: Sheet, column: int, feedback: Feedback
     if values.min() != 0:  # no zeros, or the middle of a scale such as -10 to 10
         return rows
     blank = values == 0
-    if zeros is None and _value_name(sheet, column) not in COUNT:
+    if zeros is None and _value_name(sheet, column) not in AMOUNT:
         meaning = "unrated" if feedback == "ratings" else "no interaction"
         raise InputError(
             f"{sheet.source}: {blank.sum():,} of {len(values):,} values in column {sheet.name(column)} are 0, which "

@@ -1,5 +1,6 @@
 """Titles and text for the items."""
 
+import unicodedata
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -51,7 +52,7 @@ def items_from(sheet: Sheet) -> Items:
         parts: list[set[str]] = [set() for _ in item_ids]
         for column in columns:
             for item, text in zip(items.tolist(), cells.as_text(sheet, column).to_pylist(), strict=True):
-                parts[item].add(" ".join(text.split()))
+                parts[item].add(" ".join(unicodedata.normalize("NFC", text).split()))
         return np.array([separator.join(sorted(part - {""})) for part in parts], dtype=object)
 
     roles = [f"item={sheet.name(key)}", *(f"title={sheet.name(column)}" for column in [title] if column is not None)]
@@ -62,7 +63,7 @@ def items_from(sheet: Sheet) -> Items:
 
 
 def _is_words(sheet: Sheet, column: int) -> bool:
-    """Not numbers, dates or links."""
+    """Not numbers, dates, links, or the same for every item."""
     sample = [str(cell) for cell in sheet.columns[column].drop_null()[:1000].to_pylist() if cell != ""]
     words = [cell for cell in sample if "://" not in cell and sum(map(str.isalpha, cell)) > sum(map(str.isdigit, cell))]
-    return 2 * len(words) > len(sample)
+    return 2 * len(words) > len(sample) and len(cells.distinct(sheet, column)[0]) > 1

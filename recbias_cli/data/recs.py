@@ -121,8 +121,8 @@ def _rank_or_score(sheet: Sheet, advice: str) -> str:
 
 def _matched(sheet: Sheet, kind: str, ids: Array, rows: Array, known: Array) -> Array:
     """The ids as the data spells them, unless most rows do not match."""
-    for index in np.flatnonzero(positions(ids, known) < 0):
-        ids[index] = GUARDED.sub("", ids[index])
+    unguarded = np.array([GUARDED.sub("", name) for name in ids.tolist()], dtype=object)
+    ids = max(unguarded, ids, key=lambda spelling: int((positions(spelling, known) >= 0).sum()))
     strange = positions(ids, known) < 0
     if strange[rows].mean() > 0.5:
         raise InputError(

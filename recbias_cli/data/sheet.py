@@ -69,7 +69,7 @@ def locate_table(rows: Sequence[Sequence[str]], known: Collection[str]) -> tuple
 
 
 def text_sheet(source: str, layout: str, columns: list[Column], lines: Array, has_header: bool, above: int) -> Sheet:
-    """A sheet of text cells, trimmed, without empty rows, empty columns or repeats of the header."""
+    """A sheet of text cells, trimmed, without empty rows, empty margins or repeats of the header."""
     columns = [pc.utf8_trim_whitespace(column) for column in columns]
     header = [column[0].as_py() for column in columns] if has_header else None
     empty = [pc.equal(column, "").to_numpy(zero_copy_only=False) for column in columns]
@@ -77,7 +77,8 @@ def text_sheet(source: str, layout: str, columns: list[Column], lines: Array, ha
     if header:
         same = (pc.equal(column, name) for column, name in zip(columns, header, strict=True))
         skip |= np.logical_and.reduce([flags.to_numpy(zero_copy_only=False) for flags in same])
-    used = [index for index, flags in enumerate(empty) if not flags.all()]
+    filled = [index for index, flags in enumerate(empty) if not flags.all()]
+    used = range(min(filled, default=0), max(filled, default=-1) + 1)
     keep = pa.array(~skip)
     layout += ", header" if header else ", no header"
     layout += f", {counted(above, 'title line')} skipped" if above else ""

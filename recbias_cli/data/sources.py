@@ -114,7 +114,7 @@ def _workbook_sheet(name: str, raw: bytes, known: Collection[str]) -> Sheet:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(raw), load_merged_cells=False)
         pages = {title: book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in book.sheet_names}
     except CalamineError as error:
         raise InputError(f"cannot read {name}: {error}") from None

@@ -11,7 +11,8 @@ import pandas as pd
 from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.data.splits import unsplit
 from recbias_cli.messages import InputError, counted
-from recbias_cli.numerics import Array
+from recbias_cli.numerics import Array, stream
+from recbias_cli.parameters import check_range
 from recbias_cli.ranking.ranker import Lists
 from recbias_cli.running.algorithms import parse_reranker
 from recbias_cli.settings import Setup
@@ -24,12 +25,17 @@ Made = Iterator[tuple[str, Lists, Ratings]]
 
 
 def recommend(
-    setup: Setup, user: Sequence[str] = (), recs: Any = None, setting: str | Path | dict[str, Any] | None = None
+    setup: Setup,
+    user: Sequence[str | int] = (),
+    random_users: int = 0,
+    recs: Any = None,
+    setting: str | Path | dict[str, Any] | None = None,
 ) -> Result:
     """Everyone's lists, or with titles those of some users (Table 1).
 
     `recs` holds scored candidates to re-rank in place of an algorithm; `setting` is what `mitigate` chose.
     """
+    check_range("random_users", random_users, 0, 1000)
     fix = None if setting is None else Fix.read(setting)
     if fix:
         if setup.rerank or (fix.refits and (recs is not None or setup.algo)):
@@ -42,9 +48,10 @@ def recommend(
         setup = replace(setup, algo=algo, rerank=[fix.rerank] if fix.rerank else [], top_n=setup.top_n or fix.top_n)
     if recs is not None and (setup.algo or not (fix or setup.rerank)):
         raise InputError("--recs takes the place of --algo, and needs a --rerank or a --setting")
-    bench = Workbench("recommend", setup, user=user, recs=recs, setting=setting)
+    bench = Workbench("recommend", setup, user=user, random_users=random_users, recs=recs, setting=setting)
     train = bench.split().train() if setup.names_a_split else bench.data
-    wanted = np.array([str(one) for one in ([user] if isinstance(user, str | int) else user)], dtype=object)
+    drawn = stream(setup.seed, "users").permutation(train.user_ids)[:random_users]
+    wanted = np.array([*map(str, [user] if isinstance(user, str | int) else user), *drawn], dtype=object)
     if recs is None:
         _users(wanted, train)
     made = _from_models(bench, train, fix) if recs is None else _from_candidates(bench, train, recs, fix)

@@ -37,7 +37,7 @@ def simulate(setup: Setup, iters: int = 50, acceptance: float = 1.0, repeats: in
     before, after = (
         frame[frame["iteration"] == end].set_index("algorithm")[["gini", "items_recommended"]] for end in (0, iters)
     )
-    change = before.join(after, lsuffix="_first", rsuffix="_last").sort_index(axis=1)
+    change = pd.concat([before.add_suffix("_first"), after.add_suffix("_last")], axis=1).sort_index(axis=1)
     change.insert(2, "gini_change", after["gini"] - before["gini"])
     labels = {
         "iteration": "Round",

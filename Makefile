@@ -1,0 +1,94 @@
+PYTHON ?= python3
+VENV ?= .venv
+RECBIAS ?= $(VENV)/bin/recbias
+INSTALLED ?= $(VENV)/installed
+OUT ?= results
+.DEFAULT_GOAL := help
+
+# DATASET and OUT reach the shell as variables, so that a path stays a path.
+export DATASET OUT
+RUN = $(RECBIAS) run --format tex --format md --root "$$OUT" $(if $(DATASET),--dataset "$$DATASET") $(ARGS)
+EXPERIMENTS := $(basename $(notdir $(wildcard experiments/*.toml)))
+ON_ANY_DATA := dataset lists accuracy popularity coverage filter funk_epochs fm_lambda bpr_omega pba longtail simulation
+FILES = $(patsubst %,experiments/%.toml,$(1))
+
+.PHONY: help install demo test tables results bench $(EXPERIMENTS)
+
+help: ## This list
+	@awk -F ':.*## ' '/^[a-z].*## / { printf "  %-28s %s\n", $$1, $$2 }' Makefile
+	@echo 'DATASET=name-or-path runs a table on other data; OUT=dir and ARGS="--jobs 4" are passed on.'
+
+install: $(INSTALLED) ## Set up .venv
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/installed-dev: $(VENV)/installed
+	$(VENV)/bin/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: $(INSTALLED) ## The main job on synthetic data, and its report
+	@for study in stats accuracy popularity coverage mitigate; do $(RECBIAS) $$study --out "$$OUT/demo" $(ARGS) || exit; echo; done
+	@$(RECBIAS) report "$$OUT/demo"
+
+test: $(VENV)/installed-dev ## ruff, mypy and pytest
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/pytest --numprocesses 2
+
+tables: $(INSTALLED) ## Every table and figure of both papers that the data at hand allows
+	@$(RUN) --skip-missing $(call FILES,$(if $(DATASET),$(ON_ANY_DATA),$(EXPERIMENTS)))
+	@$(if $(DATASET),,$(MAKE) --no-print-directory table17)
+
+results: $(INSTALLED) ## Regenerate experiments/results and the generated parts of docs/
+	$(MAKE) OUT=experiments/results ml100k_filter ml1m_dataset ml1m_accuracy ml1m_filter ml1m_longtail longtail
+	$(MAKE) OUT=experiments/results DATASET=ml100k accuracy simulation
+	$(MAKE) OUT=experiments/results DATASET=ml1m popularity coverage funk_epochs fm_lambda bpr_omega pba
+	$(VENV)/bin/python experiments/update_docs.py
+
+PEER_PYTHON ?= python3.13
+PEERS ?= .venv-peers
+$(PEERS)/installed: experiments/benchmarks/peers.txt
+	$(PEER_PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+bench: $(INSTALLED) $(PEERS)/installed ## Time recbias and its peers (needs ml1m, Python 3.13 and 6 GB of disk)
+	$(VENV)/bin/python experiments/benchmarks/bench.py $(PEERS)/bin/python $(PARTS)
+	$(VENV)/bin/python experiments/update_docs.py
+
+$(EXPERIMENTS): $(INSTALLED)
+	@$(RUN) $(call FILES,$@)
+
+table1: lists ## One user's lists
+table3: dataset ## The data
+table4 table5 table14: accuracy ## Accuracy, overlap, and every metric
+table6 table10 fig1 fig3: popularity ## Popularity
+table7: ml100k_filter ## The popularity filter on ML-100k
+table8 table9 fig5 fig17: coverage ## Coverage and concentration
+table11 longtail-fig1: ml1m_dataset ## The statistics and long tail of ML-1M
+table12: netflix_accuracy ## Netflix
+table13: ml1m_accuracy ## ML-1M
+table15: yahoo_accuracy ## Yahoo! Movies
+table16: bookcrossing_accuracy ## BookCrossing
+table17 table18: ## (the hotel and mobile-game data were never published)
+	@echo "Skipped Tables 17 and 18: their hotel and mobile-game data were never published." >&2
+table19: filter ## The popularity filter on ml400k
+table20: ml1m_filter ## The popularity filter on ML-1M
+table21: yahoo_filter ## The popularity filter on Yahoo! Movies
+table22 table23 fig15 fig16: pba ## Personalized Bias Adjustment
+fig2 fig4: yahoo_popularity ## Popularity on Yahoo! Movies
+fig6: yahoo_coverage ## Concentration on Yahoo! Movies
+fig7: simulation ## The feedback loop
+fig8: yahoo_simulation ## The feedback loop on Yahoo! Movies
+fig9: funk_epochs ## Funk-SVD by epochs
+fig10: fm_lambda ## FM by penalty
+fig13: bpr_omega ## BPR with popularity sampling
+fig14: yahoo_bpr_omega ## The same on Yahoo! Movies
+longtail-fig2: ml1m_longtail ## The 2017 paper on ML-1M
+longtail-fig3: longtail ## The 2017 paper on Epinions
+table2: $(INSTALLED) ## The algorithms
+	@$(RECBIAS) algorithms

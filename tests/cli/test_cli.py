@@ -1,0 +1,109 @@
+import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from recbias_cli.cli import main
+from recbias_cli.data.named import DATASETS
+from recbias_cli.metrics.registry import METRICS
+from recbias_cli.models.registry import MODELS
+from recbias_cli.ranking.registry import RERANKERS
+from recbias_cli.studies.registry import STUDIES
+from tests.support import SMALL_NAME
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("accuracy --algo funksvd", "did you mean 'funk-svd'"),
+        ("accuracy --algo bpr:omgea=1", "did you mean 'omega'"),
+        ("accuracy --algo bpr:omega", "key=value"),
+        ("accuracy --algo bpr:omega=nan", "must be a number"),
+        ("accuracy --algo bpr:factors=0", "at least 1"),
+        ("accuracy --algo bpr --algo bpr", "twice"),
+        ("accuracy --algo xquad", "bpr+xquad"),
+        ("accuracy --rerank xquod", "did you mean 'xquad'"),
+        ("accuracy --rerank xquad --top-n 100", "candidates"),
+        ("accuracy --dataset ml1n", "did you mean 'ml1m'"),
+        ("accuracy --dataset absent.csv", "no such file"),
+        ("accuracy --dataset empty.csv", "is empty"),
+        ("accuracy --dataset .", "not a regular file"),
+        ("accuracy --out empty.csv/results", "cannot write"),
+        ("accuracy --cache-dir empty.csv", "cannot write"),
+        ("accuracy --folds 3 --holdout 0.2", "one split"),
+        ("accuracy --holdout 20", "at most"),
+        ("accuracy --top-n 5000", "at most 1,000"),
+        ("accuracy --relevant 6", "lower --relevant"),
+        ("accuracy --min-user 5000", "no rating is left"),
+        ("accuracy --feedback implicit --algo fm-als", "implicit feedback"),
+        ("accuracy --seeed 1", "--seed"),
+        ("recommend --user nobody", "no user 'nobody'"),
+        ("simulate --acceptance 2", "at most 1"),
+        ("tune --grid epochs=1,2", "--algo"),
+        ("tune --algo bpr --grid epoch=1,2", "did you mean 'epochs'"),
+        ("pba --algo bpr", "predicts no ratings"),
+        ("pba --lambdas 0.1,x", "must be a number"),
+        ("audit", "--recs"),
+        ("mitigate --max-loss 2", "0.02 is 2%"),
+        ("mitigate --objective rmse", "bias metric"),
+        ("mitigate --recs empty.csv", "--test"),
+        ("run absent.toml", "cannot read"),
+    ],
+)
+def test_bad_input_gives_one_line_before_any_work(recbias, arguments, message):
+    Path("empty.csv").touch()
+    [line] = recbias(*arguments.split(), status=2).stderr.splitlines()
+    assert message in line
+    assert [path.name for path in Path().iterdir()] == ["empty.csv"]
+
+
+@pytest.mark.parametrize(
+    ("study", "table"),
+    [
+        ("accuracy", "table04_accuracy"),
+        ("popularity --min-support 9", "table06_popularity"),
+        ("simulate --iters 1", "simulation_summary"),
+    ],
+)
+def test_a_model_that_diverges_is_named_and_the_others_are_written(recbias, study, table):
+    arguments = (*study.split(), "--dataset", SMALL_NAME, "--algo", "funk-svd:rate=5", "--out", ".")
+    assert "funk-svd:rate=5 diverged" in recbias(*arguments, status=1).stderr
+    assert "funk-svd:rate=5 diverged" in recbias(*arguments, "--algo", "pop-rank", status=1).stderr
+    assert pd.read_csv(f"{table}.csv")["algorithm"].tolist() == ["pop-rank"]
+
+
+@pytest.mark.parametrize(
+    ("command", "names"),
+    [
+        ("algorithms", [*MODELS, *RERANKERS]),
+        ("metrics", METRICS),
+        ("datasets", DATASETS),
+        ("algorithms bpr", ["omega_neg"]),
+    ],
+)
+def test_the_listings_name_everything(recbias, command, names):
+    lines = recbias(*command.split()).stdout.splitlines()
+    assert set(names) <= {line.partition(" ")[0] for line in lines}
+    assert max(map(len, lines)) <= 100
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_command_has_its_studys_options_and_states_their_defaults(name):
+    options = {option.name: option for option in main.commands[name].params}
+    for key, parameter in list(inspect.signature(STUDIES[name]).parameters.items())[1:]:
+        stated = re.search(r"Default: (\S+)\.$", options[key].help)
+        if stated or (parameter.default and not isinstance(parameter.default, tuple)):
+            assert type(parameter.default)(stated[1]) == parameter.default
+
+
+def test_help_loads_no_heavy_library():
+    check = "import sys, recbias_cli.cli; sys.exit(bool({'numpy', 'pandas', 'numba'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_quiet_says_nothing_on_standard_error(recbias):
+    assert recbias("coverage", "--dataset", SMALL_NAME, "--algo", "pop-rank", "--quiet").stderr == ""

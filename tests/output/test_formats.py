@@ -1,0 +1,80 @@
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from recbias_cli.models.registry import DEFAULT, MODELS
+from recbias_cli.output.figures import draw
+from recbias_cli.output.formats import as_csv, as_latex, as_markdown
+from recbias_cli.output.style import looks
+from recbias_cli.output.terminal import show_table
+from recbias_cli.studies.result import Chart, Table
+from tests.support import SMALL_NAME
+
+
+def table_of(text, **more):
+    return Table("t", "T", pd.DataFrame({"algorithm": [text, "b"], "gini": [0.5, np.nan]}), **more)
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-1+1", "@SUM(A1)", "\t=1"])
+def test_a_formula_stays_text_in_a_spreadsheet(text):
+    assert pd.read_csv(io.StringIO(as_csv(table_of(text), "")))["algorithm"][0] == f"'{text}"
+
+
+def test_csv_numbers():
+    frame = pd.DataFrame(
+        {"item": ["-5", "a;=b"], "gini": [-0.5, np.nan], "p": [3e-9, 0], "score": np.float32([1, 1 / 3])}
+    )
+    assert (
+        as_csv(Table("t", "T", frame), "")
+        == 'item,gini,p,score\n-5,-0.500000,3.0000e-09,1.0000\n"a;=b",,0.000000,0.33333334\n'
+    )
+
+
+def test_latex_and_markdown_escape_text_and_mark_the_best():
+    table = table_of(r"\input{x} 5% a_b | <b>", best=frozenset({(0, "gini")}))
+    assert (
+        r"\textbackslash{}input\{x\} 5\% a\_b \textbar{} \textless{}b\textgreater{} & \textbf{0.5000} \\"
+        in as_latex(table, "")
+    )
+    assert r"| \\input{x} 5% a_b \| \<b\> | **0.5000** |" in as_markdown(table, "")
+
+
+def test_the_terminal_gets_no_control_codes_and_a_wide_table_is_cut(monkeypatch):
+    assert "\x1b" not in show_table(table_of("\x1b[2J"))
+    monkeypatch.setenv("COLUMNS", "40")
+    frame = pd.DataFrame({"algorithm": ["a", "b"], **{f"column_{number}": [0.1, 0.2] for number in range(8)}})
+    text = show_table(Table("t", "T", frame))
+    assert max(map(len, text.splitlines())) <= 40
+    assert (text.count("algorithm"), text.count("0.1000")) == (3, 8)
+
+
+def test_an_algorithm_keeps_its_look_and_shares_it_with_no_other():
+    together = looks([*MODELS, "mine", "theirs"])
+    assert all(looks([name])[name] == together[name] for name in MODELS)
+    assert len({(look["color"], look["marker"]) for look in together.values()}) == len(together)
+    assert len({str(look) for look in looks(DEFAULT).values()}) == 17
+
+
+@pytest.mark.parametrize("kind", ["lines", "points", "rows"])
+def test_a_figure_in_each_format_with_a_name_that_looks_like_maths(kind):
+    frame = pd.DataFrame({"algorithm": r"_a $\oops$", "step": [1, 2], "gini": [0.5, 0.7]})
+    files = draw(Table("t", "T", frame, chart=Chart("step", ["gini"], kind=kind)), "synthetic", ["png", "svg", "pdf"])
+    assert (files["png"][:4], files["pdf"][:4]) == (b"\x89PNG", b"%PDF")
+    assert all(text in files["svg"] for text in (b"oops", b"step", b"gini", b"synthetic"))
+
+
+def test_the_manifest_says_how_the_run_was_made(recbias):
+    recbias("coverage", "--dataset", SMALL_NAME, "--algo", "fm-als:sweeps=2", "--seed", 7, "--out", ".")
+    manifest = json.loads(Path("manifest_coverage.json").read_text())
+    assert (manifest["version"], manifest["seed"], len(manifest["data"]["sha256"])) == (1, 7, 64)
+    assert manifest["algorithms"]["fm-als:sweeps=2"]["parameters"] == {
+        "factors": 8,
+        "sweeps": 2,
+        "spread": 0.3,
+        "lambda": 15,
+    }
+    assert manifest["protocol"]["split"] == "4-fold cross-validation" and "numpy" in manifest["libraries"]

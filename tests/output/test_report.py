@@ -1,0 +1,79 @@
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from recbias_cli import api
+from tests.support import ROOT, SMALL, SMALL_NAME
+
+HOSTILE = "<script>window.hacked = 1</script>"
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture
+def page():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page(
+            viewport={"width": 390, "height": 800}
+        )
+
+
+def test_the_report_in_a_browser(page):
+    items = pd.DataFrame({"item": SMALL.item_ids, "title": HOSTILE})
+    setup = api.Setup(SMALL_NAME, {"pop-rank": "pop-rank", HOSTILE: "item-avg", "random": "random"}, items=items)
+    for study in (api.accuracy, api.audit):
+        api.save(study(setup), "out")
+    problems, requests = [], []
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", problems.append)
+    page.on("request", lambda request: requests.append(request.url))
+    address = api.report("out").resolve().as_uri()
+    page.goto(address)
+
+    assert page.locator("h2").first.inner_text() == "Findings"
+    assert page.locator("td", has_text=HOSTILE).count() > 20 and page.evaluate("window.hacked") is None
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
+    table = page.locator("[aria-label='Accuracy, popularity and coverage'] table")
+    orders = []
+    for _ in range(2):
+        table.get_by_role("button", name="avg_popularity").click()
+        orders.append(table.locator("tbody td:first-child").all_inner_texts())
+    expected = pd.read_csv("out/table14_summary.csv").sort_values("avg_popularity")["algorithm"].tolist()
+    assert orders == [expected, expected[::-1]]
+    assert (problems, [url for url in requests if not url.startswith("data:")]) == ([], [address])
+
+
+def test_an_edited_table_is_shown_apart_and_a_damaged_manifest_passed_over(recbias):
+    recbias("coverage", "--dataset", SMALL_NAME, "--algo", "pop-rank", "--out", "out")
+    Path("out/table09_gini.csv").write_text("algorithm,gini\nmine,0.25\n")
+    Path("out/manifest_tune.json").write_text("{")
+    assert "manifest_tune.json, which is damaged" in recbias("report", "out").stderr
+    assert "mine" in Path("out/report.html").read_text().partition("<h2>Other tables")[2]
+
+
+def test_an_empty_folder_and_a_newer_format(recbias):
+    assert "holds no results" in recbias("report", ".", status=2).stderr
+    Path("manifest_stats.json").write_text(json.dumps({"version": 2}))
+    assert "newer recbias" in recbias("report", ".", status=2).stderr
+
+
+def test_a_folder_of_version_1_opens_whole():
+    """The stored folder is frozen: it stands for what users have on their disks."""
+    shutil.copytree(ROOT / "tests" / "output" / "stored_v1", "old")
+    page = api.report("old").read_text()
+    assert "Other tables" not in page
+    assert all(path.name in page for path in Path("old").glob("*.csv"))
+    assert "pop-rank recommends items" in page

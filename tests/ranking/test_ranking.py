@@ -1,0 +1,154 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import jensenshannon
+
+from recbias_cli.numerics import stream
+from recbias_cli.ranking import yardsticks
+from recbias_cli.ranking.base import Chooser, Pool
+from recbias_cli.ranking.pba import Pba, half_gradient
+from recbias_cli.ranking.ranker import hide_seen, top_n
+from recbias_cli.ranking.registry import RERANKERS
+from tests.support import from_dense, random_table, seeds
+
+CHOOSERS = [name for name, kind in RERANKERS.items() if issubclass(kind, Chooser)]
+N = 4
+
+
+def pool_of(seed, ties=False):
+    """Candidates of which some users have fewer than N, or none."""
+    rng, train = np.random.default_rng(seed), from_dense(random_table(seed, items=20))
+    scores = rng.uniform(1, 5, (12, 20)).astype(np.float32)
+    scores[rng.random(scores.shape) < np.array([1, 0.85, 0.5] + [0] * 9)[:, None]] = np.nan
+    hide_seen(scores, train, slice(0, 12))
+    return Pool(top_n(scores.round() if ties else scores, 10), train, rated=True)
+
+
+def rows(items):
+    return [[item for item in row if item >= 0] for row in items.tolist()]
+
+
+def unit(values):
+    low, high = min(values, default=0), max(values, default=0)
+    return [(value - low) / (high - low) if high > low else 0 for value in map(float, values)]
+
+
+def profile(train, user):
+    return train.items[train.users == user].tolist()
+
+
+@given(seeds, st.integers(1, 12))
+def test_the_ranker_equals_a_sort(seed, n):
+    scores = np.random.default_rng(seed).choice([np.nan, -1, 0, 0.5, 2], (5, 9)).astype(np.float32)
+    expected = [sorted(np.flatnonzero(~np.isnan(row)), key=lambda item: (-row[item], item))[:n] for row in scores]
+    assert rows(top_n(scores, n).items) == expected
+
+
+@given(seeds)
+def test_yardsticks_hold_distinct_unseen_items(seed):
+    train = from_dense(random_table(seed, density=0.6))
+    scores = np.tile(train.popularity.astype(np.float32), (12, 1))
+    hide_seen(scores, train, slice(0, 12))
+    assert (yardsticks.most_popular(train, 6) == top_n(scores, 6).items).all()
+    for user, row in enumerate(rows(yardsticks.at_random(train, 6, stream(seed)))):
+        assert len(set(row) - set(profile(train, user))) == len(row) == min(6, 15 - train.profile_sizes[user])
+
+
+@pytest.mark.parametrize("name", CHOOSERS)
+@given(seed=seeds, ties=st.booleans())
+def test_strength_0_changes_nothing(name, seed, ties):
+    pool = pool_of(seed, ties)
+    assert (RERANKERS[name](strength=0).apply(pool, N).lists.items == pool.lists.items[:, :N]).all()
+
+
+def greedy(pool, value):
+    """For each user, N times the candidate with the highest value(user, item, scaled score, items so far)."""
+    lists = []
+    for user, items in enumerate(rows(pool.lists.items)):
+        score, chosen = dict(zip(items, unit(pool.lists.scores[user, : len(items)].astype(float)), strict=True)), []
+        for _ in items[:N]:
+            left = [item for item in items if item not in chosen]
+            chosen.append(left[np.argmax([round(value(user, item, score[item], chosen), 9) for item in left])])
+        lists.append([item for item in items if item in chosen])
+    return lists
+
+
+def reference(name, pool, strength):
+    train, candidates = pool.train, rows(pool.lists.items)
+
+    def shares(items, classes):
+        return np.bincount(classes[items].astype(int), minlength=3) / max(1, len(items))
+
+    def xquad(user, item, score, chosen):
+        wanted, held = (shares(items, train.head)[int(train.head[item])] for items in (profile(train, user), chosen))
+        return (1 - strength) * score + strength * wanted * (1 - held)
+
+    def calibrated(user, item, score, chosen):
+        wanted, held = (shares(items, train.popularity_class) for items in (profile(train, user), [*chosen, item]))
+        return (1 - strength) * score - strength * np.nan_to_num(jensenshannon(wanted, held, base=2)) ** 2
+
+    def discount(user, item, score, chosen):
+        return score - strength * unit(np.log1p(train.popularity[candidates[user]]))[candidates[user].index(item)]
+
+    def gems(user, item, score, chosen):
+        own = train.values[train.items == item]
+        loved = (np.sum(own == 5) + 10 * np.mean(train.values == 5)) / (len(own) + 10)
+        return (1 - strength) * score + strength * loved * (not train.head[item])
+
+    if name != "exposure":
+        return greedy(pool, {"xquad": xquad, "calibrated": calibrated, "discount": discount, "gems": gems}[name])
+    lists = [items[:N] for items in candidates]
+    for user in list(range(12)) * 5:
+        shown = Counter(item for other, items in enumerate(lists) if other != user for item in items)
+        scores = unit(pool.lists.scores[user, : len(candidates[user])].astype(float))
+        values = [
+            (1 - strength) * score - strength * shown[item] / (shown[item] + 1)
+            for item, score in zip(candidates[user], scores, strict=True)
+        ]
+        lists[user] = [candidates[user][place] for place in sorted(np.argsort(np.negative(values), kind="stable")[:N])]
+    return lists
+
+
+@pytest.mark.parametrize("name", CHOOSERS)
+@given(seed=seeds, strength=st.sampled_from([0.13, 0.47, 0.91]))
+def test_a_re_ranker_equals_its_plain_loop(name, seed, strength):
+    pool = pool_of(seed)
+    assert rows(RERANKERS[name](strength=strength).apply(pool, N).lists.items) == reference(name, pool, strength)
+
+
+def test_the_pba_gradient_against_finite_differences():
+    scores, pop, x = np.random.default_rng(0).random((3, 6))
+    listed, ours = np.array([0, 2, 5]), np.empty(6)
+
+    def equation_8(x):
+        return (np.mean(((scores + x) * pop)[listed]) - 0.9) ** 2 + 0.3 * np.sum(x**2)
+
+    half_gradient(scores, pop, x, listed, 0.9, 0.3, ours)
+    expected = [(equation_8(x + shift) - equation_8(x - shift)) / 2e-6 for shift in 1e-6 * np.eye(6)]
+    np.testing.assert_allclose(2 * ours, expected, atol=1e-8)
+
+
+@given(seeds)
+def test_pba_equals_its_plain_loop(seed):
+    pool = pool_of(seed)
+    ours, train = Pba(lambda_=0.05, steps=80).apply(pool, N), pool.train
+    pop = train.popularity / train.popularity.max()
+    for user, items in enumerate(rows(pool.lists.items)):
+        scores, x = pool.lists.scores[user, : len(items)], np.zeros(len(items))
+        user_bias = np.mean(train.values[train.users == user] * pop[profile(train, user)])
+        for _ in range(80 if items else 0):
+            listed, step = np.argsort(-(scores + x))[:N], 0.05 * x
+            step[listed] += (
+                (np.mean((scores + x)[listed] * pop[items][listed]) - user_bias) * pop[items][listed] / len(listed)
+            )
+            x -= 0.05 * step
+        np.testing.assert_allclose(ours.offsets[user, : len(items)], x, atol=1e-9)
+        assert rows(ours.lists.items)[user] == [items[place] for place in np.argsort(-(scores + x))[:N]]
+
+
+def test_pba_without_a_step_changes_nothing():
+    pool = pool_of(0, ties=True)
+    assert (Pba(steps=0).apply(pool, N).lists.items == pool.lists.items[:, :N]).all()
