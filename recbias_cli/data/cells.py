@@ -32,7 +32,7 @@ def as_text(sheet: Sheet, column: int) -> Column:
         if pa.types.is_floating(cells.type):  # whole numbers that a gap turned into floats
             with suppress(pa.ArrowInvalid):
                 cells = cells.cast(pa.int64())
-        return cells.cast(pa.large_string()).fill_null("")
+        return cells.cast(pa.string()).fill_null("")
     except pa.ArrowException:
         raise sheet.error(0, column, "is not a single value") from None
 

@@ -30,7 +30,7 @@ def decode(raw: bytes) -> UnicodeDammit:
 def read_delimited(source: str, raw: bytes, known: Collection[str]) -> Sheet:
     decoded = decode(raw)
     text, encoding = decoded.unicode_markup or "", decoded.original_encoding
-    del decoded
+    del decoded, raw  # here and below: a large file is held as few times as may be
     text = re.sub(r"\Asep=.(?=[\r\n])", "", text)  # Excel's hint
     if not text or text.isspace():
         raise InputError(f"{source} is empty")
@@ -45,10 +45,13 @@ def read_delimited(source: str, raw: bytes, known: Collection[str]) -> Sheet:
     if sum(map(bool, rows[start])) < 2:
         raise InputError(f"{source} has only one column; separate them by comma, semicolon, tab, space or '::'")
     skipped = ends[start - 1] if start else 0
+    data = (text if text.endswith("\n") else text + "\n").encode()
+    del text
     try:
-        columns, lines = _parse(source, text.encode(), delimiter, quoted, skipped, len(rows[start]))
+        columns, lines = _parse(source, data, delimiter, quoted, skipped, len(rows[start]))
     except pa.ArrowInvalid as error:
         raise InputError(f"{source} cannot be read as a table: {str(error)[:120]!r}") from None
+    del data
     layout = f"{SEPARATORS[separator]}-separated {encoding}"
     return text_sheet(source, layout, columns, lines, has_header, sum(map(any, rows[:start])))
 
@@ -104,7 +107,7 @@ def _parse(source: str, data: bytes, delimiter: str, quoted: bool, skip: int, wi
 
     names = [str(index) for index in range(width)]
     columns = arrow_csv.read_csv(
-        pa.py_buffer(data if data.endswith(b"\n") else data + b"\n"),
+        pa.py_buffer(data),
         arrow_csv.ReadOptions(column_names=names, skip_rows=skip, use_threads=False, block_size=1 << 24),
         arrow_csv.ParseOptions(
             delimiter=delimiter,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from recbias_cli.data import cells
 from recbias_cli.data.columns import AMOUNT, COUNT, RATING, Roles, interaction_roles, known_names
@@ -52,10 +53,14 @@ def ratings_from(sheet: Sheet, reading: Reading) -> Ratings:
         rows = _without_blanks(rows, sheet, roles.value, feedback, reading.zeros)
     if feedback == "ratings":
         rows = replace(rows, levels=np.unique(rows.values))
-    data = _merged(rows, sheet)
+    source, how = sheet.source, f"{sheet.layout}; {roles.describe(sheet)}"
+    del sheet, users, items, values  # sorting needs the room
+    pa.default_memory_pool().release_unused()
+    rows = rows.select(np.argsort(rows.pairs))
+    data = _merged(rows, source)
     kind = "implicit feedback" if data.implicit else "ratings from {:g} to {:g}".format(*data.scale)
     size = f"{counted(len(data), 'pair')}, {counted(data.n_users, 'user')}, {counted(data.n_items, 'item')}"
-    log.info(f"Read {sheet.source} ({sheet.layout}; {roles.describe(sheet)}) as {kind}: {size}")
+    log.info(f"Read {source} ({how}) as {kind}: {size}")
     return data
 
 
@@ -135,9 +140,8 @@ def _without_blanks(rows: Ratings, sheet: Sheet, column: int, feedback: Feedback
     return rows.select(~blank).compact()
 
 
-def _merged(rows: Ratings, sheet: Sheet) -> Ratings:
-    """Sorted, with one value per pair: counts add up, and the latest rating (or the mean of those) stays."""
-    rows = rows.select(np.argsort(rows.pairs))
+def _merged(rows: Ratings, source: str) -> Ratings:
+    """One value per pair of sorted rows: counts add up, and the latest rating (or the mean of those) stays."""
     first = np.diff(rows.pairs, prepend=-1) > 0
     if first.all():
         return rows
@@ -148,5 +152,5 @@ def _merged(rows: Ratings, sheet: Sheet) -> Ratings:
         counts = counts if rows.implicit else rows.times == times[pair]
     values = np.bincount(pair, rows.values * counts) / (1 if rows.implicit else np.bincount(pair, counts))
     rule = "added up" if rows.implicit else "averaged" if times is None else "the latest kept"
-    log.warning(f"{sheet.source}: {counted(len(rows) - len(starts), 'repeat')} of a user and item, {rule}")
+    log.warning(f"{source}: {counted(len(rows) - len(starts), 'repeat')} of a user and item, {rule}")
     return replace(rows.select(starts), values=np.round(values, 10), times=times)

@@ -70,7 +70,8 @@ def locate_table(rows: Sequence[Sequence[str]], known: Collection[str]) -> tuple
 
 def text_sheet(source: str, layout: str, columns: list[Column], lines: Array, has_header: bool, above: int) -> Sheet:
     """A sheet of text cells, trimmed, without empty rows, empty margins or repeats of the header."""
-    columns = [pc.utf8_trim_whitespace(column) for column in columns]
+    for index, column in enumerate(columns):  # in place: a large file has no room for a second copy
+        columns[index] = pc.utf8_trim_whitespace(column)
     header = [column[0].as_py() for column in columns] if has_header else None
     empty = [pc.equal(column, "").to_numpy(zero_copy_only=False) for column in columns]
     skip = np.logical_and.reduce(empty)
@@ -79,8 +80,9 @@ def text_sheet(source: str, layout: str, columns: list[Column], lines: Array, ha
         skip |= np.logical_and.reduce([flags.to_numpy(zero_copy_only=False) for flags in same])
     filled = [index for index, flags in enumerate(empty) if not flags.all()]
     used = range(min(filled, default=0), max(filled, default=-1) + 1)
-    keep = pa.array(~skip)
+    for index in used:
+        columns[index] = columns[index].filter(pa.array(~skip))
     layout += ", header" if header else ", no header"
     layout += f", {counted(above, 'title line')} skipped" if above else ""
     header = header and [header[index] for index in used]
-    return Sheet(source, layout, header, [columns[index].filter(keep) for index in used], lines[~skip])
+    return Sheet(source, layout, header, [columns[index] for index in used], lines[~skip])

@@ -35,12 +35,23 @@ def _execute_checked(task: Task, run: str, digest: str) -> Outcome:
     return execute_received(task, run)
 
 
+def _connect(address: str) -> Any:
+    try:
+        return Client(address, timeout=TIMEOUT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach the Dask scheduler at {address}: {error}") from None
+
+
+def memory_per_task(address: str) -> float:
+    """The bytes that any of the cluster's present workers can give one task."""
+    with _connect(address) as client:
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+    return float(min((one["memory_limit"] / one["nthreads"] for one in workers if one["memory_limit"]), default="inf"))
+
+
 class Cluster(Workers):
     def __init__(self, workload: Workload, address: str) -> None:
-        try:
-            self.client = Client(address, timeout=TIMEOUT, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot reach the Dask scheduler at {address}: {error}") from None
+        self.client = _connect(address)
         self.delivery = Delivery(workload)
         try:
             self._count_slots()
@@ -56,7 +67,7 @@ class Cluster(Workers):
         """Dask reruns the task of a worker that dies, up to three times."""
         try:
             while True:
-                with suppress(TimeoutError):
+                with suppress(TimeoutError), self.client.as_current():
                     self._count_slots()
                     done = wait(list(pending), timeout=TIMEOUT, return_when="FIRST_COMPLETED").done
                     return {future: future.result(timeout=TIMEOUT) for future in done}

@@ -28,9 +28,8 @@ class Runner:
         self.cache = None if setup.no_cache else Cache(setup.cache_dir, setup.cache_size)
         if self.cache and setup.cache_dir:
             check_writable(Path(setup.cache_dir).expanduser())
-        if setup.scheduler and importlib.util.find_spec("distributed") is None:
-            raise InputError("--scheduler needs Dask: install recbias with the extra 'dask'")
-        self.budget = setup.memory * 1e9 if setup.memory else float("inf") if setup.scheduler else memory.available()
+        self.budget = _cluster_memory(setup.scheduler) if setup.scheduler else memory.available()
+        self.budget = setup.memory * 1e9 if setup.memory else self.budget
         self.largest = self.budget if setup.scheduler else min(self.budget, memory.process_limit())
         self.computed = self.cached = 0
 
@@ -130,6 +129,14 @@ class Runner:
             leave=False,
             smoothing=0,
         )
+
+
+def _cluster_memory(address: str) -> float:
+    if importlib.util.find_spec("distributed") is None:
+        raise InputError("--scheduler needs Dask: install recbias with the extra 'dask'")
+    from recbias_cli.running.cluster import memory_per_task
+
+    return memory_per_task(address)
 
 
 def _need(task: Task, workload: Workload) -> float:

@@ -54,7 +54,7 @@ SPELLINGS = {
     "spaces after commas": CLEAN.replace(",", ", "),
     "two files in one": CLEAN.replace("Björn,NA", "user,item,rating\nBjörn,NA"),
     "RecBole": "user_id:token\titem_id:token\trating:float\n" + ROWS.replace(",", "\t"),
-    "other names and order": 'Note,STARS,Movie ID,Customer_Id\n"a,\nb",4,0123,ann\n,3.5,123,ann\n,5,NA,Björn\n,2,123,Björn',
+    "other names and order": 'X,STARS,Movie ID,User_Id\n"a,\nb",4,0123,ann\n,3.5,123,ann\n,5,NA,Björn\n,2,123,Björn',
     "rows reversed": "\n".join(reversed(ROWS.splitlines())),
 }
 

@@ -40,7 +40,8 @@ def test_a_mistake_is_reported_by_key(recbias, text, message):
 def test_paths_are_relative_to_the_file(files, recbias):
     Path("here").mkdir()
     Path("here/mine.toml").write_text(
-        'version = 1\nstudy = "tune"\ndataset = "../train.csv"\ntest = "../test.csv"\nalgo = "ease"\n[grid]\nlambda = [5, 50]\n'
+        'version = 1\nstudy = "tune"\ndataset = "../train.csv"\ntest = "../test.csv"\n'
+        'algo = "ease"\n[grid]\nlambda = [5, 50]\n'
     )
     recbias("run", "here/mine.toml")
     assert pd.read_csv("results/train/mine/tune.csv")["lambda"].tolist() == [5, 50]
@@ -55,7 +56,8 @@ def test_the_comparison_finds_each_published_row(recbias):
     ]
     Path("paper.csv").write_text("\n".join(["table,dataset,algorithm,setting,metric,value", *rows]))
     Path("mine.toml").write_text(
-        'version = 1\nstudy = "pba"\nalgo = "item-avg"\nsample_users = 100\nlambdas = [0.5, 0.1]\npublished = "paper.csv"\n'
+        'version = 1\nstudy = "pba"\nalgo = "item-avg"\nsample_users = 100\nlambdas = [0.5, 0.1]\n'
+        'published = "paper.csv"\n'
     )
     recbias("run", "mine.toml", "--out", ".")
     compared, ours = pd.read_csv("comparison.csv"), pd.read_csv("table22_pba.csv")["rmse"][[0, 2]]

@@ -21,8 +21,8 @@ FILES = {
     "recommend": "lists.csv",
     "recommend --user 7": "table01_lists.csv",
     "accuracy": "table04_accuracy.csv table05_overlap.csv table14_summary.csv folds.csv significance.csv",
-    "popularity --min-support 30,60": "table06_popularity.csv table07_popularity_filter.csv table10_rating_variance.csv "
-    "fig01_by_rating.png fig03_by_popularity.png",
+    "popularity --min-support 30,60": "table06_popularity.csv table07_popularity_filter.csv "
+    "table10_rating_variance.csv fig01_by_rating.png fig03_by_popularity.png",
     "coverage": "table08_coverage.csv table09_gini.csv fig05_concentration.png fig17_lorenz.png",
     "simulate --iters 2 --repeats 2": "fig07_simulation.csv fig07_simulation.png",
     "tune --grid factors=2,4": "tune.csv tune.png",
