@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ def read_delimited(source: str, raw: bytes, known: Collection[str]) -> Sheet:
     if (binary := "\0" in text) or re.match(r'\s*(\[\s*)?\{\s*"', text):
         cause = "holds NUL bytes, so it is not text" if binary else "is JSON"
         raise InputError(f"{source} {cause}: save it as CSV (UTF-8), Parquet or xlsx")
-    separator = max(SEPARATORS, key=lambda candidate: _regularity(text[:SAMPLE_CHARACTERS], candidate, known))
+    separator = max(SEPARATORS, key=partial(_regularity, text[:SAMPLE_CHARACTERS], known=known))
     text, delimiter = _normalised(text, separator)
     quoted = delimiter in ",;" or _quotes_are_csv(text, delimiter)
     rows, ends = _sample(text[:SAMPLE_CHARACTERS], delimiter, quoted)

@@ -1,0 +1,200 @@
+"""Time recbias beside its peers, and on its own: python bench.py PEERS_PYTHON [peers|commands|jobs|scale ...].
+
+Each part writes a CSV beside this file. docs/benchmarks.md explains the method.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recbias_cli import api
+from recbias_cli.data import loading
+from recbias_cli.data.ratings import Ratings
+from recbias_cli.running import memory
+from recbias_cli.running.algorithms import parse
+
+HERE = Path(__file__).resolve().parent
+RECBIAS = [sys.executable, "-m", "recbias_cli"]
+THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LK_NUM_THREADS", "LK_NUM_BACKEND_THREADS")
+ONE_THREAD = dict.fromkeys(THREADS, "1")
+Row = dict[str, Any]
+
+SURPRISE = ("funk-svd", "slope-one", "item-knn", "user-knn")
+MATCHES = [  # job, peer, and for how many users the peer ranks (None for all)
+    *((job, "Surprise", 60) for job in SURPRISE),
+    *((job, "LensKit", 1000) for job in ("item-knn", "user-knn", "implicit-als", "pop-rank")),
+    *((job, "Cornac", None) for job in ("funk-svd", "bpr", "ease")),
+    ("fm-mcmc", "myFM", None),
+    *((job, "implicit", None) for job in ("implicit-bpr", "implicit-als")),
+]
+STUDIES = (
+    "stats",
+    "recommend",
+    "accuracy",
+    "popularity",
+    "coverage",
+    "simulate",
+    "tune",
+    "pba",
+    "longtail",
+    "audit",
+    "mitigate",
+)
+AT_SCALE = (
+    *("pop-rank", "item-avg", "weighted-avg", "rf-rec", "item-knn", "funk-svd", "koren-mf", "fm-als", "fm-mcmc"),
+    *("bpr", "rank-als", "implicit-als", "implicit-bpr", "ease", "rp3beta"),
+)
+
+
+def timed(*command: object, environment: dict[str, str] | None = None) -> Row:
+    """A whole process: its seconds, and the peak memory of it or of its largest child."""
+    with tempfile.TemporaryDirectory() as scratch:
+        # Through a small parent, since a child's peak starts from that of the process that forks it.
+        meter = "import resource, subprocess, sys, time; start = time.perf_counter(); "
+        meter += "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True); "
+        meter += "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        arguments = [sys.executable, "-c", meter, *map(str, command)]
+        done = subprocess.run(
+            arguments, cwd=scratch, env=os.environ | (environment or {}), capture_output=True, text=True
+        )
+    if done.returncode:
+        sys.exit(done.stderr[-3000:])
+    seconds, peak = map(float, done.stdout.split())
+    return {"seconds": seconds, "peak_gb": peak * (1 if sys.platform == "darwin" else 1024) / 1e9}
+
+
+def frame_of(data: Ratings) -> pd.DataFrame:
+    return pd.DataFrame({"user": data.users, "item": data.items, "rating": data.values})
+
+
+def in_process(study: Any, setup: api.Setup, **options: Any) -> float:
+    start = time.perf_counter()
+    study(setup, **options)
+    return time.perf_counter() - start
+
+
+def peers(folder: Path, python: str) -> Iterator[Row]:
+    setup = api.Setup("ml1m")
+    split = loading.split(loading.load(setup), setup)
+    train, test = frame_of(split.train()), frame_of(split.test())
+    train.to_csv(folder / "train.csv", index=False)
+    test.to_csv(folder / "test.csv", index=False)
+    by_size, stock = np.argsort(split.train().profile_sizes), 0.0
+    ours = {}
+    for job in dict.fromkeys(job for job, _, _ in MATCHES):
+        api.recommend(
+            api.Setup(train.head(5000), job, no_cache=True)
+        )  # imports and kernels, as the peers' are not timed
+        ours[job] = in_process(api.recommend, api.Setup(train, job, no_cache=True, jobs=1, quiet=True))
+    for job, peer, count in MATCHES:
+        count = count or len(by_size)
+        users = by_size[((np.arange(count) + 0.5) * len(by_size) / count).astype(int)]
+        pd.DataFrame({"user": users}).to_csv(folder / "users.csv", index=False)
+        timed(python, HERE / "peers.py", peer, job, folder, environment=ONE_THREAD)
+        theirs = json.loads((folder / "timing.json").read_text())
+        total = theirs["fit"] + theirs["rank"] * len(by_size) / count
+        stock += total * (peer == "Surprise")
+        tested = test[test["user"].isin(users)]
+        own = api.accuracy(api.Setup(train, job, test=tested, no_cache=True, quiet=True))["table04_accuracy"]
+        audited = api.audit(api.Setup(train, test=tested), folder / "lists.csv")["audit"]
+        yield {
+            **{"job": job, "peer": peer, "peer_users": count, "peer_fit": theirs["fit"], "peer_total": total},
+            **{"recbias": ours[job], "times_faster": total / ours[job], "peer_rmse": theirs["rmse"]},
+            **{"rmse": own["rmse"][0], "peer_ndcg": audited["ndcg_all"][0], "ndcg": own["ndcg_all"][0]},
+        }
+    four = [part for job in SURPRISE for part in ("--algo", job)]
+    whole = timed(*RECBIAS, "recommend", "--dataset", folder / "train.csv", *four, "--jobs", 1, "--no-cache")["seconds"]
+    yield {
+        "job": "all four, whole process",
+        "peer": "Surprise",
+        "peer_total": stock,
+        "recbias": whole,
+        "times_faster": stock / whole,
+    }
+
+
+def commands(folder: Path, python: str) -> Iterator[Row]:
+    for study in STUDIES:
+        row: Row = {"command": study}
+        flags, options = (["--iters", "5"], {"iters": 5}) if study == "simulate" else ([], {})
+        for name in ("ml100k", "ml1m"):
+            arguments = ["--dataset", name, "--algo", "fm-als", "--no-cache", "--out", folder / name, *flags]
+            row[f"{name}_cli"] = timed(*RECBIAS, study, *arguments)["seconds"]
+            setup = api.Setup(name, "fm-als", no_cache=True, quiet=True)
+            row[f"{name}_python"] = in_process(getattr(api, study), setup, **options)
+        yield row
+    row = {"command": "report"}
+    for name in ("ml100k", "ml1m"):
+        row[f"{name}_cli"] = timed(*RECBIAS, "report", folder / name)["seconds"]
+        row[f"{name}_python"] = in_process(api.report, folder / name)
+    yield row
+
+
+def jobs(folder: Path, python: str) -> Iterator[Row]:
+    rng, users = np.random.default_rng(0), 100_000
+    chances = np.arange(1, 100_001) ** -0.8
+    for name, rows in (("log", 100 * users), ("lists", 10 * users)):
+        items = rng.choice(len(chances), rows, p=chances / chances.sum())
+        more = (
+            {"score": rng.random(rows)}
+            if name == "lists"
+            else {"rating": rng.integers(1, 6, rows), "time": rng.integers(1e9, 2e9, rows)}
+        )
+        pd.DataFrame({"user": np.arange(rows) % users, "item": items, **more}).to_csv(
+            folder / f"{name}.csv", index=False
+        )
+    ml1m = ["--dataset", "ml1m", "--cache-dir", folder / "cache"]
+    for job, arguments in {
+        "--help": ["--help"],
+        "accuracy --dataset ml1m, empty cache": ["accuracy", *ml1m],
+        "the same, cached": ["accuracy", *ml1m],
+        "popularity --dataset ml1m, cached": ["popularity", *ml1m],
+        "audit of 10 million synthetic ratings, 100,000 lists": [
+            "audit",
+            "--dataset",
+            folder / "log.csv",
+            "--recs",
+            folder / "lists.csv",
+        ],
+        "simulate --iters 50 (demo, synthetic)": ["simulate", "--cache-dir", folder / "cache"],
+    }.items():
+        yield {"job": job, **timed(*RECBIAS, *arguments)}
+
+
+def scale(folder: Path, python: str) -> Iterator[Row]:
+    rows: dict[str, Row] = {name: {"algorithm": name} for name in AT_SCALE}
+    for label, users, ratings in (("quarter", 17_500, 2_500_000), ("full", 70_000, 10_000_000)):
+        data = loading.load(api.Setup(f"synthetic:users={users},items=10000,ratings={ratings}")).ratings
+        frame_of(data).to_parquet(folder / "scale.parquet")
+        for name, row in rows.items():
+            arguments = ["--dataset", folder / "scale.parquet", "--algo", name, "--holdout", 0.2, "--no-cache"]
+            measured = timed(*RECBIAS, "accuracy", *arguments)
+            row |= {f"{label}_seconds": measured["seconds"]}
+            if label == "full":
+                yield row | {
+                    "peak_gb": measured["peak_gb"],
+                    "estimate_gb": memory.needed([parse(name)], data, 10) / 1e9,
+                }
+
+
+PARTS = {part.__name__: part for part in (peers, commands, jobs, scale)}
+
+if __name__ == "__main__":
+    if folder := os.environ.get("RECBIAS_DATA_DIR"):
+        os.environ["RECBIAS_DATA_DIR"] = str(Path(folder).resolve())
+    for name in sys.argv[2:] or PARTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            results = []
+            for result in PARTS[name](Path(scratch), str(Path(sys.argv[1]).absolute())):
+                print(result, flush=True)
+                results.append(result)
+        pd.DataFrame(results).to_csv(HERE / f"{name}.csv", index=False, float_format="%.4f")
