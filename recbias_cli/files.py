@@ -4,7 +4,7 @@ import os
 import tempfile
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,6 +20,14 @@ def check_writable(folder: Path) -> None:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+
+
+def protect_inputs(folder: Path, names: Iterable[str], inputs: Iterable[str]) -> None:
+    """Refuse to write these files over an input, given as `PATH` or `NAME=PATH`."""
+    read = {Path(path).expanduser().resolve() for given in inputs for path in (given, given.partition("=")[2])}
+    for path in (folder.expanduser() / name for name in names):
+        if path.exists() and path.resolve() in read:
+            raise InputError(f"writing {path.name} would replace the input {path}; choose another --out")
 
 
 def write_files(folder: Path, contents: Mapping[str, bytes], durable: bool = True) -> None:

@@ -20,6 +20,10 @@ class InputError(RecbiasError):
     status = 2
 
 
+class Inapplicable(InputError):
+    """The request is sound, but this data cannot support it."""
+
+
 class ModelError(RecbiasError):
     """One model failed or diverged; the others can go on."""
 

@@ -5,7 +5,7 @@ import math
 import numbers
 import os
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -81,7 +81,7 @@ def convert(value: object, kind: Any, label: str) -> Any:
                 errors.append(error)
         raise errors[0]
     if origin is Sequence:
-        members = value if isinstance(value, list | tuple | range) else [value]
+        members = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
         return tuple(convert(member, arguments[0], label) for member in members)
     if origin is Mapping:
         if not isinstance(value, Mapping):

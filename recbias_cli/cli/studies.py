@@ -10,7 +10,8 @@ from click import Option
 from recbias_cli.cli.delivery import deliver
 from recbias_cli.cli.options import given, grid, numbers, output_options, setup_options
 from recbias_cli.cli.program import main
-from recbias_cli.messages import log
+from recbias_cli.files import protect_inputs
+from recbias_cli.messages import Inapplicable, log
 from recbias_cli.settings import RUNNING, Setup
 
 
@@ -22,6 +23,8 @@ def study(name: str, help: str, *own: Option) -> None:
         from recbias_cli.studies.registry import STUDIES
 
         folder = Path(out) if out else Path("results", setup.dataset_name)
+        if name != "audit":  # the others that read lists also write them
+            protect_inputs(folder, ["lists.csv"], options.get("recs", ()))
         click.get_current_context().exit(deliver(lambda: STUDIES[name](setup, **options), setup, folder, formats, json))
 
     as_json = Option(["--json"], is_flag=True, help="Print JSON in place of the tables.")
@@ -115,7 +118,9 @@ study(
 @main.command(params=[*setup_options(["dataset", "seed", *RUNNING]), *output_options()])
 @click.argument("files", nargs=-1, required=True, metavar="FILE.toml...")
 @click.option("--root", default="results", metavar="DIR", help="Write to DIR/<dataset>/<file name>. Default: results.")
-@click.option("--skip-missing", is_flag=True, help="Pass over experiments whose data is not at hand, and list them.")
+@click.option(
+    "--skip-missing", is_flag=True, help="Pass over experiments that the data at hand does not allow, and list them."
+)
 def run(
     files: Sequence[str], root: str, skip_missing: bool, out: str | None, formats: Sequence[str], **values: Any
 ) -> None:
@@ -133,16 +138,18 @@ def run(
     for experiment in experiments:
         dataset = experiment.setup.dataset_name
         folder = Path(out) if out else Path(root, dataset, experiment.name)
+        reason = missing.get(dataset)  # a download that failed is not tried again
         try:
-            if dataset not in missing:
+            if reason is None:
                 status = max(status, deliver(experiment.run, experiment.setup, folder, formats))
                 click.echo()
-        except MissingData as error:
+        except (MissingData, Inapplicable) as error:
             if not skip_missing:
                 raise
-            missing[dataset] = str(error)
-        if dataset in missing:
-            skipped.setdefault(dataset, []).append(experiment.name)
-    for dataset, names in skipped.items():
-        log.warning(f"Skipped {', '.join(names)}. {missing[dataset]}")
+            reason = str(error)
+            missing |= {dataset: reason} if isinstance(error, MissingData) else {}
+        if reason:
+            skipped.setdefault(reason, []).append(experiment.name)
+    for reason, names in skipped.items():
+        log.warning(f"Skipped {', '.join(names)}: {reason}")
     click.get_current_context().exit(status)

@@ -80,10 +80,10 @@ class Store:
                 checksum = None if archive.inner else archive.checksum
                 path = Path(pooch.retrieve(url, checksum, f"unchecked-{name}", self.folders[-1], downloader=download))
                 _check_inner(archive, path)
-            except (ValueError, InputError):
-                problem = f"{url} does not have the expected checksum: it is damaged or was replaced"
             except OSError as error:
                 problem = f"cannot fetch {url} ({error.strerror or type(error).__name__})"
+            except (ValueError, InputError):
+                problem = f"{url} does not have the expected checksum: it is damaged or was replaced"
             else:
                 log.warning(archive.terms)
                 return path.replace(path.with_name(name))

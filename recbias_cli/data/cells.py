@@ -18,12 +18,13 @@ from recbias_cli.numerics import Array
 GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 DAY_AND_MONTH = r"^(\d{1,2})([./-])(\d{1,2})[./-](\d{4}|\d{2})\b,?"
+PLACEHOLDERS = ("null", "\\n", "none", "nan")  # in lower case
 FLOAT_ID = re.compile(r"-?\d+\.0")  # what pandas makes of whole numbers in a column with a gap
 ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d")  # what a spreadsheet makes of a long number
 
 
-class AmbiguousDates(InputError):
-    """The dates can be read day first or month first."""
+class UnusableTimes(InputError):
+    """Some times are missing, or can be read day first or month first. That matters only if they are needed."""
 
 
 def as_text(sheet: Sheet, column: int) -> Column:
@@ -66,17 +67,15 @@ def _warn_of_lookalikes(sheet: Sheet, column: int, names: Array) -> None:
     for name in names.tolist():
         if (other := first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)) != name:
             log.warning(f"{sheet.source}, column {sheet.name(column)}: {other!r} and {name!r} count as two ids")
-            return
-
-
-def is_empty(sheet: Sheet, column: int) -> bool:
-    return not sheet.columns[column][0].as_py() and not any(distinct(sheet, column)[0])
+            break
+    if blank := next((name for name in PLACEHOLDERS if name in first), None):
+        log.warning(f"{sheet.source}, column {sheet.name(column)}: {first[blank]!r} counts as one id, not as a gap")
 
 
 def looks_numeric(sheet: Sheet, column: int) -> bool:
     """Whether most of a column's first cells are numbers."""
     sample = [str(cell) for cell in sheet.columns[column][:SAMPLE_ROWS].to_pylist()]
-    return 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in sample) > len(sample)
+    return 2 * sum(bool(NUMBER.fullmatch(cell) or cell.lower() in TRUTH) for cell in sample) > len(sample)
 
 
 def numbers(sheet: Sheet, column: int, counts: bool = False) -> Array:
@@ -101,9 +100,14 @@ def _local_numbers(sheet: Sheet, column: int, counts: bool) -> Array:
         marked = texts[texts.str.contains(mark, regex=False)]
         whole_part = marked.str.replace(rf"\{other}\d+$", "", regex=True)
         if len(marked) and whole_part.str.fullmatch(GROUPED[mark].pattern).all():
-            if counts or texts.str.contains(other, regex=False).any() or (marked.str.count(rf"\{mark}") > 1).any():
+            among_plain = len(marked) < len(texts)
+            if (
+                (counts and (among_plain or mark == ","))
+                or texts.str.contains(other, regex=False).any()
+                or (marked.str.count(rf"\{mark}") > 1).any()
+            ):
                 texts = texts.str.replace(mark, "", regex=False)
-            elif len(marked) < len(texts):
+            elif among_plain:
                 row = int(np.argmax(codes == marked.index[0]))
                 raise sheet.error(row, column, "may be a decimal or thousands; save numbers without thousands marks")
     values = pd.to_numeric(texts.str.replace(",", ".", regex=False), errors="coerce")
@@ -112,6 +116,8 @@ def _local_numbers(sheet: Sheet, column: int, counts: bool) -> Array:
 
 def times(sheet: Sheet, column: int) -> Array:
     """Numbers that order the rows in time: epoch times as they are, dates as seconds."""
+    if (gap := pc.index(as_text(sheet, column), "").as_py()) >= 0:
+        raise UnusableTimes(str(sheet.error(gap, column, "is not a time")))
     if looks_numeric(sheet, column) and not re.match(DAY_AND_MONTH, str(sheet.columns[column][0])):
         return numbers(sheet, column)
     names, codes = distinct(sheet, column)
@@ -136,7 +142,7 @@ def _year_first(sheet: Sheet, column: int, texts: "pd.Series[str]", codes: Array
     day_first = bool((first > 12).any() or ((parts[1] == ".").all() and (second <= 12).all()))
     if not day_first and (second <= 12).all() and (first != second).any():
         row = int(np.argmax(codes == (first != second).idxmax()))
-        raise AmbiguousDates(str(sheet.error(row, column, "may be day or month first; write dates as 2024-01-31")))
+        raise UnusableTimes(str(sheet.error(row, column, "may be day or month first; write dates as 2024-01-31")))
     day, month = (first, second) if day_first else (second, first)
     year = year.mask(year < 69, year + 2000).mask(year.between(69, 99), year + 1900)
     clock = texts[parts.index].str.replace(DAY_AND_MONTH, "", regex=True)

@@ -21,18 +21,67 @@ ITEM = (
 )
 RATING = ("rating", "ratings", "bookrating", "userrating", "movierating", "stars", "starrating", "overall", "grade")
 COUNT = (
-    *("count", "counts", "plays", "playcount", "listens", "listencount", "clicks", "click", "clicked", "views"),
+    *(
+        "count",
+        "counts",
+        "plays",
+        "playcount",
+        "listens",
+        "listencount",
+        "clicks",
+        "click",
+        "clicked",
+        "isclick",
+        "views",
+    ),
     *("purchases", "purchased", "quantity", "qty", "interactions", "frequency"),
 )
 AMOUNT = (*COUNT, "playtime", "hours", "minutes", "seconds", "watchtime", "dwelltime")
-VALUE = (*RATING, *AMOUNT, "score", "weight", "value", "label", "feedback", "preference", "rate", "r")
+VALUE = (
+    *RATING,
+    *AMOUNT,
+    "score",
+    "weight",
+    "value",
+    "label",
+    "like",
+    "liked",
+    "target",
+    "feedback",
+    "preference",
+    "rate",
+    "r",
+)
 TIME = (
     *("timestamp", "time", "datetime", "date", "ts", "unixtime", "unixreviewtime", "epoch", "eventtime"),
-    *("createdat", "ratedat", "updatedat", "eventdate", "ratingdate", "reviewdate", "orderdate", "invoicedate"),
+    *(
+        "createdat",
+        "tdat",
+        "ratedon",
+        "ratedat",
+        "updatedat",
+        "eventdate",
+        "ratingdate",
+        "reviewdate",
+        "orderdate",
+        "invoicedate",
+    ),
 )
 RANK = ("rank", "position", "pos", "ranking", "order", "slot")
-SCORE = ("score", "prediction", "predictedrating", "pred", "est", "estimate", "relevance", "probability", *VALUE)
-MODEL = ("algorithm", "model", "algo", "modelname", "system", "recommender")
+SCORE = (
+    "score",
+    "prediction",
+    "predictedrating",
+    "pred",
+    "predscore",
+    "similarity",
+    "est",
+    "estimate",
+    "relevance",
+    "probability",
+    *VALUE,
+)
+MODEL = ("algorithm", "model", "algo", "modelname", "system", "recommender", "modelversion", "variant")
 TITLE = ("title", "movietitle", "booktitle", "name", "itemname", "productname", "artistname", "moviename", "label")
 EPOCH_TIMES = 1e8  # seconds since 1970 passed this in 1973
 
@@ -74,7 +123,9 @@ def _by_position(sheet: Sheet) -> Roles:
     width = len(sheet.columns)
     advice = "say which is which with --columns, such as --columns 1,2,3"
     if not 2 <= width <= 4:
-        raise InputError(f"{sheet.source} has {width} columns and no header; {advice}")
+        raise InputError(
+            f"{sheet.source} has {width} columns and no header. It needs one row per user and item; {advice}"
+        )
     if width == 2:
         return Roles(0, 1)
     if _holds_times(sheet, 2):

@@ -93,7 +93,8 @@ def _quotes_are_csv(text: str, delimiter: str) -> bool:
     if delimiter == UNIT or '"' not in text:
         return False
     try:
-        return any(map(len, list(csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, strict=True))))
+        lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # StringIO would take four bytes a character
+        return sum(map(len, csv.reader(lines, delimiter=delimiter, strict=True))) > 0
     except csv.Error:
         return False
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.messages import InputError
+from recbias_cli.messages import Inapplicable
 from recbias_cli.numerics import Rng
 
 
@@ -12,7 +12,7 @@ def keep_active(data: Ratings, min_user: int, min_item: int, one_pass: bool = Fa
     while True:
         keep = (data.profile_sizes >= min_user)[data.users] & (data.popularity >= min_item)[data.items]
         if not keep.any():
-            raise InputError(f"no rating is left with --min-user {min_user} and --min-item {min_item}")
+            raise Inapplicable(f"no rating is left with --min-user {min_user} and --min-item {min_item}")
         if keep.all():
             return data.compact()
         data = data.select(keep)

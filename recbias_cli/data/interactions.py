@@ -25,6 +25,7 @@ class Reading:
     columns: str | None = None
     feedback: Feedback | None = None
     zeros: Zeros | None = None
+    by_time: bool = False  # the data will be split by time, so a count must not include later repeats
 
 
 def read_ratings(source: Source, reading: Reading | None = None) -> Ratings:
@@ -35,10 +36,17 @@ def read_ratings(source: Source, reading: Reading | None = None) -> Ratings:
 def read_test(source: Source, train: Ratings, reading: Reading) -> Ratings:
     """A test file, read as the training data was. Without a rating column its values are NaN."""
     sheet = read_sheet(source, known_names(reading.columns))
-    if train.implicit or interaction_roles(sheet, reading.columns).value is not None:
-        return ratings_from(sheet, replace(reading, feedback="implicit" if train.implicit else "ratings"))
-    pairs = ratings_from(sheet, replace(reading, feedback=None))
-    return replace(pairs, values=np.full(len(pairs), np.nan))
+    if (column := interaction_roles(sheet, reading.columns).value) is None:
+        pairs = ratings_from(sheet, replace(reading, feedback="implicit" if train.implicit else None, zeros=None))
+        return pairs if train.implicit else replace(pairs, values=np.full(len(pairs), np.nan))
+    if train.implicit and _value_name(sheet, column) in RATING and not reading.feedback:
+        log.warning(
+            f"{sheet.source} has ratings, but the data is implicit: all are relevant unless --relevant is given"
+        )
+    test = ratings_from(sheet, replace(reading, feedback="implicit" if train.implicit else "ratings"))
+    if test.scale[0] < train.scale[0] or test.scale[1] > train.scale[1]:
+        log.warning("{} has ratings outside the data's scale of {:g} to {:g}".format(sheet.source, *train.scale))
+    return test
 
 
 def ratings_from(sheet: Sheet, reading: Reading) -> Ratings:
@@ -57,7 +65,7 @@ def ratings_from(sheet: Sheet, reading: Reading) -> Ratings:
     del sheet, users, items, values  # sorting needs the room
     pa.default_memory_pool().release_unused()
     rows = rows.select(np.argsort(rows.pairs))
-    data = _merged(rows, source)
+    data = _merged(rows, source, reading.by_time)
     kind = "implicit feedback" if data.implicit else "ratings from {:g} to {:g}".format(*data.scale)
     size = f"{counted(len(data), 'pair')}, {counted(data.n_users, 'user')}, {counted(data.n_items, 'item')}"
     log.info(f"Read {source} ({how}) as {kind}: {size}")
@@ -65,12 +73,13 @@ def ratings_from(sheet: Sheet, reading: Reading) -> Ratings:
 
 
 def _with_times(rows: Ratings, sheet: Sheet, column: int | None, feedback: Feedback) -> Ratings:
-    if column is None or cells.is_empty(sheet, column):
+    if column is None:
         return rows
     try:
         times = cells.times(sheet, column)
-    except cells.AmbiguousDates as error:
-        if feedback == "ratings" and len(np.unique(rows.pairs)) < len(rows):
+    except cells.UnusableTimes as error:
+        repeats = feedback == "ratings" and len(np.unique(rows.pairs)) < len(rows)
+        if repeats and any(cells.distinct(sheet, column)[0]):
             raise  # the dates decide which of two ratings stays
         return replace(rows, no_times=str(error))
     if times.min() == times.max():
@@ -85,8 +94,10 @@ def _value_name(sheet: Sheet, column: int) -> str:
 def _feedback(sheet: Sheet, roles: Roles, values: Array, reading: Reading) -> Feedback:
     """Whether the values are ratings or counts. Where they may be either, the user must say."""
     if roles.value is None:
-        if reading.feedback == "ratings":
-            raise InputError(f"{sheet.source} has no rating column; name it with --columns USER,ITEM,RATING")
+        if reading.feedback == "ratings" or reading.zeros:
+            raise InputError(
+                f"{sheet.source} has no column of ratings or counts; name it with --columns USER,ITEM,RATING"
+            )
         if not reading.feedback and not reading.columns:
             _check_for_unnamed_ratings(sheet, roles)
         return "implicit"
@@ -100,7 +111,9 @@ def _feedback(sheet: Sheet, roles: Roles, values: Array, reading: Reading) -> Fe
         return "ratings"
     if name not in RATING and whole and low >= 0 and high > LONGEST_SCALE:
         return "implicit"
-    mostly_ones = whole and low >= 0 and high <= SHORT_SCALE and np.bincount(values.astype(int))[1:].argmax() == 0
+    mostly_ones = (
+        whole and low >= 0 and high <= SHORT_SCALE and np.bincount(values.astype(int), minlength=2)[1:].argmax() == 0
+    )
     if 1 < high <= SHORT_SCALE and not mostly_ones:
         return "ratings"
     raise InputError(
@@ -119,28 +132,29 @@ def _check_for_unnamed_ratings(sheet: Sheet, roles: Roles) -> None:
 
 
 def _without_blanks(rows: Ratings, sheet: Sheet, column: int, feedback: Feedback, zeros: Zeros | None) -> Ratings:
-    """Settle what a value of 0 means."""
+    """Settle what a value of 0, or a -1 below a positive scale, means."""
     values = rows.values
     if feedback == "implicit" and values.min() < 0:
         raise sheet.error(int(np.argmax(values < 0)), column, "is not a count; for ratings, say --feedback ratings")
-    if values.min() != 0:  # no zeros, or the middle of a scale such as -10 to 10
+    blank = values == (lowest := values.min())
+    stands_apart = lowest == -1 and not blank.all() and values[~blank].min() > 0 and values.max() > 1
+    if lowest != 0 and not stands_apart:  # in a scale such as -10 to 10, both are ratings
         return rows
-    blank = values == 0
     if zeros is None and _value_name(sheet, column) not in AMOUNT:
         meaning = "unrated" if feedback == "ratings" else "no interaction"
         raise InputError(
-            f"{sheet.source}: {blank.sum():,} of {len(values):,} values in column {sheet.name(column)} are 0, which "
-            f"may mean '{meaning}'; say --zeros drop or --zeros keep (with --feedback implicit, a row counts once)"
+            f"{sheet.source}: {blank.sum():,} of {len(values):,} values in column {sheet.name(column)} are {lowest:g}, "
+            f"which may mean '{meaning}'; say --zeros drop or --zeros keep"
         )
     if zeros == "keep":
         return rows if feedback == "ratings" else replace(rows, values=np.where(blank, 1, values))
     if blank.all():
         raise InputError(f"{sheet.source}: every value is 0; to count each row, say --feedback implicit --zeros keep")
-    log.warning(f"{sheet.source}: dropped {counted(int(blank.sum()), 'row')} with the value 0")
+    log.warning(f"{sheet.source}: dropped {counted(int(blank.sum()), 'row')} with the value {lowest:g}")
     return rows.select(~blank).compact()
 
 
-def _merged(rows: Ratings, source: str) -> Ratings:
+def _merged(rows: Ratings, source: str, by_time: bool) -> Ratings:
     """One value per pair of sorted rows: counts add up, and the latest rating (or the mean of those) stays."""
     first = np.diff(rows.pairs, prepend=-1) > 0
     if first.all():
@@ -149,8 +163,11 @@ def _merged(rows: Ratings, source: str) -> Ratings:
     times, counts = None, np.ones(len(rows), dtype=bool)
     if rows.times is not None:  # an interaction dates from its first time, a rating from its last
         times = (np.minimum if rows.implicit else np.maximum).reduceat(rows.times, starts)
-        counts = counts if rows.implicit else rows.times == times[pair]
+        counts = counts if rows.implicit and not by_time else rows.times == times[pair]
     values = np.bincount(pair, rows.values * counts) / (1 if rows.implicit else np.bincount(pair, counts))
-    rule = "added up" if rows.implicit else "averaged" if times is None else "the latest kept"
+    if rows.implicit:
+        rule = "the first kept" if by_time else "added up"
+    else:
+        rule = "averaged" if times is None else "the latest kept"
     log.warning(f"{source}: {counted(len(rows) - len(starts), 'repeat')} of a user and item, {rule}")
     return replace(rows.select(starts), values=np.round(values, 10), times=times)

@@ -16,7 +16,7 @@ from recbias_cli.data.sources import describe
 from recbias_cli.data.splits import Split
 from recbias_cli.data.synthetic import Synthetic
 from recbias_cli.messages import InputError, counted, log, unknown
-from recbias_cli.numerics import stream
+from recbias_cli.numerics import Array, stream
 from recbias_cli.parameters import configure, parse_pairs
 from recbias_cli.settings import Setup
 
@@ -29,10 +29,11 @@ class Loaded:
     ratings: Ratings  # without a given test file
     given: Split | None  # with it
     published: dict[str, float]
+    ids: dict[str, Array]  # of each "user" and "item" in the files, before any filter
 
 
 def load(setup: Setup) -> Loaded:
-    reading = Reading(setup.columns, setup.feedback, setup.zeros)
+    reading = Reading(setup.columns, setup.feedback, setup.zeros, by_time=setup.split != "random")
     name, whole, published = _read(setup, reading)
     data = whole
     if setup.sample_users:
@@ -44,7 +45,7 @@ def load(setup: Setup) -> Loaded:
     if setup.items is not None:
         data = read_items(setup.items).describe(data)
     if setup.test is None:
-        return Loaded(name, data, None, published)
+        return Loaded(name, data, None, published, {"user": whole.user_ids, "item": whole.item_ids})
 
     test = read_test(setup.test, data, reading)
     gone_users = np.isin(test.user_ids.astype(str), list({*whole.user_ids} - {*data.user_ids}))
@@ -53,7 +54,9 @@ def load(setup: Setup) -> Loaded:
         raise InputError("the filters leave nothing of the test file")
     if gone.any():
         log.warning(f"The filters also removed {counted(int(gone.sum()), 'test pair')}")
-    return Loaded(name, data, splits.given_test(data, test.select(~gone).compact(), describe(setup.test)), published)
+    given = splits.given_test(data, test.select(~gone).compact(), describe(setup.test))
+    ids = {"user": np.append(whole.user_ids, test.user_ids), "item": np.append(whole.item_ids, test.item_ids)}
+    return Loaded(name, data, given, published, ids)
 
 
 def split(loaded: Loaded, setup: Setup) -> Split:
@@ -88,7 +91,7 @@ def _read(setup: Setup, reading: Reading) -> tuple[str, Ratings, dict[str, float
     if setup.feedback == "ratings" and data.implicit:
         raise InputError(f"{name} is implicit feedback; it has no ratings")
     if setup.feedback == "implicit" and not data.implicit:
-        data = replace(data, values=np.ones(len(data)), levels=None)
+        data = replace(data, levels=None)
     return (
         source + (" (synthetic)" if name == "demo" else " (a reconstruction)" if published else ""),
         data,

@@ -10,7 +10,7 @@ import numpy as np
 
 from recbias_cli.data import cells
 from recbias_cli.data.columns import ITEM, MODEL, RANK, SCORE, USER, user_and_item
-from recbias_cli.data.ratings import Ratings, positions
+from recbias_cli.data.ratings import positions
 from recbias_cli.data.sheet import Sheet, plain
 from recbias_cli.data.sources import read_sheet
 from recbias_cli.messages import InputError, counted, log
@@ -33,11 +33,14 @@ class Recs:
     scores: Array  # minus the rank, if the file has no scores
 
 
-def read_recs(given: Any, data: Ratings, columns: str | None = None) -> list[Recs]:
-    """From a path (or `NAME=PATH`) or a DataFrame, a list of them, or a mapping from names to them."""
+def read_recs(given: Any, known: Mapping[str, Array], columns: str | None = None) -> list[Recs]:
+    """From a path (or `NAME=PATH`) or a DataFrame, a list of them, or a mapping from names to them.
+
+    Most rows must match the ids that `known` has for "user" and for "item".
+    """
     several = given if isinstance(given, list | tuple) else [given]
     sources = list(given.items()) if isinstance(given, Mapping) else list(map(_named, several))
-    found = [recs for name, source in sources for recs in _read(name, source, data, columns)]
+    found = [recs for name, source in sources for recs in _read(name, source, known, columns)]
     names = [recs.name for recs in found]
     if twice := [name for name in names if names.count(name) > 1]:
         if (
@@ -51,7 +54,7 @@ def read_recs(given: Any, data: Ratings, columns: str | None = None) -> list[Rec
         labels = (
             str(source) if isinstance(source, str | Path) else f"model {n}" for n, (_, source) in enumerate(sources, 1)
         )
-        return read_recs(dict(zip(labels, several, strict=True)), data, columns)
+        return read_recs(dict(zip(labels, several, strict=True)), known, columns)
     return found
 
 
@@ -62,14 +65,14 @@ def _named(source: Source) -> tuple[str | None, Source]:
     return None, source
 
 
-def _read(name: str | None, source: Source, data: Ratings, columns: str | None) -> list[Recs]:
+def _read(name: str | None, source: Source, known: Mapping[str, Array], columns: str | None) -> list[Recs]:
     own_names = [plain(column) for column in (columns or "").split(",")[:2] if not column.strip().isdigit()]
     sheet = read_sheet(source, {*USER, *ITEM, *RANK, *SCORE, *MODEL, *own_names} - {""})
     roles = _roles(sheet, own_names)
     user_ids, users = cells.ids(sheet, roles["user"])
     item_ids, items = cells.ids(sheet, roles["item"])
-    user_ids = _matched(sheet, "user", user_ids, users, data.user_ids)
-    item_ids = _matched(sheet, "item", item_ids, items, data.item_ids)
+    user_ids = _matched(sheet, "user", user_ids, users, known.get("user"))
+    item_ids = _matched(sheet, "item", item_ids, items, known.get("item"))
     ranks = cells.numbers(sheet, roles["rank"]) if "rank" in roles else -cells.numbers(sheet, roles["score"])
     scores = cells.numbers(sheet, roles["score"]) if roles.keys() >= {"rank", "score"} else -ranks
     names, models = ([name or re.sub(r"\.\w+(\.gz|\.bz2)?$", "", sheet.source)], np.zeros(len(users), dtype=int))
@@ -81,6 +84,12 @@ def _read(name: str | None, source: Source, data: Ratings, columns: str | None) 
     size = f"{counted(len(users), 'row')}, {counted(len(names), 'model')}"
     log.info(f"Read {sheet.source} ({sheet.layout}; {described}): {size}")
     order = np.lexsort((items, -scores, ranks, users, models))
+    same_place = (np.diff(ranks[order]) == 0) & (np.diff(users[order]) == 0) & (np.diff(models[order]) == 0)
+    if "rank" in roles and 3 * same_place.sum() > len(order):
+        raise InputError(
+            f"{sheet.source} has several lists per user, since its ranks repeat; "
+            "call the column that tells them apart 'model', or save them as separate files"
+        )
     parts = np.split(order, np.cumsum(np.bincount(models))[:-1])
     return [
         Recs(label, sheet.source, user_ids, item_ids, users[rows], items[rows], scores[rows])
@@ -114,14 +123,18 @@ def _rank_or_score(sheet: Sheet, advice: str) -> str:
         return "score"
     order = np.lexsort((values, users))
     places = np.arange(len(users)) - np.searchsorted(users[order], users[order])
-    if values.min() in (0, 1) and (values[order] == places + values.min()).all():
+    within = np.diff(users) == 0
+    counts_down = within.any() and (np.diff(values)[within] == -1).all() and within.sum() > 1
+    if values.min() in (0, 1) and (values[order] == places + values.min()).all() and not counts_down:
         return "rank"
     raise InputError(f"{sheet.source}: column 3 may hold ranks or scores; {advice}")
 
 
-def _matched(sheet: Sheet, kind: str, ids: Array, rows: Array, known: Array) -> Array:
+def _matched(sheet: Sheet, kind: str, ids: Array, rows: Array, known: Array | None) -> Array:
     """The ids as the data spells them, unless most rows do not match."""
     unguarded = np.array([GUARDED.sub("", name) for name in ids.tolist()], dtype=object)
+    if known is None:
+        return unguarded
     ids = max(unguarded, ids, key=lambda spelling: int((positions(spelling, known) >= 0).sum()))
     strange = positions(ids, known) < 0
     if strange[rows].mean() > 0.5:

@@ -16,6 +16,7 @@ from recbias_cli.numerics import Array
 Column = Any  # a pyarrow array
 NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?")
 SAMPLE_ROWS = 200
+MOST_NOTES = 5  # rows above a header that are as wide as the table
 
 
 def plain(name: str) -> str:
@@ -52,11 +53,14 @@ def locate_table(rows: Sequence[Sequence[str]], known: Collection[str]) -> tuple
     """The first row of the table under any titles, and whether that row is a header."""
     filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
     usual = Counter(len(cells) for cells in filled if cells).most_common(1)[0][0] if any(filled) else 0
-    start = None
+    start, full_rows = None, 0
     for index, cells in enumerate(filled):
         named = sum(plain(cell) in known for cell in cells)
         if named >= 2 and len(cells) >= usual and 3 * named >= min(len(cells), 6):
             return index, True
+        full_rows += len(cells) == usual
+        if start is not None and full_rows > MOST_NOTES:
+            break
         is_title = len(cells) != usual and not any(map(NUMBER.fullmatch, cells))
         if start is None and cells and not is_title and not cells[0].startswith("#"):
             start = index

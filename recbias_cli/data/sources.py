@@ -32,8 +32,7 @@ def read_sheet(source: Source, known: Collection[str]) -> Sheet:
     if isinstance(source, pd.DataFrame):
         sheet = _frame_sheet(source)
     elif isinstance(source, str | Path):
-        name, raw = unpack(Path(source).expanduser())
-        sheet = sheet_from_bytes(name, raw, known)
+        sheet = _file_sheet(Path(source).expanduser(), known)
     else:
         raise InputError(f"expected a path or a DataFrame, not {type(source).__name__}")
     if not len(sheet.lines):
@@ -41,9 +40,12 @@ def read_sheet(source: Source, known: Collection[str]) -> Sheet:
     return sheet
 
 
-def sheet_from_bytes(name: str, raw: bytes, known: Collection[str]) -> Sheet:
+def _file_sheet(path: Path, known: Collection[str]) -> Sheet:
+    if any(path.glob("*.parquet")) or any(path.glob("*=*/**/*.parquet")):  # a folder, as Spark writes it
+        return _parquet_sheet(path.name, str(path))
+    name, raw = unpack(path)
     if raw.startswith(b"PAR1"):
-        return _parquet_sheet(name, raw)
+        return _parquet_sheet(name, pa.BufferReader(raw))
     if name.lower().endswith(WORKBOOKS):
         return _workbook_sheet(name, raw, known)
     return read_delimited(name, raw, known)
@@ -100,11 +102,11 @@ def _frame_sheet(frame: pd.DataFrame) -> Sheet:
     return Sheet("DataFrame", "in memory", header, columns, np.arange(1, len(frame) + 1))
 
 
-def _parquet_sheet(name: str, raw: bytes) -> Sheet:
+def _parquet_sheet(name: str, source: Any) -> Sheet:
     from pyarrow import parquet
 
     try:
-        table = parquet.ParquetFile(pa.BufferReader(raw)).read()
+        table = parquet.read_table(source)
     except UNREADABLE as error:
         raise InputError(f"cannot read {name}: {error}") from None
     return Sheet(name, "Parquet", table.column_names, table.columns, np.arange(1, len(table) + 1))
@@ -114,8 +116,11 @@ def _workbook_sheet(name: str, raw: bytes, known: Collection[str]) -> Sheet:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(raw), load_merged_cells=False)
-        pages = {title: book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in book.sheet_names}
+        book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
+        pages = {
+            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+            for title in book.sheet_names
+        }
     except CalamineError as error:
         raise InputError(f"cannot read {name}: {error}") from None
     tables = {title: [list(map(_cell_text, row)) for row in rows] for title, rows in pages.items() if rows}

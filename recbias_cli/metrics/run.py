@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.numerics import Array, ratio
+from recbias_cli.numerics import Array, mean_of
 from recbias_cli.ranking.ranker import EMPTY
 
 GROUPS = ("niche", "diverse", "blockbuster")
@@ -131,5 +131,5 @@ class Run:
         return np.asarray(ratings[self.users])
 
     def list_mean(self, of_items: Array) -> Array:
-        """The mean of an item statistic over each list; NaN for an empty list."""
-        return ratio(np.where(self.filled, of_items[self.lists], 0).sum(axis=1), self.lengths)
+        """The mean of an item statistic over each list's items that have it; NaN if none has."""
+        return mean_of(np.where(self.filled, of_items[self.lists], np.nan), axis=1)

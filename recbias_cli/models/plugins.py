@@ -79,6 +79,8 @@ class OwnImplicit(Wrapper, FactorModel):  # type: ignore[misc]
 def load_plugin(name: str, values: Mapping[str, object]) -> Model:
     """`module:Class`, looked for in the working folder too, built with the given parameters."""
     module_name, _, class_name = name.partition(":")
+    if module_name.endswith(".py"):
+        raise InputError(f"name the module, not its file: {module_name.removesuffix('.py')}:{class_name}")
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:

@@ -23,6 +23,7 @@ from recbias_cli.studies.result import Chart, Table
 Series = dict[str, pd.DataFrame]
 Styles = dict[str, dict[str, Any]]
 UNDATED: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+LIMIT: dict[str, Any] = {"color": "#555555", "linestyle": "--", "linewidth": 1}
 LETTER, LINE = 0.075, 0.2  # inches
 
 
@@ -51,6 +52,7 @@ def _panels(chart: Chart, series: Series, styles: Styles) -> Figure:
         views.append((panels[0], {label: rows[rows[panels[0]] >= chart.closer] for label, rows in series.items()}))
     across = min(len(views), 2 if len(views) == 4 else 3)
     down, names = math.ceil(len(views) / across), [_short(label) for label in series]
+    names += chart.limit[:1] if chart.limit else []
     key = 0.9 + LETTER * max(map(len, names))
     width = (6.4, 9.6, 11.4)[across - 1] + key
     height = max(4.8 if len(views) < 3 else 0.7 + 3.1 * down, 0.9 + LINE * len(names))
@@ -63,6 +65,7 @@ def _panels(chart: Chart, series: Series, styles: Styles) -> Figure:
         figure.axes[-1].set_title("A closer look", fontsize=9)
     line: dict[str, Any] = {"linestyle": ""} if chart.kind == "points" else {}
     handles = [Line2D([], [], **style | line) for style in styles.values()]
+    handles += [Line2D([], [], **LIMIT)] if chart.limit else []
     figure.legend(
         handles,
         [f" {name}" for name in names],
@@ -111,8 +114,7 @@ def _panel(axes: Axes, chart: Chart, name: str, series: Series, styles: Styles) 
                     fontsize=8,
                 )
     if chart.limit:
-        axes.axhline(chart.limit[1], color="#555555", linestyle="--", linewidth=1)
-        axes.annotate(chart.limit[0], (0.01, chart.limit[1]), (0, 3), ("axes fraction", "data"), "offset points")
+        axes.axhline(chart.limit[1], **LIMIT)
     _scales(axes, chart, pd.concat([rows[chart.x] for rows in series.values()]))
     axes.set(xlabel=_axis_label(chart, chart.x), ylabel=_axis_label(chart, name))
 

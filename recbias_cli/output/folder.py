@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from recbias_cli import __version__
-from recbias_cli.files import remove_abandoned_parts, write_files
-from recbias_cli.messages import InputError, RecbiasError, unknown
+from recbias_cli.files import protect_inputs, remove_abandoned_parts, write_files
+from recbias_cli.messages import RecbiasError, unknown
 from recbias_cli.output.formats import TEXT_FORMATS
+from recbias_cli.parameters import convert
 from recbias_cli.running.cache import library_versions
 from recbias_cli.settings import FORMATS
 from recbias_cli.studies.result import Result, Table
@@ -24,16 +25,15 @@ TYPESET_ROWS = 500  # longer tables are data, not something to print
 def save(result: Result, folder: str | Path, formats: Sequence[str] = (), command: str | None = None) -> list[Path]:
     """Write each table as CSV and each figure as PNG, and in `formats` (tex, md, svg, pdf) too."""
     folder, contents = Path(folder).expanduser(), dict[str, bytes]()
+    formats = convert(formats, Sequence[str], "formats")
     for ending in set(formats) - set(FORMATS):
         raise unknown("format", ending, FORMATS)
-    for table in result.tables.values():
-        contents |= _files(table, result.dataset, formats)
+    earlier = intact_files(folder / MANIFEST.format(result.study))
+    for table in result.tables.values():  # an earlier run's other formats would go stale, so they are renewed
+        endings = [ending for ending in FORMATS if ending in formats or f"{table.name}.{ending}" in earlier]
+        contents |= _files(table, result.dataset, endings)
     contents |= {name: _json(document) for name, document in result.documents.items()}
-    for name in contents:
-        if (folder / name).exists() and any(
-            Path(path).expanduser().resolve() == (folder / name).resolve() for path in result.inputs
-        ):
-            raise InputError(f"writing {name} would replace the input {folder / name}; choose another --out")
+    protect_inputs(folder, contents, result.inputs)
     manifest = {
         "version": VERSION,
         "study": result.study,
@@ -48,7 +48,7 @@ def save(result: Result, folder: str | Path, formats: Sequence[str] = (), comman
             {"name": table.name, "title": table.title, "main_columns": table.shown, "best": sorted(table.best)}
             for table in result.tables.values()
         ],
-        "files": {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()},
+        "files": {name: _checksum(content) for name, content in contents.items()},
     }
     return write(folder, contents | {MANIFEST.format(result.study): _json(manifest)})
 
@@ -60,6 +60,27 @@ def write(folder: Path, contents: dict[str, bytes]) -> list[Path]:
         raise RecbiasError(f"cannot write to {folder}: {error.strerror}") from None
     remove_abandoned_parts(folder)
     return [folder / name for name in contents]
+
+
+def listed_files(manifest: Path) -> dict[str, str]:
+    """The checksum of each file that a manifest lists and that is still there; none if it is absent or damaged."""
+    try:
+        files = json.loads(manifest.read_bytes())["files"].items()
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return {}
+    return {
+        name: checksum for name, checksum in files if Path(name).name == name and (manifest.parent / name).is_file()
+    }
+
+
+def intact_files(manifest: Path) -> set[str]:
+    """Those that nobody has edited or replaced since."""
+    files = listed_files(manifest).items()
+    return {name for name, checksum in files if _checksum((manifest.parent / name).read_bytes()) == checksum}
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def as_json(result: Result) -> str:

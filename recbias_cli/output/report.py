@@ -1,7 +1,6 @@
 """One self-contained HTML page from whatever results a folder holds."""
 
 import base64
-import hashlib
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +14,7 @@ from recbias_cli.data.recs import GUARDED
 from recbias_cli.messages import InputError, log
 from recbias_cli.metrics.registry import METRICS
 from recbias_cli.output.cells import BEST_MEANS, is_numeric, readable, with_content
-from recbias_cli.output.folder import MANIFEST, VERSION, write
+from recbias_cli.output.folder import MANIFEST, VERSION, intact_files, listed_files, write
 
 MOST_ROWS = 300
 TEXT_COLUMNS = dict.fromkeys(("algorithm", "other", "user", "item", "title", "dataset"), "str")
@@ -56,7 +55,7 @@ def report(folder: str | Path) -> Path:
         for place in {folder, *(one.parent for one in paths)}
         for path in place.glob(pattern)
     ]
-    loose += [path.parent / name for path in paths for name in _files_of(path) if name.endswith(".csv")]
+    loose += [path.parent / name for path in paths for name in listed_files(path) if name.endswith(".csv")]
     if others := [
         exhibit for path in sorted(set(loose) - claimed) if (exhibit := _exhibit(path, {"title": path.name}))
     ]:
@@ -82,13 +81,6 @@ def report(folder: str | Path) -> Path:
     return write(folder, {"report.html": page.encode()})[0]
 
 
-def _files_of(manifest: Path) -> list[str]:
-    try:
-        return [name for name in json.loads(manifest.read_bytes())["files"] if Path(name).name == name]
-    except (OSError, ValueError, KeyError, TypeError):
-        return []
-
-
 def _section(path: Path, root: Path, claimed: set[Path]) -> Section | None:
     try:
         manifest = json.loads(path.read_bytes())
@@ -96,13 +88,10 @@ def _section(path: Path, root: Path, claimed: set[Path]) -> Section | None:
             raise InputError(f"{path} has format version {manifest['version']}; it needs a newer recbias")
         place = "" if path.parent == root else f" ({path.parent.relative_to(root).as_posix()})"
         section = Section(manifest.get("experiment", HEADINGS[manifest["study"]]) + place, manifest)
+        intact = intact_files(path)
         for table in manifest["tables"]:
             file = path.parent / f"{Path(table['name']).name}.csv"
-            if (
-                file not in claimed
-                and _checksum(file) == manifest["files"][file.name]
-                and (exhibit := _exhibit(file, table))
-            ):
+            if file not in claimed and file.name in intact and (exhibit := _exhibit(file, table)):
                 claimed.add(file)
                 section.exhibits.append(exhibit)
     except (OSError, ValueError, KeyError, TypeError) as error:
@@ -111,20 +100,12 @@ def _section(path: Path, root: Path, claimed: set[Path]) -> Section | None:
     return section
 
 
-def _checksum(file: Path) -> str | None:
-    if not file.is_file():
-        return None
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
-
-
 def _exhibit(file: Path, table: dict[str, Any]) -> dict[str, Any] | None:
     """A table, and its figure if it has one, ready for the template."""
     try:
         frame = pd.read_csv(file, nrows=MOST_ROWS + 1, dtype=TEXT_COLUMNS, keep_default_na=False, na_values=[""])
     except (OSError, ValueError) as error:
-        if file.exists():
-            log.warning(f"Passing over {file}, which is damaged: {error}")
+        log.warning(f"Passing over {file}, which is damaged: {error}")
         return None
     cut, frame = len(frame) > MOST_ROWS, with_content(frame.head(MOST_ROWS))
     main, best = table.get("main_columns"), {tuple(cell) for cell in table.get("best", ())}

@@ -26,7 +26,12 @@ class Algorithm:
     name: str  # of the model; with the seed, it decides the random stream
     model: Model
     reranker: Reranker | None = None
+    rerank_spec: str = ""
     min_support: int = 0  # items with fewer training ratings leave the lists
+
+    @property
+    def reranker_name(self) -> str:
+        return self.rerank_spec.partition(":")[0]
 
     @property
     def fit_identity(self) -> object:
@@ -38,33 +43,41 @@ class Algorithm:
         """Every parameter, defaults included."""
         identity: dict[str, Any] = {"model": self.name, "parameters": values_of(self.model)}
         if self.reranker:
-            identity["reranker"] = {"name": type(self.reranker).__name__.lower(), **values_of(self.reranker)}
+            identity["reranker"] = {"name": self.reranker_name, **values_of(self.reranker)}
         return identity | ({"min_support": self.min_support} if self.min_support else {})
 
     def reranked(self, spec: str) -> Self:
         if self.reranker:
             raise InputError(f"{self.label} already has a re-ranker")
-        return replace(self, label=f"{self.label}+{spec}", reranker=parse_reranker(spec))
+        return replace(self, label=f"{self.label}+{spec}", reranker=parse_reranker(spec), rerank_spec=spec.strip())
 
     def varied(self, values: Mapping[str, object]) -> "Algorithm":
-        """With other parameters. Those that only the re-ranker has go to the re-ranker."""
+        """With other parameters. A key that the model and its re-ranker share needs a prefix, as in `pba.lambda`."""
         if self.spec is None:
             raise InputError(f"to vary the parameters of {self.label}, name it as module:Class")
-        own = values_of(self.reranker).keys() - values_of(self.model).keys() if self.reranker else set()
-        model = with_values(self.spec, {key: value for key, value in values.items() if key not in own})
-        rerankers = BEFORE_RERANKER.split(self.label)[1:]
-        return parse(
-            "+".join(
-                [model, *(with_values(spec, {key: values[key] for key in values if key in own}) for spec in rerankers)]
-            )
-        )
+        specs = {self.name: self.spec} | ({self.reranker_name: self.rerank_spec} if self.reranker else {})
+        for key, value in values.items():
+            owner, parameter = self.owner_of(key)
+            specs[owner] = with_values(specs[owner], {parameter: value})
+        return parse("+".join(specs.values()))
+
+    def owner_of(self, key: str) -> tuple[str, str]:
+        """The name of the model or re-ranker that a key belongs to, and the key without its prefix."""
+        prefix, _, rest = key.partition(".")
+        if rest and prefix in (self.name, self.reranker_name):
+            return prefix, rest
+        if not self.reranker or key not in values_of(self.reranker):
+            return self.name, key
+        if key in values_of(self.model):
+            raise InputError(f"{self.label} has two {key}s: write {self.name}.{key} or {self.reranker_name}.{key}")
+        return self.reranker_name, key
 
     def obstacle(self, data: Ratings) -> str | None:
         """Why it cannot run on this data."""
         if self.model.needs == "ratings" and data.implicit:
             return "it predicts ratings, and the data is implicit feedback"
         if self.model.needs == "text" and data.texts is None:
-            return "it needs item text (--items)"
+            return "it needs item text (--items, with a column of words beside the title)"
         return None
 
 

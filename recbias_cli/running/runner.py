@@ -3,6 +3,7 @@
 import hashlib
 import importlib.util
 import sys
+from bisect import insort
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -55,7 +56,8 @@ class Runner:
                     task = fresh.pop(0)
                     stored = self._load(task, basis)
                     done = [(task, stored)] if stored else []
-                    waiting += [] if stored else [task]
+                    if not stored:
+                        insort(waiting, task, key=lambda task: -_seconds(task, workload))
                 else:
                     if workers is None:
                         workers = self._workers(workload, waiting)
@@ -107,8 +109,8 @@ class Runner:
         return ThisProcess(workload) if count < 2 or brief else Processes(workload, count)
 
     def _submit(self, workers: Workers, workload: Workload, waiting: list[Task], running: dict[Any, Task]) -> None:
-        """Start the longest tasks that fit in memory beside those that are running."""
-        for task in sorted(waiting, key=lambda task: -_seconds(task, workload)):
+        """Start the first tasks, which are the longest, that fit in memory beside those that are running."""
+        for task in list(waiting):
             if len(running) >= workers.slots:
                 return
             beside = sum(_need(other, workload) for other in running.values())

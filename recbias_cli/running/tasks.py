@@ -96,7 +96,7 @@ def recommend(algorithms: Sequence[Algorithm], fold: Fold, rng: Rng) -> list[tup
             pool.items[block], pool.scores[block] = best.items, best.scores
             aucs[support][block] = block_auc(scores, fold.relevant, block) if len(test) else np.nan
     if not supports[0] and (pools[0].items == EMPTY).all() and np.isnan(test_scores).all():
-        raise ModelError("could not score a single unseen item")
+        raise ModelError("found no unseen item that it can score")
 
     results = []
     for algorithm in algorithms:

@@ -9,6 +9,7 @@ import pandas as pd
 from recbias_cli.metrics.bias import incidence, overlap
 from recbias_cli.metrics.registry import METRICS
 from recbias_cli.settings import Setup
+from recbias_cli.studies.arguments import study
 from recbias_cli.studies.comparison import Comparison, extremes, measured_lists
 from recbias_cli.studies.result import Chart, Result, Table
 from recbias_cli.studies.stats import dataset_table
@@ -19,6 +20,7 @@ SHOWN = ["algorithm", "rmse", "precision_ts", "recall_ts", "ndcg_ts", "precision
 SUMMARY = ["algorithm", "ndcg_all", "avg_popularity", "tail_share", "items_recommended", "gini"]
 
 
+@study
 def accuracy(setup: Setup) -> Result:
     """Accuracy beside every other metric: Tables 4, 5 and 12 to 18."""
     bench = Workbench("accuracy", setup)

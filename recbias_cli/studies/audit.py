@@ -9,13 +9,14 @@ import pandas as pd
 
 from recbias_cli.data.recs import read_recs
 from recbias_cli.data.splits import unsplit
-from recbias_cli.messages import InputError
+from recbias_cli.messages import InputError, counted
 from recbias_cli.metrics.registry import list_metrics, summarise
 from recbias_cli.metrics.run import Fold, Run
 from recbias_cli.numerics import Array, stream
 from recbias_cli.ranking import yardsticks
 from recbias_cli.ranking.ranker import EMPTY
 from recbias_cli.settings import Setup
+from recbias_cli.studies.arguments import study
 from recbias_cli.studies.audit_findings import ODDITIES, findings
 from recbias_cli.studies.limits import Limit
 from recbias_cli.studies.lists import by_group, place
@@ -26,6 +27,7 @@ from recbias_cli.studies.workbench import Workbench
 EXTREME_ITEMS = 10
 
 
+@study
 def audit(setup: Setup, recs: Any = None, fail_if: Sequence[str] = (), listed_only: bool = False) -> Result:
     """Measure the lists in `recs`, and those of any algorithm in `setup`, beside two yardsticks.
 
@@ -39,7 +41,7 @@ def audit(setup: Setup, recs: Any = None, fail_if: Sequence[str] = (), listed_on
     if setup.rerank and not setup.algo:
         raise InputError("--rerank needs --algo here; to re-rank a file, use recommend --recs")
     metrics = list_metrics(tested=setup.names_a_split)
-    limits = [Limit.parse(text, [*metrics, *ODDITIES]) for text in ([fail_if] if isinstance(fail_if, str) else fail_if)]
+    limits = [Limit.parse(text, [*metrics, *ODDITIES]) for text in fail_if]
     bench = Workbench("audit", setup, recs=recs, fail_if=fail_if, listed_only=listed_only)
     fold, lists, lengths, oddities = _gather(bench, recs)
     listed = np.flatnonzero(np.any(list(lengths.values()), axis=0))
@@ -92,10 +94,12 @@ def audit(setup: Setup, recs: Any = None, fail_if: Sequence[str] = (), listed_on
 def _gather(bench: Workbench, given: Any) -> tuple[Fold, dict[str, Array], dict[str, Array], dict[str, dict[str, int]]]:
     """The fold, and by model: the lists, their lengths as given, and what was odd in them."""
     split = bench.split() if bench.setup.names_a_split else unsplit(bench.data)
-    files = [] if given is None else read_recs(given, bench.data, bench.setup.columns)
-    if files and bench.setup.top_n is None:  # the yardsticks' lists must not be the longer ones
-        longest = max(int(np.bincount(recs.users).max()) for recs in files)
-        bench.protocol = replace(bench.protocol, top_n=min(bench.protocol.top_n, longest))
+    files = [] if given is None else read_recs(given, bench.loaded.ids, bench.setup.columns)
+    bench.facts["algorithms"] |= {recs.name: {"file": recs.source} for recs in files}
+    longest = max((int(np.bincount(recs.users).max()) for recs in files), default=bench.protocol.top_n)
+    if longest < bench.protocol.top_n and bench.setup.top_n is None and not bench.options["fail_if"]:
+        bench.note(f"No list has more than {counted(longest, 'item')}, so that is the length measured (--top-n)")
+        bench.protocol = replace(bench.protocol, top_n=longest)
     train = split.train() if bench.setup.names_a_split else bench.data
     fold, lists, lengths, oddities = Fold(train, split.test(), bench.protocol), {}, {}, {}
     for recs in files:

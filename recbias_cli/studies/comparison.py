@@ -109,9 +109,9 @@ def measured_lists(entry: Entry) -> Array:
 
 
 def extremes(frame: pd.DataFrame, metric: str) -> "tuple[pd.Series[float], pd.Series[float]] | None":
-    """The rows with the lowest and the highest value, leaving `random` aside; None without two."""
+    """The rows with the lowest and the highest value, leaving `random` aside; None if they do not differ."""
     rows = frame[frame["algorithm"] != "random"].dropna(subset=metric).sort_values(metric, kind="stable")
-    return (rows.iloc[0], rows.iloc[-1]) if len(rows) > 1 else None
+    return (rows.iloc[0], rows.iloc[-1]) if rows[metric].nunique() > 1 else None
 
 
 def pareto_best(frame: pd.DataFrame, metrics: Sequence[str]) -> Array:

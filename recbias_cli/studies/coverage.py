@@ -8,6 +8,7 @@ import pandas as pd
 
 from recbias_cli.numerics import Array, mean_of, ratio
 from recbias_cli.settings import Setup
+from recbias_cli.studies.arguments import study
 from recbias_cli.studies.comparison import Comparison, extremes
 from recbias_cli.studies.result import Chart, Result, Table
 from recbias_cli.studies.stats import head_finding
@@ -17,6 +18,7 @@ TOP_BINS = np.array([0, 30, 60, 90, 120])  # of Figure 5
 LORENZ_POINTS = 201
 
 
+@study
 def coverage(setup: Setup) -> Result:
     """Tables 8 and 9 and Figures 5, 6 and 17."""
     bench = Workbench("coverage", setup)

@@ -47,8 +47,9 @@ def place(recs: Recs, train: Ratings, length: int) -> Placed:
     return Placed(lists, np.bincount(users[users >= 0], minlength=train.n_users), oddities)
 
 
-def read_candidates(bench: Workbench, given: Any) -> list[Recs]:
-    found = read_recs(given, bench.data, bench.setup.columns)
+def read_candidates(bench: Workbench, given: Any, new_users: bool = False) -> list[Recs]:
+    known = {kind: ids for kind, ids in bench.loaded.ids.items() if kind == "item" or not new_users}
+    found = read_recs(given, known, bench.setup.columns)
     for recs in found:
         if np.bincount(recs.users).max() <= bench.protocol.top_n:
             raise InputError(

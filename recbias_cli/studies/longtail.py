@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from recbias_cli.data.loading import HOLDOUT, hold_out
-from recbias_cli.messages import InputError
+from recbias_cli.messages import InputError, log
 from recbias_cli.metrics.significance import bonferroni
 from recbias_cli.parameters import check_range
 from recbias_cli.running.algorithms import Algorithm, parse
 from recbias_cli.running.tasks import Workload
 from recbias_cli.settings import Setup
+from recbias_cli.studies.arguments import study
 from recbias_cli.studies.comparison import Comparison
 from recbias_cli.studies.result import Chart, Result, Table
 from recbias_cli.studies.stats import dataset_table, head_finding
@@ -26,6 +27,7 @@ MIN_RATINGS = 30
 SEARCHED, HALVINGS = (0.01, 1000.0), 9  # the range of lambdas for a target, and the steps on a log scale
 
 
+@study
 def longtail(setup: Setup, lambdas: Sequence[float] = LAMBDAS, target_tail: float | None = None) -> Result:
     """Figures 2 and 3 of the 2017 paper, under its protocol unless `setup` says otherwise.
 
@@ -38,6 +40,8 @@ def longtail(setup: Setup, lambdas: Sequence[float] = LAMBDAS, target_tail: floa
         raise InputError("--target-tail needs one test part: use --holdout or --test, not --folds")
     bench = Workbench("longtail", _papers_protocol(setup), lambdas=lambdas, target_tail=target_tail)
     own = [algorithm for algorithm in bench.named if algorithm.name == "rank-als"][:1]
+    if own and "lambda" in own[0].label:
+        raise InputError("longtail varies the lambda of rank-als itself: give the values with --lambdas")
     base, workload = own[0] if own else parse("rank-als"), bench.workload(bench.split())
     found = [] if target_tail is None else [_search(bench, workload, base, target_tail)]
 
@@ -66,7 +70,8 @@ def longtail(setup: Setup, lambdas: Sequence[float] = LAMBDAS, target_tail: floa
         row = frame[(frame["penalty"] == "score") & (frame["lambda"] == value)][["lambda", *METRICS]]
         row = row.assign(target_tail=target_tail, validation_tail_share=share)
         tables.append(Table("longtail_target", "The lambda for the wanted tail share, on test data", row))
-        verdict = "reaches" if abs(share - (target_tail or 0)) <= 0.02 else "misses it, but comes nearest with"
+        verdict = "reaches" if share >= (target_tail or 0) - 0.02 else "falls short, but comes nearest with"
+        verdict = "already gives" if value == 0 and verdict == "reaches" else verdict
         findings.append(
             f"For a tail share of {target_tail:.0%}, lambda {value:g} {verdict} {share:.1%} on validation data."
         )
@@ -76,6 +81,7 @@ def longtail(setup: Setup, lambdas: Sequence[float] = LAMBDAS, target_tail: floa
 def _papers_protocol(setup: Setup) -> Setup:
     if setup.min_user is None or setup.min_item is None:
         user, item = (MIN_RATINGS if limit is None else limit for limit in (setup.min_user, setup.min_item))
+        log.info(f"As in the 2017 paper, filtering once with --min-user {user} and --min-item {item}")
         setup = replace(setup, min_user=user, min_item=item)
     holdout = setup.holdout if setup.names_a_split else HOLDOUT
     return replace(setup, one_pass=True, holdout=holdout, relevant="any" if setup.relevant is None else setup.relevant)
@@ -100,6 +106,8 @@ def _search(bench: Workbench, workload: Workload, base: Algorithm, target: float
 
 def _findings(frame: pd.DataFrame) -> Iterator[str]:
     for penalty, rows in frame.groupby("penalty", sort=False):
+        if len(rows) < 2:
+            continue
         plain = rows.iloc[0]
         best = rows[rows["ndcg_all"] >= 0.99 * plain["ndcg_all"]].sort_values("tail_share", kind="stable").iloc[-1]
         if best["tail_share"] <= 1.05 * plain["tail_share"]:

@@ -17,6 +17,7 @@ from recbias_cli.numerics import Array, ratio, stream
 from recbias_cli.parameters import check_range
 from recbias_cli.ranking.registry import RERANKERS
 from recbias_cli.settings import MAX_LIST_LENGTH, Setup
+from recbias_cli.studies.arguments import study
 from recbias_cli.studies.comparison import pareto_best
 from recbias_cli.studies.frontier import Method, own_dial, reranking, sweep
 from recbias_cli.studies.lists import by_group, lists_frame
@@ -30,6 +31,7 @@ MEASURED = list_metrics(tested=True)
 MAIN = ["ndcg_all", "gini", "items_recommended", "tail_share", "avg_popularity"]
 
 
+@study
 def mitigate(
     setup: Setup,
     max_loss: float = 0.02,
@@ -200,7 +202,9 @@ def _findings(
         interval = "" if np.isnan(low) else f" ({change:+.1%}; 95% interval {low:+.1%} to {high:+.1%})"
         yield f"On test data {metric} goes from {number(before)} to {number(after)}{interval}."
         if metric == "ndcg_all" and change < -max_loss:
-            yield "That is more than the budget, which held on validation data; a lower --max-loss leaves a margin."
+            yield "That is more than the budget, which held on validation data."
+        if metric == "ndcg_all" and high - low > 2 * max(max_loss, 0.01):
+            yield "There is too little held-out data to hold this budget; --relevant any makes use of more of it."
     accuracy = groups.pivot(index="group", columns="row", values="ndcg_all")
     by_users = (accuracy["chosen"] / accuracy["baseline"] - 1).replace(np.inf, np.nan).dropna().sort_values()
     if len(by_users):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from recbias_cli.messages import InputError
 from recbias_cli.running.algorithms import with_values
 from recbias_cli.settings import Setup
+from recbias_cli.studies.arguments import study
 from recbias_cli.studies.comparison import Comparison
 from recbias_cli.studies.result import Chart, Result, Table
 from recbias_cli.studies.sweep import Setting, change, sweep_frame
@@ -15,6 +16,7 @@ LAMBDAS = (0.5, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2, 0.15, 0.1, 0.05, 0.01)
 PANELS = ["rmse", "precision_ts", "precision_all", "avg_popularity", "gini_binned", "items_recommended"]
 
 
+@study
 def pba(setup: Setup, lambdas: Sequence[float] = LAMBDAS) -> Result:
     """Tables 22 and 23 and Figures 15 and 16, from one fit for all lambdas.
 

@@ -9,6 +9,7 @@ import pandas as pd
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array, mean_of, ratio
 from recbias_cli.settings import Setup
+from recbias_cli.studies.arguments import study
 from recbias_cli.studies.comparison import Comparison, extremes
 from recbias_cli.studies.result import Chart, Result, Table
 from recbias_cli.studies.stats import head_finding
@@ -19,6 +20,7 @@ FILTERED = ["precision_ts", "recall_ts", "precision_all", "recall_all", "ndcg_al
 RATING_BINS, POPULARITY_BINS = 32, 10
 
 
+@study
 def popularity(setup: Setup, min_support: Sequence[int] = ()) -> Result:
     """Tables 6 and 10 and Figures 1 to 4; with `min_support`, also the popularity filter of Table 7."""
     if any(support < 1 for support in min_support):

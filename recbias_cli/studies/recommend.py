@@ -1,6 +1,6 @@
 """The lists themselves."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from recbias_cli.parameters import check_range
 from recbias_cli.ranking.ranker import Lists
 from recbias_cli.running.algorithms import parse_reranker
 from recbias_cli.settings import Setup
+from recbias_cli.studies.arguments import study
 from recbias_cli.studies.lists import candidate_pool, lists_frame, read_candidates
 from recbias_cli.studies.result import Result, Table
 from recbias_cli.studies.setting import Fix
@@ -24,12 +25,13 @@ from recbias_cli.studies.workbench import Workbench
 Made = Iterator[tuple[str, Lists, Ratings]]
 
 
+@study
 def recommend(
     setup: Setup,
     user: Sequence[str | int] = (),
     random_users: int = 0,
     recs: Any = None,
-    setting: str | Path | dict[str, Any] | None = None,
+    setting: str | Path | Mapping[str, Any] | None = None,
 ) -> Result:
     """Everyone's lists, or with titles those of some users (Table 1).
 
@@ -48,10 +50,16 @@ def recommend(
         setup = replace(setup, algo=algo, rerank=[fix.rerank] if fix.rerank else [], top_n=setup.top_n or fix.top_n)
     if recs is not None and (setup.algo or not (fix or setup.rerank)):
         raise InputError("--recs takes the place of --algo, and needs a --rerank or a --setting")
+    if setup.folds:
+        raise InputError("recommend makes one set of lists; in place of --folds use --holdout, or no split")
     bench = Workbench("recommend", setup, user=user, random_users=random_users, recs=recs, setting=setting)
+    if fix and any(algorithm.reranker for algorithm in bench.named):
+        raise InputError("--setting brings its own re-ranker; name the algorithm without one")
+    if fix and fix.algorithm and (others := [one.label for one in bench.named if one.label != fix.algorithm]):
+        bench.note(f"The setting was chosen for {fix.algorithm}; its budget need not hold for {others[0]}")
     train = bench.split().train() if setup.names_a_split else bench.data
     drawn = stream(setup.seed, "users").permutation(train.user_ids)[:random_users]
-    wanted = np.array([*map(str, [user] if isinstance(user, str | int) else user), *drawn], dtype=object)
+    wanted = np.array([*map(str, user), *drawn], dtype=object)
     if recs is None:
         _users(wanted, train)
     made = _from_models(bench, train, fix) if recs is None else _from_candidates(bench, train, recs, fix)
@@ -87,7 +95,7 @@ def _from_candidates(bench: Workbench, train: Ratings, given: Any, fix: Fix | No
     for reranker in rerankers.values():
         bench.check_candidates(reranker.candidates)
     length = max([n, *(reranker.candidates for reranker in rerankers.values())])
-    for recs in read_candidates(bench, given):
+    for recs in read_candidates(bench, given, new_users=True):
         pool = candidate_pool(bench, recs, train, length, rated=bool(fix and fix.rated))
         if not rerankers:
             yield recs.name, pool.lists.top(n), pool.train

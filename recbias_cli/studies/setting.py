@@ -1,6 +1,7 @@
 """The fix that `mitigate` chose, as a file that `recommend` applies."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -24,9 +25,9 @@ class Fix:
         return {"version": VERSION, **values_of(self)}
 
     @classmethod
-    def read(cls, source: str | Path | dict[str, Any]) -> Self:
+    def read(cls, source: str | Path | Mapping[str, Any]) -> Self:
         try:
-            values = dict(source if isinstance(source, dict) else json.loads(Path(source).read_bytes()))
+            values = dict(source if isinstance(source, Mapping) else json.loads(Path(source).read_bytes()))
         except (OSError, ValueError, TypeError) as error:
             raise InputError(f"cannot read the setting {source}: {error}") from None
         if (version := values.pop("version", None)) != VERSION:

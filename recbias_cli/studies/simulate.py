@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import pandas as pd
 
 from recbias_cli.data.splits import unsplit
+from recbias_cli.messages import counted
 from recbias_cli.parameters import check_range
 from recbias_cli.running.feedback import Round
 from recbias_cli.settings import Setup
+from recbias_cli.studies.arguments import study
 from recbias_cli.studies.comparison import extremes
 from recbias_cli.studies.result import Chart, Result, Table
 from recbias_cli.studies.workbench import Workbench
@@ -15,6 +17,7 @@ from recbias_cli.studies.workbench import Workbench
 MEASURES = ["gini", "gini_binned", "items_recommended"]
 
 
+@study
 def simulate(setup: Setup, iters: int = 50, acceptance: float = 1.0, repeats: int = 1) -> Result:
     """The popularity reinforcement loop of Figures 7 and 8.
 
@@ -28,7 +31,7 @@ def simulate(setup: Setup, iters: int = 50, acceptance: float = 1.0, repeats: in
     algorithms = bench.algorithms()
     first = [Round([one], iters, repeat, float(acceptance)) for one in algorithms for repeat in range(repeats)]
     rows: dict[str, list[dict[str, float]]] = {algorithm.label: [] for algorithm in algorithms}
-    for task, [entry] in bench.run(bench.workload(unsplit(bench.loaded.ratings)), first):
+    for task, [entry] in bench.run(bench.workload(unsplit(bench.whole())), first):
         values = {name: entry[name].item() for name in ("ratings", *MEASURES)}
         rows[task.algorithms[0].label].append({"iteration": iters + 1 - task.remaining, **values})
     frames = {one.label: _over_repeats(pd.DataFrame(rows[one.label]), repeats) for one in bench.survivors(algorithms)}
@@ -41,10 +44,10 @@ def simulate(setup: Setup, iters: int = 50, acceptance: float = 1.0, repeats: in
     change.insert(2, "gini_change", after["gini"] - before["gini"])
     labels = {
         "iteration": "Round",
-        "gini_binned": "Gini index of the ratings (binned)",
+        "gini": "Gini index of the ratings",
         "items_recommended": "Items recommended",
     }
-    chart = Chart("iteration", ["gini_binned", "items_recommended"], labels=labels)
+    chart = Chart("iteration", ["gini", "items_recommended"], labels=labels)
     tables = [
         Table("simulation_summary", f"From the first data to round {iters}", change.reset_index()),
         Table("fig07_simulation", "When users follow the recommendations", frame, (), chart),
@@ -66,6 +69,6 @@ def _findings(change: pd.DataFrame, iters: int) -> Iterator[str]:
     for row, words in zip(ends, (" (the lowest)", " (the highest)"), strict=True) if ends else [(change.iloc[0], "")]:
         verb = "concentrates" if row["gini_change"] > 0 else "spreads"
         yield (
-            f"Over {iters} rounds {row['algorithm']} {verb} the ratings: their Gini index goes from "
+            f"Over {counted(iters, 'round')} {row['algorithm']} {verb} the ratings: their Gini index goes from "
             f"{row['gini_first']:.3f} to {row['gini_last']:.3f}{words}."
         )

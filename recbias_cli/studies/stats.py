@@ -5,16 +5,18 @@ import pandas as pd
 
 from recbias_cli.metrics.concentration import binned_gini, gini_index
 from recbias_cli.settings import Setup
+from recbias_cli.studies.arguments import study
 from recbias_cli.studies.result import Chart, Result, Table
 from recbias_cli.studies.workbench import Workbench
 
 MOST_POINTS = 2000
 
 
+@study
 def stats(setup: Setup) -> Result:
     """Size, density and concentration of the data: Tables 3 and 11, and the long tail."""
     bench = Workbench("stats", setup)
-    table, data = dataset_table(bench), bench.loaded.ratings
+    table, data = dataset_table(bench), bench.whole()
     ranks = np.unique(np.geomspace(1, data.n_items, MOST_POINTS).round().astype(int))
     items = data.by_popularity[(ranks := ranks if data.n_items > MOST_POINTS else np.arange(1, data.n_items + 1)) - 1]
     curve = pd.DataFrame(

@@ -12,12 +12,14 @@ from recbias_cli.metrics.registry import find_goal
 from recbias_cli.parameters import values_of
 from recbias_cli.running.algorithms import Algorithm, parse, spelt
 from recbias_cli.settings import Setup
+from recbias_cli.studies.arguments import study
 from recbias_cli.studies.comparison import Comparison, pareto_best
 from recbias_cli.studies.result import Chart, Result, Table
 from recbias_cli.studies.sweep import Setting, change, sweep_frame
 from recbias_cli.studies.workbench import Workbench
 
 MAX_SETTINGS = 2000
+BATCH = 50  # settings whose per-user results are held at a time
 RATED = ["rmse", "precision_all", "avg_popularity", "gini_binned", "items_recommended", "diversity"]
 RANKED = ["precision_ts", "precision_all", "recall_all", "avg_popularity", "gini_binned", "items_recommended"]
 
@@ -76,6 +78,7 @@ SWEEPS = {
 }
 
 
+@study
 def tune(
     setup: Setup,
     grid: Mapping[str, Sequence[object]] | None = None,
@@ -131,7 +134,13 @@ def _own_grid(bench: Workbench, grid: Mapping[str, Sequence[object]], goals: lis
         for algorithm, own in grids.items()
         for values in itertools.product(*map(dict.fromkeys, own.values()))
     ]
-    frame = sweep_frame(Comparison(bench, bench.checked([setting.algorithm for setting in settings])), settings)
+    bench.checked([setting.algorithm for setting in settings])
+    workload, batches = (
+        bench.workload(bench.split()),
+        [settings[at : at + BATCH] for at in range(0, len(settings), BATCH)],
+    )
+    frames = [sweep_frame(Comparison(bench, [one.algorithm for one in batch], workload), batch) for batch in batches]
+    frame = pd.concat(frames, ignore_index=True)
     if missing := [name for name in goals if frame[name].isna().all()]:
         raise InputError(
             f"these algorithms have no {missing[0]} on this data; choose another --accuracy or --objective"
@@ -150,17 +159,17 @@ def _own_grid(bench: Workbench, grid: Mapping[str, Sequence[object]], goals: lis
 
 
 def _setting(algorithm: Algorithm, values: dict[str, object]) -> Setting:
-    varied = algorithm.varied(values)
-    typed = (values_of(varied.reranker) if varied.reranker else {}) | values_of(varied.model)
-    words = ",".join(f"{key}={spelt(value)}" for key, value in values.items())
-    return Setting(
-        varied, {"algorithm": algorithm.label, "setting": words, **{key: typed.get(key, values[key]) for key in values}}
-    )
+    varied, words = algorithm.varied(values), ",".join(f"{key}={spelt(value)}" for key, value in values.items())
+    columns: dict[str, object] = {"algorithm": algorithm.label, "setting": words}
+    for key, value in values.items():  # as the parameter's own type, where it declares one
+        owner, parameter = algorithm.owner_of(key)
+        columns[key] = values_of(varied.model if owner == algorithm.name else varied.reranker).get(parameter, value)
+    return Setting(varied, columns)
 
 
 def _dial(algorithm: Algorithm) -> Mapping[str, Sequence[object]]:
     """Without a grid: the parameter that lessens the algorithm's bias."""
-    owner = algorithm.reranker or algorithm.model
+    owner, prefix = algorithm.reranker or algorithm.model, algorithm.reranker_name + "." * bool(algorithm.reranker)
     if owner.dial is None:
         raise InputError(f"say which parameters of {algorithm.label} to vary, with --grid key=v1,v2")
-    return {owner.dial.parameter: [values_of(owner)[owner.dial.parameter], *owner.dial.values]}
+    return {prefix + owner.dial.parameter: [values_of(owner)[owner.dial.parameter], *owner.dial.values]}

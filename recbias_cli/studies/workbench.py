@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from recbias_cli.data import loading
+from recbias_cli.data.ratings import Ratings
 from recbias_cli.data.splits import Split
-from recbias_cli.messages import InputError, ModelError, RecbiasError, counted, log, recording_warnings
+from recbias_cli.messages import Inapplicable, InputError, ModelError, RecbiasError, counted, log, recording_warnings
 from recbias_cli.metrics.run import Protocol
 from recbias_cli.models.registry import DEFAULT
 from recbias_cli.parameters import values_of
@@ -66,7 +67,7 @@ class Workbench:
     def checked(self, algorithms: Sequence[Algorithm]) -> list[Algorithm]:
         for algorithm in algorithms:
             if reason := self._obstacle(algorithm):
-                raise InputError(f"cannot run {algorithm.label}: {reason}")
+                raise Inapplicable(f"cannot run {algorithm.label}: {reason}")
             if algorithm.reranker:
                 self.check_candidates(algorithm.reranker.candidates)
         return list(algorithms)
@@ -88,6 +89,12 @@ class Workbench:
                     f"Nothing to learn from for {counted(cold, 'test user')}: a personal model gives them no list"
                 )
         return split
+
+    def whole(self) -> Ratings:
+        """The data, for a study that has no use for a test part."""
+        if self.setup.names_a_split:
+            self.note(f"{self.study} uses no test part: it takes the data set as it is")
+        return self.loaded.ratings
 
     def workload(self, split: Split) -> Workload:
         return Workload(split, self.protocol, self.setup.seed)
@@ -134,8 +141,7 @@ class Workbench:
             "algorithms": self.facts["algorithms"],
             "notes": self.notes,
         }
-        sources = _leaves([options.get(name) for name in ("dataset", "test", "items", "recs", "setting")])
-        inputs = [path for source in sources for path in (source, source.partition("=")[2])]
+        inputs = _leaves([options.get(name) for name in ("dataset", "test", "items", "recs", "setting")])
         named = {table.name: table for table in tables}
         return Result(self.study, self.loaded.name, named, list(findings), facts, self.failures, inputs=inputs, **more)
 
@@ -146,13 +152,12 @@ class Workbench:
     def _relevant(self) -> float | None:
         """The lowest relevant rating: as given, or the first of the scale's top fifth."""
         given = self.setup.relevant
-        if self.data.implicit or np.isnan(self.data.values).any():
-            if isinstance(given, float):
-                raise InputError("--relevant needs test ratings; without them every test pair is relevant")
-            return None
+        unrated = np.isnan(self.data.values).any()
+        if unrated and isinstance(given, float):
+            raise InputError("--relevant needs test ratings; without them every test pair is relevant")
         if given is not None:
             return None if given == "any" else given
-        return self.data.top_fifth
+        return None if unrated or self.data.implicit else self.data.top_fifth
 
 
 def _plain(value: object) -> Any:

@@ -22,6 +22,7 @@ from tests.support import triples
 CLEAN = "user,item,rating\nann,0123,4\nann,123,3.5\nBjörn,NA,5\nBjörn,123,2\n"
 ROWS = CLEAN.partition("\n")[2]
 EXPECTED = [("Björn", "123", 2), ("Björn", "NA", 5), ("ann", "0123", 4), ("ann", "123", 3.5)]
+KNOWN = {"user": np.array(["ann"]), "item": np.array(["0123", "123", "NA"], dtype=object)}
 
 
 def file(content, name="ratings.csv"):
@@ -64,7 +65,7 @@ def test_a_file_reads_the_same_however_it_is_saved(spelling):
     assert triples(read(SPELLINGS[spelling])) == EXPECTED
 
 
-@pytest.mark.parametrize("name", ["r.csv.gz", "r.zip", "r.txt.bz2", "r.parquet", "r.xlsx", "frame"])
+@pytest.mark.parametrize("name", ["r.csv.gz", "r.zip", "r.txt.bz2", "r.parquet", "r.xlsx", "parts", "frame"])
 def test_containers(name):
     frame = pd.read_csv(io.StringIO(CLEAN), dtype={"item": str}, keep_default_na=False)
     if name.endswith("gz"):
@@ -78,6 +79,8 @@ def test_containers(name):
             archive.add(file(CLEAN))
     elif name.endswith("parquet"):
         frame.to_parquet(name)
+    elif name == "parts":
+        frame.to_parquet(name, partition_cols=["user"])
     elif name.endswith("xlsx"):
         frame.to_excel(name, index=False, startrow=2, startcol=1)
     assert triples(read_ratings(frame if name == "frame" else name)) == EXPECTED
@@ -110,6 +113,10 @@ def test_one_line_says_how_the_file_was_read(caplog):
         ("1,1,1\n1,2,1\n2,1,2\n2,2,5\n", "--feedback"),
         ("user,item,value\n1,1,40\n1,2,75\n", "--feedback"),
         ("user,item,rating\n1,1,0\n1,2,7\n", "--zeros"),
+        ("user,item,rating\n1,1,-1\n1,2,7\n1,3,9\n", "are -1, which may mean 'unrated'"),
+        ("user,item,value\n1,1,0\n1,2,0\n", "--feedback"),
+        ("user,item,liked\n1,1,True\n1,2,False\n", "--zeros"),
+        ("user,item,happy\n1,1,True\n1,2,False\n", "'happy' may hold ratings"),
         ("user,item,plays\n1,1,-2\n1,2,7\n", "is not a count"),
         ("user;item;weight\n1;1;1.024\n1;2;7\n", "decimal or thousands"),
         ("user,item,rating,date\n1,1,3,2024-01-01\n1,2,3,soon\n", "line 3, column 'date'"),
@@ -141,6 +148,9 @@ def test_a_file_past_the_limit_is_refused_before_it_is_unpacked(monkeypatch):
     [
         ("user,item\n1,1\n1,1\n1,2\n", {}, [2, 1], True),
         ('user,item,plays\n1,1,"1,024"\n1,1,4\n1,2,0\n1,3,2\n', {}, [1028, 2], True),
+        ("user,item,plays\n1,1,1.000\n1,2,13.000\n", {}, [1, 13], True),
+        ("user,item,is_click\n1,1,1\n1,2,0\n", {}, [1], True),
+        ("user,item,rating,date\n1,1,4,\n1,2,5,2024-01-01\n", {}, [4, 5], False),
         ("1,1,1700000000\n1,2,1700000500\n", {}, [1, 1], True),
         ("user,item,rating\n1,1,2\n1,1,5\n", {}, [3.5], False),
         ("user,item,rating,time\n1,1,2,20\n1,1,5,10\n", {}, [2], False),
@@ -201,7 +211,7 @@ def test_items_keep_quotes_that_are_text_and_ignore_links():
     ["user,item,rank\nann,NA,2\nann,123,1\n", "item;Score;user\nNA;0,2;ann\n123;0,9;ann\n", "ann NA 1\nann 123 0\n"],
 )
 def test_lists_are_ordered_by_rank_or_score(content):
-    [recs] = read_recs(file(content, "mine.csv"), read(CLEAN))
+    [recs] = read_recs(file(content, "mine.csv"), KNOWN)
     assert (recs.name, recs.item_ids[recs.items].tolist()) == ("mine", ["123", "NA"])
 
 
@@ -209,13 +219,15 @@ def test_lists_are_ordered_by_rank_or_score(content):
     ("content", "message"),
     [
         ("user,item\nann,NA\n", "no column that orders"),
+        ("ann,NA,3\nann,123,2\nann,0123,1\n", "ranks or scores"),
+        ("user,item,rank,day\nann,NA,1,mon\nann,123,1,tue\n", "several lists per user"),
         ("ann,NA,7\nann,123,9\n", "ranks or scores"),
         ("user,item,rank\nann,sku-1,1\n", "'sku-1'.*'0123'"),
     ],
 )
 def test_lists_that_cannot_be_used(content, message):
     with pytest.raises(InputError, match=message):
-        read_recs(file(content, "mine.csv"), read(CLEAN))
+        read_recs(file(content, "mine.csv"), KNOWN)
 
 
 @pytest.mark.parametrize(
@@ -231,3 +243,11 @@ def test_lists_that_cannot_be_used(content, message):
 def test_real_files_as_plain_paths(real_data, path, options, size):
     data = read_ratings(real_data(path.partition("/")[0]).parent / path, Reading(**options))
     assert (len(data), data.n_users, data.n_items) == size
+
+
+def test_later_repeats_do_not_leak_into_a_time_split():
+    assert read("user,item,time\n1,1,1\n1,1,200\n1,1,201\n1,2,100\n", by_time=True).values.tolist() == [1, 1]
+
+
+def test_a_row_of_data_that_sounds_like_a_header_is_data():
+    assert len(read("".join(f"{user},x\n" for user in "abcdefgh") + "member,book\nz,x\n")) == 10

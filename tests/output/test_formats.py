@@ -78,3 +78,11 @@ def test_the_manifest_says_how_the_run_was_made(recbias):
         "lambda": 15,
     }
     assert manifest["protocol"]["split"] == "4-fold cross-validation" and "numpy" in manifest["libraries"]
+
+
+def test_a_rerun_renews_earlier_formats_but_not_an_edited_file(recbias):
+    recbias("coverage", "--dataset", SMALL_NAME, "--algo", "pop-rank", "--format", "tex", "--out", ".")
+    Path("table09_gini.tex").write_text("mine")
+    recbias("coverage", "--dataset", SMALL_NAME, "--algo", "item-avg", "--out", ".")
+    assert "item-avg" in Path("table08_coverage.tex").read_text()
+    assert Path("table09_gini.tex").read_text() == "mine"

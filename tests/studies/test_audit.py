@@ -105,3 +105,13 @@ def test_ids_survive_the_round_trip_and_formulas_stay_text(recbias):
     result = api.audit(api.Setup("odd.csv"), "lists.csv")
     assert not result["audit_checks"].drop(columns="algorithm").any(axis=None)
     assert result["audit"]["items_recommended"][0] == len(ids)
+
+
+def test_truncated_lists_do_not_pass_a_limit_on_their_length():
+    recs = pd.DataFrame({"user": list("bcd"), "item": list("222"), "rank": 1})
+    assert api.audit(api.Setup(TRAIN), recs, fail_if=["short_lists>0"]).breaches
+
+
+def test_filters_and_a_failing_algorithm_do_not_stop_an_audit(lists, recbias):
+    recbias(*lists, "--sample-users", 30, "--algo", "weighted-avg:rate=100", status=1)
+    assert pd.read_csv("out/audit_checks.csv")["unknown_users"].tolist() == [170]

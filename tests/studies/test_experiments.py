@@ -78,3 +78,10 @@ def test_make_runs_a_table_on_other_data(tmp_path):
     options = [f"DATASET={SMALL_NAME}", f"OUT={tmp_path}", f"RECBIAS={sys.executable} -m recbias_cli", "INSTALLED="]
     subprocess.run(["make", "-C", ROOT, "table7", *options], check=True, capture_output=True)
     assert {path.suffix for path in tmp_path.glob("*/*/table07_popularity_filter.*")} == {".csv", ".tex", ".md"}
+
+
+def test_a_study_that_the_data_cannot_support_is_skipped_too(recbias):
+    Path("clicks.csv").write_text("user,item\n1,1\n1,2\n2,1\n")
+    files = [ROOT / "experiments" / name for name in ("pba.toml", "dataset.toml")]
+    assert "Skipped pba: cannot run" in recbias("run", *files, "--dataset", "clicks.csv", "--skip-missing").stderr
+    assert Path("results/clicks/dataset/table03_dataset.csv").exists()

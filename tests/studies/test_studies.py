@@ -172,3 +172,17 @@ def test_a_target_tail_share_is_found_without_the_test_part(files):
     found = target("test.csv")
     assert found["validation_tail_share"] == pytest.approx(0.6, abs=0.02)
     assert found["lambda"] == target(pd.read_csv("test.csv").head(300))["lambda"] > 0
+
+
+def test_a_key_that_model_and_re_ranker_share_needs_a_prefix():
+    both = api.Setup(SMALL_NAME, {"mine": "fm-als:sweeps=3+pba:steps=50"}, holdout=0.2)
+    with pytest.raises(api.InputError, match=r"fm-als\.lambda or pba\.lambda"):
+        api.tune(both, grid={"lambda": [1]})
+    varied = api.tune(both).facts["algorithms"].values()
+    assert {one["parameters"]["lambda"] for one in varied} == {15}
+    assert len({one["reranker"]["lambda"] for one in varied}) == 7
+
+
+def test_one_value_or_an_array_stands_for_a_list():
+    assert api.tune(setup("ease"), grid={"lambda": "16"})["tune"]["lambda"].tolist() == [16]
+    assert api.pba(setup("item-avg"), lambdas=np.array([0.5]))["table22_pba"]["lambda"][1] == 0.5
