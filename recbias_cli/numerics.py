@@ -23,9 +23,9 @@ def stream(seed: int, *name: object) -> Rng:
     return np.random.default_rng([seed, *hashlib.sha256(repr(name).encode()).digest()[:16]])
 
 
-def blocks(rows: int, width: int) -> Iterator[slice]:
-    """Slices of `rows` that each hold about BLOCK_CELLS cells."""
-    step = max(1, BLOCK_CELLS // max(1, width))
+def blocks(rows: int, width: int, unit: int = 1) -> Iterator[slice]:
+    """Slices of `rows` that each hold about BLOCK_CELLS cells, in multiples of `unit` rows."""
+    step = unit * max(1, BLOCK_CELLS // max(1, width) // unit)
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 

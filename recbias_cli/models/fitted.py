@@ -9,7 +9,7 @@ import numpy as np
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import ModelError
 from recbias_cli.models.base import Diverged, Model
-from recbias_cli.numerics import Array, Rng
+from recbias_cli.numerics import Array, Rng, kernel
 
 
 class Fitted:
@@ -19,7 +19,8 @@ class Fitted:
     """
 
     def __init__(self, model: Model, train: Ratings, rng: Rng) -> None:
-        self.known_items = train.popularity > 0
+        known_items, self.n_items = train.popularity > 0, int(np.count_nonzero(train.popularity))
+        self.columns = np.where(known_items, np.cumsum(known_items) - 1, self.n_items).astype(np.uint32)
         self.known_users = train.profile_sizes > 0
         self.rows = np.argsort(np.argsort(~self.known_users, kind="stable"))  # the known first
         with _failures():
@@ -28,18 +29,30 @@ class Fitted:
 
     def score(self, users: Array) -> Array:
         known = self.known_users[users] | (not self.model.personal)
-        with _failures():
-            scores = self.model.score(self.rows[users[known]]) if known.any() else np.empty((0, self.known_items.sum()))
-            if np.isinf(scores).any():
-                raise Diverged
-        if not self.known_items.all():
-            scores = scores.take(np.cumsum(self.known_items) - 1, axis=1, mode="clip")
-            scores[:, ~self.known_items] = np.nan
-        if known.all():
-            return scores
-        block = np.full((len(users), len(self.known_items)), np.nan, dtype=np.float32)
-        block[known] = scores
+        block = np.empty((len(users), len(self.columns)), dtype=np.float32)
+        block[~known] = np.nan
+        if known.any():
+            with _failures():
+                scores = self.model.score(self.rows[users[known]])
+                if scores.shape != (expected := (int(known.sum()), self.n_items)):
+                    raise ModelError(f"score() returned shape {scores.shape}, not users x items {expected}")
+                if not _spread(scores, np.flatnonzero(known), self.columns, block):
+                    raise Diverged
         return block
+
+
+@kernel
+def _spread(scores: Array, rows: Array, columns: Array, block: Array) -> bool:
+    """Copy scores to their places in the block, and say whether none is infinite."""
+    infinite, padded = 0, np.full(scores.shape[1] + 1, np.nan, np.float32)
+    for at in range(len(rows)):
+        own, target = scores[at], block[rows[at]]
+        for item in range(len(own)):
+            padded[item] = own[item]
+            infinite += np.isinf(own[item])
+        for item in range(len(target)):
+            target[item] = padded[columns[item]]
+    return infinite == 0
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.messages import InputError, ModelError, unknown
+from recbias_cli.messages import InputError, unknown
 from recbias_cli.models.base import FactorModel, Model
 from recbias_cli.models.implicit_models import implicit_factors
 from recbias_cli.models.surprise_models.predictors import LooksUpProfiles
@@ -35,7 +35,6 @@ class Wrapper:
 @dataclass
 class OwnModel(Wrapper, Model):  # type: ignore[misc]
     def fit(self, train: Ratings, rng: Rng) -> None:
-        self.n_items = train.n_items
         with redirect_stdout(sys.stderr):
             self.prototype.fit(copy.deepcopy(train), rng)  # a copy, so that it cannot spoil the evaluation
 
@@ -43,8 +42,6 @@ class OwnModel(Wrapper, Model):  # type: ignore[misc]
         with redirect_stdout(sys.stderr):
             answer = self.prototype.score(users.copy())
         scores = np.array(answer.toarray() if hasattr(answer, "toarray") else answer, dtype=np.float32, order="C")
-        if scores.shape != (len(users), self.n_items):
-            raise ModelError(f"score() returned shape {scores.shape}, not users x items {(len(users), self.n_items)}")
         scores[scores == -np.inf] = np.nan
         return scores
 

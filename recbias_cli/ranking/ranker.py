@@ -9,6 +9,7 @@ from recbias_cli.data.ratings import Ratings
 from recbias_cli.numerics import Array, kernel
 
 EMPTY = -1
+CHUNK = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +50,18 @@ def _select(scores: Array, items: Array, best: Array) -> None:
     n = items.shape[1]
     for row in range(len(scores)):
         count, lowest = 0, np.float32(-np.inf)
-        for item in range(scores.shape[1]):
-            score = scores[row, item]
-            if score > lowest:  # false for NaN, and for a tie with an earlier item
-                place = min(count, n - 1)
-                while place and best[row, place - 1] < score:
-                    items[row, place], best[row, place] = items[row, place - 1], best[row, place - 1]
-                    place -= 1
-                items[row, place], best[row, place] = item, score
-                count += 1
-                if count >= n:
-                    lowest = best[row, n - 1]
+        for start in range(0, scores.shape[1], CHUNK):
+            chunk, better = scores[row, start : start + CHUNK], np.int32(0)
+            for at in range(len(chunk)):  # SIMD finds that most chunks hold nothing of interest
+                better = np.int32(better + (chunk[at] > lowest))
+            for at in range(len(chunk) if better else 0):
+                score = chunk[at]
+                if score > lowest:  # false for NaN, and for a tie with an earlier item
+                    place = min(count, n - 1)
+                    while place and best[row, place - 1] < score:
+                        items[row, place], best[row, place] = items[row, place - 1], best[row, place - 1]
+                        place -= 1
+                    items[row, place], best[row, place] = start + at, score
+                    count += 1
+                    if count >= n:
+                        lowest = best[row, n - 1]

@@ -8,18 +8,25 @@ import psutil
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.running.algorithms import Algorithm
-from recbias_cli.running.tasks import depth
+from recbias_cli.running.tasks import BLOCK_USERS, depth
 
 WORKER = 450e6  # Python, the libraries and a few blocks of scores
 PER_RATING = 90  # the data, its two parts, and their temporaries
 PER_PLACE = 80  # of a user's candidates, while they are re-ranked or measured
+PER_SCORE = 24  # of the smallest block, with its copies
 CGROUPS = Path("/sys/fs/cgroup")
 
 
 def needed(algorithms: Sequence[Algorithm], data: Ratings, top_n: int) -> float:
     """The peak bytes of a worker that runs these algorithms of one model."""
     lists = data.n_users * (PER_PLACE * depth(algorithms, top_n) + 16 * top_n * len(algorithms))
-    return WORKER + PER_RATING * len(data) + lists + algorithms[0].model.memory(data)
+    return (
+        WORKER
+        + PER_RATING * len(data)
+        + lists
+        + PER_SCORE * BLOCK_USERS * data.n_items
+        + algorithms[0].model.memory(data)
+    )
 
 
 def available() -> float:

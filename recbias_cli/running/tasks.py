@@ -12,12 +12,14 @@ from recbias_cli.metrics.accuracy import block_auc
 from recbias_cli.metrics.registry import measure
 from recbias_cli.metrics.run import Fold, Predictions, Protocol, Run
 from recbias_cli.models.fitted import Fitted
+from recbias_cli.models.neighbours import TILE
 from recbias_cli.numerics import Array, Rng, blocks, stream
 from recbias_cli.ranking.base import Pool
 from recbias_cli.ranking.ranker import EMPTY, Lists, hide_seen, top_n
 from recbias_cli.running.algorithms import Algorithm
 
 Entry = dict[str, Array]  # one algorithm's result, as it is cached
+BLOCK_USERS = TILE  # fewer would leave the lanes of user-kNN, and of a matrix product, idle
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +86,7 @@ def recommend(algorithms: Sequence[Algorithm], fold: Fold, rng: Rng) -> list[tup
     pools = {support: Lists.empty(train.n_users, depth(algorithms, n)) for support in supports}
     aucs = {support: np.empty(train.n_users) for support in supports}
     test_scores = np.empty(len(test), dtype=np.float32)
-    for block in blocks(train.n_users, train.n_items):
+    for block in blocks(train.n_users, train.n_items, BLOCK_USERS):
         scores = fitted.score(np.arange(block.start, block.stop))
         tested = slice(test.indptr[block.start], test.indptr[block.stop])
         test_scores[tested] = scores[test.users[tested] - block.start, test.items[tested]]

@@ -48,8 +48,9 @@ def simulate(setup: Setup, iters: int = 50, acceptance: float = 1.0, repeats: in
         "items_recommended": "Items recommended",
     }
     chart = Chart("iteration", ["gini", "items_recommended"], labels=labels)
+    shown = ["algorithm", *change.columns.drop("gini_first")]
     tables = [
-        Table("simulation_summary", f"From the first data to round {iters}", change.reset_index()),
+        Table("simulation_summary", f"From the first data to round {iters}", change.reset_index(), shown),
         Table("fig07_simulation", "When users follow the recommendations", frame, (), chart),
     ]
     return bench.result(tables, list(_findings(change.reset_index(), iters)))

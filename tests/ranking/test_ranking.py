@@ -40,9 +40,9 @@ def profile(train, user):
     return train.items[train.users == user].tolist()
 
 
-@given(seeds, st.integers(1, 12))
-def test_the_ranker_equals_a_sort(seed, n):
-    scores = np.random.default_rng(seed).choice([np.nan, -1, 0, 0.5, 2], (5, 9)).astype(np.float32)
+@given(seeds, st.integers(1, 12), st.sampled_from([9, 300]))
+def test_the_ranker_equals_a_sort(seed, n, items):
+    scores = np.random.default_rng(seed).choice([np.nan, *range(-1, items // 3)], (5, items)).astype(np.float32)
     expected = [sorted(np.flatnonzero(~np.isnan(row)), key=lambda item: (-row[item], item))[:n] for row in scores]
     assert rows(top_n(scores, n).items) == expected
 

@@ -104,7 +104,9 @@ def _neighbourhood(algo: Any, train: Ratings, of_users: Array, of_items: Array, 
             scores[np.isnan(scores)] = 0
         if spreads is not None:
             scores *= spreads[users, None] if by_user else spreads
-        return np.ascontiguousarray(scores + of_items + of_users[users, None], dtype=np.float32)
+        scores += of_items.astype(np.float32)
+        scores += of_users[users, None].astype(np.float32)
+        return np.ascontiguousarray(scores)
 
     return score
 
