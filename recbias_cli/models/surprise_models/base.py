@@ -1,5 +1,7 @@
 """How a Surprise algorithm becomes a model. Surprise is imported only when one is fitted."""
 
+import os
+import tempfile
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +14,9 @@ from recbias_cli.models.base import Model
 from recbias_cli.numerics import Array, Rng
 
 STEPS = (1, 2, 4, 10, 12, 100, 1000)  # per rating point; the last is taken if none gives whole numbers
+
+if not os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111  (Path.home() raises where there is none)
+    os.environ.setdefault("SURPRISE_DATA_FOLDER", tempfile.gettempdir())  # importing Surprise creates this folder
 
 
 @dataclass
