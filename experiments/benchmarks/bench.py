@@ -19,6 +19,7 @@ import pandas as pd
 from recbias_cli import api
 from recbias_cli.data import loading
 from recbias_cli.data.ratings import Ratings
+from recbias_cli.models.registry import DEFAULT
 from recbias_cli.running import memory
 from recbias_cli.running.algorithms import parse
 
@@ -152,6 +153,7 @@ def jobs(folder: Path, python: str) -> Iterator[Row]:
         pd.DataFrame({"user": np.arange(rows) % users, "item": items, **more}).to_csv(
             folder / f"{name}.csv", index=False
         )
+    own = [part for name in DEFAULT if "implicit" not in name for part in ("--algo", name)]
     ml1m = ["--dataset", "ml1m", "--cache-dir", folder / "cache"]
     for job, arguments in {
         "--help": ["--help"],
@@ -166,6 +168,7 @@ def jobs(folder: Path, python: str) -> Iterator[Row]:
             folder / "lists.csv",
         ],
         "simulate --iters 50 (demo, synthetic)": ["simulate", "--cache-dir", folder / "cache"],
+        "the same without implicit's two models": ["simulate", "--no-cache", *own],
     }.items():
         yield {"job": job, **timed(*RECBIAS, *arguments)}
 

@@ -19,7 +19,8 @@ class Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
-        tqdm.write(one_line(record.getMessage()), file=sys.stderr)
+        write = tqdm.write if sys.stderr.isatty() else print  # the first redraws the progress bar below it
+        write(one_line(record.getMessage()), file=sys.stderr)
 
 
 class Program(click.Group):

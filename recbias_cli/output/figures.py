@@ -58,7 +58,7 @@ def _panels(chart: Chart, series: Series, styles: Styles) -> Figure:
     height = max(4.8 if len(views) < 3 else 0.7 + 3.1 * down, 0.9 + LINE * len(names))
     figure = Figure((width, height))
     margins = {"left": 0.85 / width, "right": 1 - key / width, "top": 1 - 0.6 / height, "bottom": 0.6 / height}
-    grid = figure.add_gridspec(down, across, wspace=0.2 if across == 2 else 0.3, hspace=0.28, **margins)
+    grid = figure.add_gridspec(down, across, wspace=0.24 if across == 2 else 0.3, hspace=0.28, **margins)
     for index, (name, shown) in enumerate(views):
         _panel(figure.add_subplot(grid[index]), chart, name, shown, styles)
     if chart.closer is not None:
@@ -89,9 +89,8 @@ def _panel(axes: Axes, chart: Chart, name: str, series: Series, styles: Styles) 
         if chart.kind == "points":
             alone: dict[str, Any] = {"linestyle": "", "markersize": style["markersize"] * 1.4}
             axes.plot(placed[chart.x], placed[name], **style | alone)
-        else:  # on a long line, markers are few and staggered
-            every = max(1, len(placed) // 5) if len(placed) > 20 else 1
-            axes.plot(placed[chart.x], placed[name], markevery=(index * every // len(series), every), **style)
+        else:
+            axes.plot(placed[chart.x], placed[name], markevery=_marked(placed[name], index / len(series)), **style)
         if f"{name}_low" in placed:
             axes.fill_between(
                 placed[chart.x],
@@ -113,10 +112,21 @@ def _panel(axes: Axes, chart: Chart, name: str, series: Series, styles: Styles) 
                     ha="center",
                     fontsize=8,
                 )
+    if chart.notes:
+        axes.margins(0.15, 0.1)
     if chart.limit:
         axes.axhline(chart.limit[1], **LIMIT)
     _scales(axes, chart, pd.concat([rows[chart.x] for rows in series.values()]))
     axes.set(xlabel=_axis_label(chart, chart.x), ylabel=_axis_label(chart, name))
+
+
+def _marked(values: "pd.Series[float]", phase: float) -> list[int] | None:
+    """On a long line markers are few, staggered between series, and mostly where it moves."""
+    if len(values) <= 20:
+        return None
+    moves = np.nan_to_num(np.abs(np.diff(values, prepend=values.iloc[0])))
+    way = np.cumsum(moves + (moves.mean() or 1) / 4)
+    return list(map(int, np.searchsorted(way, (np.arange(5) + phase) / 5 * way[-1])))
 
 
 def _scales(axes: Axes, chart: Chart, xs: "pd.Series[Any]") -> None:

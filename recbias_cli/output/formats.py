@@ -43,11 +43,8 @@ def _csv_text(cell: object) -> str:
 
 
 def _typeset(table: Table, escape: Callable[[str], str], bold: str) -> tuple[list[list[str]], list[bool]]:
-    """The header and the rows, and which columns are numbers. A wide table keeps its main columns."""
-    frame = with_content(
-        table.frame,
-        table.shown if table.shown and len(table.frame.columns) > 14 and table.name != "table14_summary" else None,
-    )
+    """The header and the rows, and which columns are numbers."""
+    frame = with_content(table.frame, table.typeset or table.shown)
     columns = [
         [
             escape(name),
@@ -74,13 +71,14 @@ def as_latex(table: Table, dataset: str) -> str:
     rows, numeric = _typeset(table, escape, r"\textbf{%s}")
     header, *body = (" & ".join(row) + r" \\" for row in rows)
     lines = [
-        r"% Needs \usepackage{booktabs}",
+        r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table}",
         r"\centering",
         rf"\caption{{{escape(_caption(table, dataset))}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{''.join('r' if right else 'l' for right in numeric) or 'l'}}}",
         *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

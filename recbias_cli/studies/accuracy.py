@@ -1,6 +1,7 @@
 """How accurate each algorithm is, and how alike their lists are."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -18,6 +19,10 @@ from recbias_cli.studies.workbench import Workbench
 ACCURACY = [name for name, metric in METRICS.items() if metric.compute.__module__.endswith("accuracy")]
 SHOWN = ["algorithm", "rmse", "precision_ts", "recall_ts", "ndcg_ts", "precision_all", "recall_all", "ndcg_all"]
 SUMMARY = ["algorithm", "ndcg_all", "avg_popularity", "tail_share", "items_recommended", "gini"]
+AS_PUBLISHED = [
+    *("algorithm", "rmse", "precision_ts", "recall_ts", "precision_all", "recall_all", "ndcg_ts"),
+    *("avg_popularity", "avg_rating", "gini_binned", "items_recommended", "diversity"),
+]
 
 
 @study
@@ -27,10 +32,11 @@ def accuracy(setup: Setup) -> Result:
     compared = Comparison(bench, bench.algorithms())
     chart = Chart("avg_popularity", ["ndcg_all", "items_recommended"], kind="points")
     tests = pd.concat([compared.tests(metric) for metric in METRICS], ignore_index=True)
+    summary = compared.table("table14_summary", "Accuracy, popularity and coverage", list(METRICS), SUMMARY, chart)
     tables = [
         *([dataset_table(bench)] if bench.loaded.published else []),
         compared.table("table04_accuracy", "Accuracy", ACCURACY, SHOWN),
-        compared.table("table14_summary", "Accuracy, popularity and coverage", list(METRICS), SUMMARY, chart),
+        replace(summary, typeset=AS_PUBLISHED),
         Table("table05_overlap", "The algorithms with the most alike lists", _overlaps(compared), rows_shown=5),
         Table("folds", "Every metric in every fold", compared.per_fold(), ()),
         Table("significance", "Paired t-tests, Bonferroni-corrected", tests, ()),

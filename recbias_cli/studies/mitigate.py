@@ -1,6 +1,6 @@
 """The best fix within an accuracy budget."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,10 +21,10 @@ from recbias_cli.studies.arguments import study
 from recbias_cli.studies.comparison import pareto_best
 from recbias_cli.studies.frontier import Method, own_dial, reranking, sweep
 from recbias_cli.studies.lists import by_group, lists_frame
+from recbias_cli.studies.mitigate_findings import findings
 from recbias_cli.studies.result import Chart, Result, Table
 from recbias_cli.studies.setting import Fix
 from recbias_cli.studies.stages import Stage, file_stages, model_stages
-from recbias_cli.studies.sweep import number
 from recbias_cli.studies.workbench import Workbench
 
 MEASURED = list_metrics(tested=True)
@@ -116,8 +116,8 @@ def mitigate(
         ),
         Table("lists", "The lists with the fix", lists_frame(fixed, lists.top(fix.top_n), test.pool.train), ()),
     ]
-    findings = _findings(choice, changes.set_index("metric"), groups, label, fixed, max_loss, objective)
-    return bench.result(tables, list(findings), documents={"setting.json": fix.document()})
+    sentences = list(findings(label, fixed, changes, groups, max_loss, objective))
+    return bench.result(tables, sentences, documents={"setting.json": fix.document()})
 
 
 def _only(methods: list[Method], names: Sequence[str]) -> list[Method]:
@@ -179,37 +179,3 @@ def _judged(
     ]
     changes = {"metric": MEASURED, "baseline": values[0], "chosen": values[1], "change": values[2]}
     return pd.concat([heads, *numbers], axis=1), pd.DataFrame(changes | {"change_low": low[2], "change_high": high[2]})
-
-
-def _findings(
-    choice: "pd.Series[Any]",
-    changes: pd.DataFrame,
-    groups: pd.DataFrame,
-    label: str,
-    fixed: str,
-    max_loss: float,
-    objective: str,
-) -> Iterator[str]:
-    if choice["method"] == "none":
-        yield f"Nothing improves the {objective} of {label} within a loss of {max_loss:.1%}: its lists stay."
-        return
-    yield (
-        f"The best {objective} within {max_loss:.1%} of the nDCG comes from {fixed} "
-        f"(nDCG {-choice['loss']:+.1%} on validation data)."
-    )
-    for metric in dict.fromkeys([objective, "ndcg_all", "items_recommended", "tail_share"]):
-        before, after, change, low, high = changes.loc[[metric]].to_numpy()[0]
-        interval = "" if np.isnan(low) else f" ({change:+.1%}; 95% interval {low:+.1%} to {high:+.1%})"
-        yield f"On test data {metric} goes from {number(before)} to {number(after)}{interval}."
-        if metric == "ndcg_all" and change < -max_loss:
-            yield "That is more than the budget, which held on validation data."
-        if metric == "ndcg_all" and high - low > 2 * max(max_loss, 0.01):
-            yield "There is too little held-out data to hold this budget; --relevant any makes use of more of it."
-    accuracy = groups.pivot(index="group", columns="row", values="ndcg_all")
-    by_users = (accuracy["chosen"] / accuracy["baseline"] - 1).replace(np.inf, np.nan).dropna().sort_values()
-    if len(by_users):
-        yield (
-            "By user group, the nDCG changes by "
-            + ", ".join(f"{value:+.1%} ({group})" for group, value in by_users.items())
-            + "."
-        )

@@ -36,6 +36,7 @@ class Table:
     chart: Chart | None = None
     best: frozenset[tuple[int, str]] = frozenset()  # cells (row, column) that are significantly best
     rows_shown: int = 60
+    typeset: Sequence[str] | None = None  # the columns for LaTeX and Markdown, if not those that are shown
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,7 +27,3 @@ def sweep_frame(compared: Comparison, settings: Sequence[Setting]) -> pd.DataFra
 def change(new: float, old: float) -> str:
     """A relative change in words."""
     return f"{new / old - 1:+.1%}" if old else f"{new - old:+.3g}"
-
-
-def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 or value == round(value) else f"{value:.4f}"
