@@ -102,7 +102,7 @@ def cornac(job: str) -> Fit:
     def fit(train: pd.DataFrame) -> tuple[Rank, Predict]:
         shape = train["user"].max() + 1, train["item"].max() + 1
         same = [{key: key for key in range(size)} for size in shape]
-        columns = train["user"].to_numpy(), train["item"].to_numpy(), train["rating"].to_numpy()
+        columns = tuple(train[name].to_numpy(copy=True) for name in ("user", "item", "rating"))
         ones = (*columns[:2], np.ones(len(train)))
         dataset = data.Dataset(*shape, *same, ones if job == "ease" else columns, seed=0)
         if job == "ease":

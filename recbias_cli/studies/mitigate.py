@@ -83,6 +83,22 @@ def mitigate(
     chosen, changes = _judged(runs, described, setup.seed)
     groups = pd.DataFrame([{"row": row, **values} for row, run in runs.items() for values in by_group(run, MEASURED)])
 
+    tables = _tables(frontier, chosen, changes, groups, max_loss, objective)
+    tables.append(
+        Table("lists", "The lists with the fix", lists_frame(fixed, lists.top(fix.top_n), test.pool.train), ())
+    )
+    sentences = list(findings(label, fixed, changes, groups, max_loss, objective))
+    return bench.result(tables, sentences, documents={"setting.json": fix.document()})
+
+
+def _tables(
+    frontier: pd.DataFrame,
+    chosen: pd.DataFrame,
+    changes: pd.DataFrame,
+    groups: pd.DataFrame,
+    max_loss: float,
+    objective: str,
+) -> list[Table]:
     main = list(dict.fromkeys(["ndcg_all", objective, *MAIN]))
     floor = (f"{max_loss:.1%} less nDCG", (1 - max_loss) * frontier["ndcg_all"][0])
     chart = Chart(
@@ -93,7 +109,7 @@ def mitigate(
         limit=floor,
         closer=(1 - 3 * max(max_loss, 0.01)) * frontier["ndcg_all"][0],
     )
-    tables = [
+    return [
         Table("frontier", "Every fix that was tried, on validation data (the chosen one ringed)", frontier, (), chart),
         Table(
             "methods",
@@ -114,10 +130,7 @@ def mitigate(
             groups,
             ["row", "group", "users", "ndcg_all", "avg_popularity", "tail_share"],
         ),
-        Table("lists", "The lists with the fix", lists_frame(fixed, lists.top(fix.top_n), test.pool.train), ()),
     ]
-    sentences = list(findings(label, fixed, changes, groups, max_loss, objective))
-    return bench.result(tables, sentences, documents={"setting.json": fix.document()})
 
 
 def _only(methods: list[Method], names: Sequence[str]) -> list[Method]:
