@@ -132,7 +132,9 @@ def _marked(values: "pd.Series[float]", phase: float) -> list[int] | None:
 def _scales(axes: Axes, chart: Chart, xs: "pd.Series[Any]") -> None:
     if chart.log_x and (xs > 0).any():
         if (xs == 0).any():
-            axes.set_xscale("symlog", linthresh=10 ** math.floor(math.log10(xs[xs > 0].min())), linscale=0.5)
+            axes.set_xscale(
+                "symlog", linthresh=10 ** math.floor(math.log10(max(xs[xs > 0].min(), xs.max() / 1000))), linscale=0.5
+            )
             axes.set_xlim(left=0)
         else:
             axes.set_xscale("log")
