@@ -13,6 +13,7 @@ from recbias_cli.metrics.registry import measure
 from recbias_cli.metrics.run import Fold, Predictions, Protocol, Run
 from recbias_cli.models.fitted import Fitted
 from recbias_cli.models.neighbours import TILE
+from recbias_cli.models.plugins import Wrapper
 from recbias_cli.numerics import Array, Rng, blocks, stream
 from recbias_cli.ranking.base import Pool
 from recbias_cli.ranking.ranker import EMPTY, Lists, hide_seen, top_n
@@ -97,7 +98,9 @@ def recommend(algorithms: Sequence[Algorithm], fold: Fold, rng: Rng) -> list[tup
             best = top_n(scores, pool.items.shape[1])
             pool.items[block], pool.scores[block] = best.items, best.scores
             aucs[support][block] = block_auc(scores, fold.relevant, block) if len(test) else np.nan
-    if not supports[0] and (pools[0].items == EMPTY).all() and np.isnan(test_scores).all():
+    # A kNN without neighbours rightly has no opinion. From a plug-in, nothing but NaN means a fault.
+    silent = not supports[0] and (pools[0].items == EMPTY).all() and np.isnan(test_scores).all()
+    if silent and isinstance(algorithms[0].model, Wrapper):
         raise ModelError("found no unseen item that it can score")
 
     results = []

@@ -25,6 +25,10 @@ class Misshapen(Popular):
     def score(self, users):
         return self.scores
 
+class Silent(Popular):
+    def score(self, users):
+        return super().score(users) * np.nan
+
 class ItemMeans(surprise.AlgoBase):
     def estimate(self, u, i):
         ratings = self.trainset.ir[i]
@@ -83,20 +87,23 @@ def test_implicit_factor_models_repeat_and_beat_chance(spec):
     assert first["auc"][0] > first["auc"][1] + 0.05
 
 
-def test_a_broken_plug_in_is_named_and_the_rest_is_written(module, recbias):
+@pytest.mark.parametrize(
+    ("name", "fault"), [("Misshapen", "score() returned shape"), ("Silent", "found no unseen item")]
+)
+def test_a_broken_plug_in_is_named_and_the_rest_is_written(module, recbias, name, fault):
     result = recbias(
         "coverage",
         "--dataset",
         SMALL_NAME,
         "--algo",
-        f"{module}:Misshapen",
+        f"{module}:{name}",
         "--algo",
         "pop-rank",
         "--out",
         ".",
         status=1,
     )
-    assert "Misshapen score() returned shape" in result.stderr
+    assert f"{name} {fault}" in result.stderr
     assert pd.read_csv("table08_coverage.csv")["algorithm"].tolist() == ["pop-rank"]
 
 

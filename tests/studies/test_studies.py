@@ -186,3 +186,13 @@ def test_a_key_that_model_and_re_ranker_share_needs_a_prefix():
 def test_one_value_or_an_array_stands_for_a_list():
     assert api.tune(setup("ease"), grid={"lambda": "16"})["tune"]["lambda"].tolist() == [16]
     assert api.pba(setup("item-avg"), lambdas=np.array([0.5]))["table22_pba"]["lambda"][1] == 0.5
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    "command", [command for command in FILES if command not in ("audit", "mitigate", "tune --grid factors=2,4")]
+)
+def test_a_model_without_any_opinion_gets_a_row_of_empty_lists(recbias, command):
+    recbias(*command.split(), "--dataset", SMALL_NAME, "--algo", "item-knn:min_support=1000", "--out", "out")
+    assert Path("out", FILES[command].split()[0]).exists()
+    recbias("report", "out")
