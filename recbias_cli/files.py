@@ -13,11 +13,14 @@ from recbias_cli.messages import InputError
 ABANDONED_AFTER = 3600  # seconds, for a part file whose writer was killed
 
 
+def nearest_existing(path: Path) -> Path:
+    return next(place for place in (path, *path.absolute().parents) if place.exists())
+
+
 def check_writable(folder: Path) -> None:
     """Fail now, and leave nothing behind, if `folder` cannot be made and written to."""
     try:
-        nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
-        tempfile.TemporaryFile(dir=nearest).close()
+        tempfile.TemporaryFile(dir=nearest_existing(folder)).close()
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
 

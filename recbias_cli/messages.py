@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 log = logging.getLogger("recbias")
+RESUME = "Finished tasks are cached: the same command resumes"
+SHRINK = "shrink the data with --min-item, --min-user or --sample-users"
 
 
 class RecbiasError(Exception):

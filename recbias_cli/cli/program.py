@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from recbias_cli import __version__
-from recbias_cli.messages import RecbiasError, log
+from recbias_cli.messages import RESUME, SHRINK, RecbiasError, log
 
 INTERRUPTED = 130
 
@@ -41,9 +41,9 @@ class Program(click.Group):
                 raise
             message, status = str(error), error.status
         except KeyboardInterrupt:
-            message, status = "interrupted. Finished tasks are cached: the same command resumes", INTERRUPTED
+            message, status = f"interrupted. {RESUME}", INTERRUPTED
         except MemoryError:
-            message, status = ("out of memory; shrink the data with --min-item, --min-user or --sample-users", 1)
+            message, status = f"out of memory; {SHRINK}", 1
         except BrokenPipeError:
             raise  # Click ends quietly
         except OSError as error:

@@ -9,6 +9,7 @@ from pathlib import Path
 import platformdirs
 
 from recbias_cli.data.sources import unpack
+from recbias_cli.files import nearest_existing
 from recbias_cli.messages import InputError, log
 
 TIMEOUT = 8  # seconds without an answer
@@ -102,5 +103,5 @@ def _check_inner(archive: Archive, path: Path) -> None:
 
 
 def _writable(folder: Path) -> bool:
-    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    nearest = nearest_existing(folder)
     return os.access(nearest, os.W_OK) and bool(nearest.stat().st_mode & 0o222)

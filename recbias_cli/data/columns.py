@@ -21,51 +21,18 @@ ITEM = (
 )
 RATING = ("rating", "ratings", "bookrating", "userrating", "movierating", "stars", "starrating", "overall", "grade")
 COUNT = (
-    *(
-        "count",
-        "counts",
-        "plays",
-        "playcount",
-        "listens",
-        "listencount",
-        "clicks",
-        "click",
-        "clicked",
-        "isclick",
-        "views",
-    ),
-    *("purchases", "purchased", "quantity", "qty", "interactions", "frequency"),
+    *("count", "counts", "plays", "playcount", "listens", "listencount", "clicks", "click", "clicked", "isclick"),
+    *("views", "purchases", "purchased", "quantity", "qty", "interactions", "frequency"),
 )
 AMOUNT = (*COUNT, "playtime", "hours", "minutes", "seconds", "watchtime", "dwelltime")
 VALUE = (
     *RATING,
     *AMOUNT,
-    "score",
-    "weight",
-    "value",
-    "label",
-    "like",
-    "liked",
-    "target",
-    "feedback",
-    "preference",
-    "rate",
-    "r",
+    *("score", "weight", "value", "label", "like", "liked", "target", "feedback", "preference", "rate", "r"),
 )
 TIME = (
-    *("timestamp", "time", "datetime", "date", "ts", "unixtime", "unixreviewtime", "epoch", "eventtime"),
-    *(
-        "createdat",
-        "tdat",
-        "ratedon",
-        "ratedat",
-        "updatedat",
-        "eventdate",
-        "ratingdate",
-        "reviewdate",
-        "orderdate",
-        "invoicedate",
-    ),
+    *("timestamp", "time", "datetime", "date", "ts", "unixtime", "unixreviewtime", "epoch", "eventtime", "createdat"),
+    *("tdat", "ratedon", "ratedat", "updatedat", "eventdate", "ratingdate", "reviewdate", "orderdate", "invoicedate"),
 )
 RANK = ("rank", "position", "pos", "ranking", "order", "slot")
 SCORE = (

@@ -1,7 +1,7 @@
 """Titles and text for the items."""
 
 import unicodedata
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -33,8 +33,7 @@ class Items:
             )
         if missing := int((found < 0).sum()):
             log.warning(f"{self.source} does not describe {counted(missing, 'item')} of the data")
-        titles, texts = (None if own is None else np.append(own, "")[found] for own in (self.titles, self.texts))
-        return replace(data, titles=titles, texts=texts)
+        return data.described(found, self.titles, self.texts)
 
 
 def read_items(source: Source) -> Items:

@@ -11,7 +11,7 @@ from recbias_cli.data.filters import keep_active, sample_users
 from recbias_cli.data.interactions import Reading, read_ratings, read_test
 from recbias_cli.data.items import read_items
 from recbias_cli.data.named import DATASETS
-from recbias_cli.data.ratings import Ratings
+from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.data.sources import describe
 from recbias_cli.data.splits import Split
 from recbias_cli.data.synthetic import Synthetic
@@ -48,8 +48,8 @@ def load(setup: Setup) -> Loaded:
         return Loaded(name, data, None, published, {"user": whole.user_ids, "item": whole.item_ids})
 
     test = read_test(setup.test, data, reading)
-    gone_users = np.isin(test.user_ids.astype(str), list({*whole.user_ids} - {*data.user_ids}))
-    gone_items = np.isin(test.item_ids.astype(str), list({*whole.item_ids} - {*data.item_ids}))
+    gone_users = (positions(test.user_ids, whole.user_ids) >= 0) & (positions(test.user_ids, data.user_ids) < 0)
+    gone_items = (positions(test.item_ids, whole.item_ids) >= 0) & (positions(test.item_ids, data.item_ids) < 0)
     if (gone := gone_users[test.users] | gone_items[test.items]).all():
         raise InputError("the filters leave nothing of the test file")
     if gone.any():

@@ -223,17 +223,19 @@ class Ratings:
             texts=None if self.texts is None else self.texts[items],
         )
 
+    def described(self, rows: Array, titles: Array | None, texts: Array | None) -> Self:
+        """With each item's title and text from its row of these; row -1 gives empty ones."""
+        titles, texts = (None if words is None else np.append(words, "")[rows] for words in (titles, texts))
+        return replace(self, titles=titles, texts=texts)
+
     def under(self, user_ids: Array, item_ids: Array) -> Self:
         """The same ratings, with these ids added to its own."""
         user_ids, item_ids = _union(self.user_ids, user_ids), _union(self.item_ids, item_ids)
-        known = positions(item_ids, self.item_ids)
         moved = replace(
             self,
             user_ids=user_ids,
             item_ids=item_ids,
             users=positions(self.user_ids, user_ids)[self.users],
             items=positions(self.item_ids, item_ids)[self.items],
-            titles=None if self.titles is None else np.append(self.titles, "")[known],
-            texts=None if self.texts is None else np.append(self.texts, "")[known],
-        )
+        ).described(positions(item_ids, self.item_ids), self.titles, self.texts)
         return moved.select(np.argsort(moved.pairs, kind="stable"))

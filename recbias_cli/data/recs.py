@@ -10,14 +10,13 @@ import numpy as np
 
 from recbias_cli.data import cells
 from recbias_cli.data.columns import ITEM, MODEL, RANK, SCORE, USER, user_and_item
+from recbias_cli.data.formulas import unguarded
 from recbias_cli.data.ratings import positions
 from recbias_cli.data.sheet import Sheet, plain
 from recbias_cli.data.sources import read_sheet
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
 from recbias_cli.settings import Source
-
-GUARDED = re.compile(r"^'(?='*[-=+@\t\r])")  # the apostrophe that recbias puts before a would-be formula
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +77,7 @@ def _read(name: str | None, source: Source, known: Mapping[str, Array], columns:
     names, models = ([name or re.sub(r"\.\w+(\.gz|\.bz2)?$", "", sheet.source)], np.zeros(len(users), dtype=int))
     if "model" in roles:
         spellings, models = cells.distinct(sheet, roles["model"])
-        labels = [GUARDED.sub("", label) or "unnamed" for label in spellings]
+        labels = [unguarded(label) or "unnamed" for label in spellings]
         names = labels if not name else [name] if len(labels) == 1 else [f"{name}: {label}" for label in labels]
     described = ", ".join(f"{role}={sheet.name(column)}" for role, column in roles.items())
     size = f"{counted(len(users), 'row')}, {counted(len(names), 'model')}"
@@ -132,10 +131,10 @@ def _rank_or_score(sheet: Sheet, advice: str) -> str:
 
 def _matched(sheet: Sheet, kind: str, ids: Array, rows: Array, known: Array | None) -> Array:
     """The ids as the data spells them, unless most rows do not match."""
-    unguarded = np.array([GUARDED.sub("", name) for name in ids.tolist()], dtype=object)
+    bare = np.array([unguarded(name) for name in ids.tolist()], dtype=object)
     if known is None:
-        return unguarded
-    ids = max(unguarded, ids, key=lambda spelling: int((positions(spelling, known) >= 0).sum()))
+        return bare
+    ids = max(bare, ids, key=lambda spelling: int((positions(spelling, known) >= 0).sum()))
     strange = positions(ids, known) < 0
     if strange[rows].mean() > 0.5:
         raise InputError(

@@ -44,15 +44,11 @@ def metric(
     return register
 
 
-def find_metric(name: str) -> Metric:
-    if name not in METRICS:
-        raise unknown("metric", name, METRICS)
-    return METRICS[name]
-
-
 def find_goal(name: str) -> Metric:
     """A metric that has a better direction."""
-    if find_metric(name).better == "neither":
+    if name not in METRICS:
+        raise unknown("metric", name, METRICS)
+    if METRICS[name].better == "neither":
         raise InputError(f"{name} is neither better high nor low, so it cannot be a goal")
     return METRICS[name]
 

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from recbias_cli.data.ratings import Ratings
+from recbias_cli.messages import ModelError
 from recbias_cli.numerics import Array, Rng
 
 
@@ -48,7 +49,7 @@ class Model(ABC):
         return self.needs == "ratings"
 
 
-class Diverged(ArithmeticError):
+class Diverged(ModelError):
     def __str__(self) -> str:
         return "diverged; try a lower rate or a higher penalty"
 

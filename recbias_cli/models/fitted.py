@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from recbias_cli.data.ratings import Ratings
+from recbias_cli.data.ratings import Ratings, ranks
 from recbias_cli.messages import ModelError
 from recbias_cli.models.base import Diverged, Model
 from recbias_cli.numerics import Array, Rng, kernel
@@ -22,7 +22,7 @@ class Fitted:
         known_items, self.n_items = train.popularity > 0, int(np.count_nonzero(train.popularity))
         self.columns = np.where(known_items, np.cumsum(known_items) - 1, self.n_items).astype(np.uint32)
         self.known_users = train.profile_sizes > 0
-        self.rows = np.argsort(np.argsort(~self.known_users, kind="stable"))  # the known first
+        self.rows = ranks(np.argsort(~self.known_users, kind="stable")).astype(int)  # the known first
         with _failures():
             self.model = copy.deepcopy(model)
             self.model.fit(train.compact(), rng)
@@ -63,8 +63,6 @@ def _failures() -> Iterator[None]:
             yield
     except ModelError:
         raise
-    except Diverged as error:
-        raise ModelError(str(error)) from None
     except MemoryError:
         raise ModelError("ran out of memory") from None
     except Exception as error:

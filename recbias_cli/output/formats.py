@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recbias_cli.data.formulas import guarded
 from recbias_cli.output.cells import BEST_MEANS, is_numeric, printable, readable, with_content
 from recbias_cli.studies.result import Table
 
-FORMULA = re.compile(r"(?!-\d+(\.\d+)?$)'*[-=+@\t\r]")
 LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
@@ -37,8 +37,7 @@ def _csv_cells(column: "pd.Series[Any]") -> list[str]:
 
 
 def _csv_text(cell: object) -> str:
-    """A spreadsheet would run a cell that starts like a formula, so that one gets an apostrophe."""
-    text = f"'{cell}" if FORMULA.match(str(cell)) else str(cell)
+    text = guarded(str(cell))
     return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
 
 

@@ -10,7 +10,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from recbias_cli.data.recs import GUARDED
+from recbias_cli.data.formulas import unguarded
 from recbias_cli.messages import InputError, log
 from recbias_cli.metrics.registry import METRICS
 from recbias_cli.output.cells import BEST_MEANS, is_numeric, readable, with_content
@@ -116,7 +116,7 @@ def _exhibit(file: Path, table: dict[str, Any]) -> dict[str, Any] | None:
     cells = [
         [
             {
-                "text": GUARDED.sub("", text),
+                "text": unguarded(text),
                 "value": value if is_numeric(column) and np.isfinite(value) else None,
                 "best": (row, name) in best,
             }

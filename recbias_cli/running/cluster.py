@@ -7,10 +7,10 @@ from typing import Any
 
 from distributed import Client, KilledWorker, WorkerPlugin, wait
 
-from recbias_cli.messages import InputError, RecbiasError, log
+from recbias_cli.messages import RESUME, InputError, RecbiasError, log
 from recbias_cli.running.cache import code_digest
 from recbias_cli.running.tasks import Task, Workload
-from recbias_cli.running.workers import RESUME, Outcome, Workers, execute_received, received
+from recbias_cli.running.workers import Outcome, Workers, execute_received, received
 
 TIMEOUT = 10  # seconds to reach the scheduler
 PATIENCE = 60  # seconds without any worker

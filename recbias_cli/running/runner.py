@@ -12,7 +12,7 @@ from typing import Any
 from tqdm import tqdm
 
 from recbias_cli.files import check_writable
-from recbias_cli.messages import InputError, ModelError, gigabytes, log
+from recbias_cli.messages import SHRINK, InputError, ModelError, gigabytes, log
 from recbias_cli.running import memory
 from recbias_cli.running.cache import Cache, key_of
 from recbias_cli.running.tasks import Task, Workload
@@ -39,7 +39,7 @@ class Runner:
             return None
         return (
             f"it needs about {gigabytes(need)} of memory and {gigabytes(self.largest)} is available; "
-            "shrink the data with --min-item, --min-user or --sample-users, or set --memory"
+            f"{SHRINK}, or set --memory"
         )
 
     def run(self, workload: Workload, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:

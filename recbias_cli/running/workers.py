@@ -14,12 +14,11 @@ import psutil
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
-from recbias_cli.messages import ModelError, RecbiasError
+from recbias_cli.messages import RESUME, ModelError, RecbiasError
 from recbias_cli.running.tasks import Entry, Task, Workload
 
 Outcome = list[Entry] | ModelError
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-RESUME = "Finished tasks are cached: the same command resumes"
 
 received: dict[str, Workload] = {}  # in a worker, by the run that sent it
 

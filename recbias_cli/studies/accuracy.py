@@ -11,7 +11,7 @@ from recbias_cli.metrics.bias import incidence, overlap
 from recbias_cli.metrics.registry import METRICS
 from recbias_cli.settings import Setup
 from recbias_cli.studies.arguments import study
-from recbias_cli.studies.comparison import Comparison, extremes, measured_lists
+from recbias_cli.studies.comparison import Comparison, compare_all, extremes, measured_lists
 from recbias_cli.studies.result import Chart, Result, Table
 from recbias_cli.studies.stats import dataset_table
 from recbias_cli.studies.workbench import Workbench
@@ -29,7 +29,7 @@ AS_PUBLISHED = [
 def accuracy(setup: Setup) -> Result:
     """Accuracy beside every other metric: Tables 4, 5 and 12 to 18."""
     bench = Workbench("accuracy", setup)
-    compared = Comparison(bench, bench.algorithms())
+    compared = compare_all(bench, bench.algorithms())
     chart = Chart("avg_popularity", ["ndcg_all", "items_recommended"], kind="points")
     tests = pd.concat([compared.tests(metric) for metric in METRICS], ignore_index=True)
     summary = compared.table("table14_summary", "Accuracy, popularity and coverage", list(METRICS), SUMMARY, chart)

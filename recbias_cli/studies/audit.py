@@ -19,7 +19,7 @@ from recbias_cli.settings import Setup
 from recbias_cli.studies.arguments import study
 from recbias_cli.studies.audit_findings import ODDITIES, findings
 from recbias_cli.studies.limits import Limit
-from recbias_cli.studies.lists import by_group, place
+from recbias_cli.studies.lists import Placed, by_group, place
 from recbias_cli.studies.result import Chart, Result, Table
 from recbias_cli.studies.stats import head_finding
 from recbias_cli.studies.workbench import Workbench
@@ -43,16 +43,16 @@ def audit(setup: Setup, recs: Any = None, fail_if: Sequence[str] = (), listed_on
     metrics = list_metrics(tested=setup.names_a_split)
     limits = [Limit.parse(text, [*metrics, *ODDITIES]) for text in fail_if]
     bench = Workbench("audit", setup, recs=recs, fail_if=fail_if, listed_only=listed_only)
-    fold, lists, lengths, oddities = _gather(bench, recs)
-    listed = np.flatnonzero(np.any(list(lengths.values()), axis=0))
+    fold, models = _gather(bench, recs)
+    listed = np.flatnonzero(np.any([placed.lengths for placed in models.values()], axis=0))
     everyone = fold.tested_users if len(fold.test) else np.arange(fold.train.n_users)
     users = np.intersect1d(everyone, listed) if listed_only or not len(fold.test) else everyone
     if not np.isin(users, listed).any():
         raise InputError("none of the test users has a list")
 
-    n, own = fold.protocol.top_n, list(lists)
+    n, lists = fold.protocol.top_n, {label: placed.lists.items for label, placed in models.items()}
     checks = pd.DataFrame(
-        [{"algorithm": label, **oddities[label], **_lengths(lengths[label], everyone, n)} for label in own]
+        [{"algorithm": label, **one.oddities, **_lengths(one.lengths, everyone, n)} for label, one in models.items()]
     )
     rng = stream(setup.seed, "yardstick")
     for name, made in (
@@ -67,7 +67,7 @@ def audit(setup: Setup, recs: Any = None, fail_if: Sequence[str] = (), listed_on
     groups = pd.DataFrame(
         [{"algorithm": label, **row} for label, run in runs.items() for row in by_group(run, metrics)]
     )
-    items = pd.concat([_extreme_items(label, runs[label]) for label in own], ignore_index=True)
+    items = pd.concat([_extreme_items(label, runs[label]) for label in models], ignore_index=True)
 
     accuracy = ["ndcg_all"] if len(fold.test) else []
     main = [*accuracy, "avg_popularity", "popularity_lift", "tail_share"]
@@ -91,8 +91,8 @@ def audit(setup: Setup, recs: Any = None, fail_if: Sequence[str] = (), listed_on
     return bench.result(tables, [head_finding(bench), *findings(summary, groups, checks, n)], breaches=breaches)
 
 
-def _gather(bench: Workbench, given: Any) -> tuple[Fold, dict[str, Array], dict[str, Array], dict[str, dict[str, int]]]:
-    """The fold, and by model: the lists, their lengths as given, and what was odd in them."""
+def _gather(bench: Workbench, given: Any) -> tuple[Fold, dict[str, Placed]]:
+    """The fold, and each model's lists."""
     split = bench.split() if bench.setup.names_a_split else unsplit(bench.data)
     files = [] if given is None else read_recs(given, bench.loaded.ids, bench.setup.columns)
     bench.facts["algorithms"] |= {recs.name: {"file": recs.source} for recs in files}
@@ -101,20 +101,11 @@ def _gather(bench: Workbench, given: Any) -> tuple[Fold, dict[str, Array], dict[
         bench.note(f"No list has more than {counted(longest, 'item')}, so that is the length measured (--top-n)")
         bench.protocol = replace(bench.protocol, top_n=longest)
     train = split.train() if bench.setup.names_a_split else bench.data
-    fold, lists, lengths, oddities = Fold(train, split.test(), bench.protocol), {}, {}, {}
-    for recs in files:
-        placed = place(recs, train, bench.protocol.top_n)
-        lists[recs.name], lengths[recs.name], oddities[recs.name] = (
-            placed.lists.items,
-            placed.lengths,
-            placed.oddities,
-        )
-    algorithms = bench.algorithms() if bench.named else []
-    for algorithm, [entry] in bench.evaluate(bench.workload(unsplit(train)), algorithms).items():
-        label = f"{algorithm.label} (fitted)" if algorithm.label in lists else algorithm.label
-        lists[label], lengths[label] = entry["items"], (entry["items"] != EMPTY).sum(axis=1)
-        oddities[label] = dict.fromkeys(ODDITIES, 0)
-    return fold, lists, lengths, oddities
+    models = {recs.name: place(recs, train, bench.protocol.top_n) for recs in files}
+    for algorithm, lists in bench.lists(train, bench.algorithms() if bench.named else []).items():
+        label = f"{algorithm.label} (fitted)" if algorithm.label in models else algorithm.label
+        models[label] = Placed(lists, (lists.items != EMPTY).sum(axis=1), dict.fromkeys(ODDITIES, 0))
+    return Fold(train, split.test(), bench.protocol), models
 
 
 def _lengths(lengths: Array, expected: Array, n: int) -> dict[str, int]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from recbias_cli.studies.sweep import change
+from recbias_cli.studies.sweep import changes
 
 ODDITIES = {
     "unknown_users": "users who are not in the data (not measured)",
@@ -48,15 +48,11 @@ def findings(summary: pd.DataFrame, groups: pd.DataFrame, checks: pd.DataFrame, 
 
 def _against(row: "pd.Series[float]", first: "pd.Series[float]") -> str:
     worse = [row[name] - first[name] for name in ("gini", "avg_popularity")]
-    verdict = (
-        "as biased as"
-        if not any(worse)
-        else "more biased than"
-        if min(worse) >= 0
-        else "less biased than"
-        if max(worse) <= 0
-        else "biased otherwise than"
-    )
+    if not any(worse):
+        verdict = "as biased as"
+    elif min(worse) >= 0:
+        verdict = "more biased than"
+    else:
+        verdict = "less biased than" if max(worse) <= 0 else "biased otherwise than"
     names = [name for name in ("avg_popularity", "items_recommended", "gini", "ndcg_all") if name in row]
-    changes = ", ".join(f"{name} {change(row[name], first[name])}" for name in names)
-    return f"{row['algorithm']} is {verdict} {first['algorithm']}: {changes}."
+    return f"{row['algorithm']} is {verdict} {first['algorithm']}: {changes(row, first, names)}."

@@ -18,10 +18,8 @@ from recbias_cli.studies.workbench import Workbench
 
 
 class Comparison:
-    def __init__(self, bench: Workbench, algorithms: Sequence[Algorithm], workload: Workload | None = None) -> None:
-        self.workload = workload or bench.workload(bench.split())
-        self.entries = bench.evaluate(self.workload, algorithms)
-        self.algorithms = list(self.entries)
+    def __init__(self, workload: Workload, entries: dict[Algorithm, list[Entry]]) -> None:
+        self.workload, self.entries, self.algorithms = workload, entries, list(entries)
         self._samples: dict[tuple[Algorithm, str], Array] = {}
         self._tests: dict[str, pd.DataFrame] = {}
 
@@ -102,6 +100,11 @@ class Comparison:
     ) -> Table:
         best = frozenset((row, metric) for metric in metrics if (row := self.best_row(metric)) is not None)
         return Table(name, title, self.means[["algorithm", *metrics]], shown, chart, best)
+
+
+def compare_all(bench: Workbench, algorithms: Sequence[Algorithm], workload: Workload | None = None) -> Comparison:
+    workload = workload or bench.workload(bench.split())
+    return Comparison(workload, bench.evaluate(workload, algorithms))
 
 
 def measured_lists(entry: Entry) -> Array:

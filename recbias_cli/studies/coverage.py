@@ -9,7 +9,7 @@ import pandas as pd
 from recbias_cli.numerics import Array, mean_of, ratio
 from recbias_cli.settings import Setup
 from recbias_cli.studies.arguments import study
-from recbias_cli.studies.comparison import Comparison, extremes
+from recbias_cli.studies.comparison import compare_all, extremes
 from recbias_cli.studies.result import Chart, Result, Table
 from recbias_cli.studies.stats import head_finding
 from recbias_cli.studies.workbench import Workbench
@@ -22,7 +22,7 @@ LORENZ_POINTS = 201
 def coverage(setup: Setup) -> Result:
     """Tables 8 and 9 and Figures 5, 6 and 17."""
     bench = Workbench("coverage", setup)
-    compared = Comparison(bench, bench.algorithms())
+    compared = compare_all(bench, bench.algorithms())
     curves = {algorithm.label: _held_by_top(compared.exposures(algorithm)) for algorithm in compared.algorithms}
     tables = [
         compared.table(

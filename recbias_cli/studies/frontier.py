@@ -9,7 +9,7 @@ from recbias_cli.parameters import values_of
 from recbias_cli.ranking.ranker import Lists
 from recbias_cli.ranking.registry import RERANKERS
 from recbias_cli.running.algorithms import Algorithm, parse_reranker, with_values
-from recbias_cli.studies.stages import Stage, fitted_pools
+from recbias_cli.studies.stages import Stage
 from recbias_cli.studies.workbench import Workbench
 
 Values = dict[str, float]
@@ -51,8 +51,7 @@ def own_dial(bench: Workbench, algorithm: Algorithm) -> Method | None:
 
     def lists(stage: Stage, values: Sequence[float]) -> dict[float, Lists]:
         algorithms = {varied(value): value for value in values}
-        pools = fitted_pools(bench, stage.fold, list(algorithms), stage.fold.protocol.top_n)
-        return {algorithms[fitted]: pool.lists for fitted, pool in pools.items()}
+        return {algorithms[fitted]: made for fitted, made in bench.lists(stage.fold.train, list(algorithms)).items()}
 
     further = [value for value in dial.values if (value - present) * direction > 0]
     return Method(dial.parameter, further, present, 2, lambda value: varied(value).label, lists, refits=True)

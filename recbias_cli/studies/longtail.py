@@ -15,7 +15,7 @@ from recbias_cli.running.algorithms import Algorithm, parse
 from recbias_cli.running.tasks import Workload
 from recbias_cli.settings import Setup
 from recbias_cli.studies.arguments import study
-from recbias_cli.studies.comparison import Comparison
+from recbias_cli.studies.comparison import compare_all
 from recbias_cli.studies.result import Chart, Result, Table
 from recbias_cli.studies.stats import dataset_table, head_finding
 from recbias_cli.studies.sweep import Setting, sweep_frame
@@ -51,7 +51,7 @@ def longtail(setup: Setup, lambdas: Sequence[float] = LAMBDAS, target_tail: floa
         for value in sorted({0.0, *map(float, lambdas), *(value for value, _ in found if penalty == "score")}):
             values = {"penalty": penalty, "lambda": value}
             settings.append(Setting(base.varied(values), {"algorithm": base.label, **values}))
-    compared = Comparison(bench, bench.checked([setting.algorithm for setting in settings]), workload)
+    compared = compare_all(bench, bench.checked([setting.algorithm for setting in settings]), workload)
     frame = sweep_frame(compared, settings)[["algorithm", "penalty", "lambda", *METRICS]]
     ran = [setting for setting in settings if setting.algorithm in compared.entries]
     plain = next((setting.algorithm for setting in ran if setting.columns["lambda"] == 0), None)
@@ -94,7 +94,7 @@ def _search(bench: Workbench, workload: Workload, base: Algorithm, target: float
 
     def share(value: float) -> float:
         algorithm = base.varied({"penalty": "score", "lambda": value})
-        shares[value] = Comparison(bench, bench.checked([algorithm]), validation).means["tail_share"].mean()
+        shares[value] = compare_all(bench, bench.checked([algorithm]), validation).means["tail_share"].mean()
         return shares[value]
 
     low, high = SEARCHED

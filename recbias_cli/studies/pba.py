@@ -7,9 +7,9 @@ from recbias_cli.messages import InputError
 from recbias_cli.running.algorithms import with_values
 from recbias_cli.settings import Setup
 from recbias_cli.studies.arguments import study
-from recbias_cli.studies.comparison import Comparison
+from recbias_cli.studies.comparison import compare_all
 from recbias_cli.studies.result import Chart, Result, Table
-from recbias_cli.studies.sweep import Setting, change, sweep_frame
+from recbias_cli.studies.sweep import Setting, changes, sweep_frame
 from recbias_cli.studies.workbench import Workbench
 
 LAMBDAS = (0.5, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2, 0.15, 0.1, 0.05, 0.01)
@@ -36,18 +36,14 @@ def pba(setup: Setup, lambdas: Sequence[float] = LAMBDAS) -> Result:
         for value in dict.fromkeys(lambdas):
             adjusted = algorithm.reranked(with_values(spec, {"lambda": value}))
             settings.append(Setting(adjusted, {"algorithm": algorithm.label, "lambda": float(value)}))
-    frame = sweep_frame(Comparison(bench, bench.checked([setting.algorithm for setting in settings])), settings)
+    frame = sweep_frame(compare_all(bench, bench.checked([setting.algorithm for setting in settings])), settings)
 
     findings = []
     for label, rows in frame.groupby("algorithm", sort=False):
         raw, last = rows.iloc[0], rows.sort_values("lambda").iloc[0]
-        changes = [
-            f"{name} {change(last[name], raw[name])}"
-            for name in ("avg_popularity", "items_recommended", "precision_all")
-        ]
+        moved = changes(last, raw, ("avg_popularity", "items_recommended", "precision_all"))
         findings.append(
-            f"PBA on {label} at lambda {last['lambda']:g}: {', '.join(changes)}, "
-            f"RMSE {last['rmse'] - raw['rmse']:+.4f}."
+            f"PBA on {label} at lambda {last['lambda']:g}: {moved}, RMSE {last['rmse'] - raw['rmse']:+.4f}."
         )
     chart = Chart("lambda", PANELS, labels={"lambda": "lambda (lower is stronger; level line: no PBA)"})
     tables = [

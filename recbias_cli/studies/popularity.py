@@ -10,7 +10,7 @@ from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array, mean_of, ratio
 from recbias_cli.settings import Setup
 from recbias_cli.studies.arguments import study
-from recbias_cli.studies.comparison import Comparison, extremes
+from recbias_cli.studies.comparison import Comparison, compare_all, extremes
 from recbias_cli.studies.result import Chart, Result, Table
 from recbias_cli.studies.stats import head_finding
 from recbias_cli.studies.workbench import Workbench
@@ -26,29 +26,23 @@ def popularity(setup: Setup, min_support: Sequence[int] = ()) -> Result:
     if any(support < 1 for support in min_support):
         raise InputError("min_support must be at least 1")
     bench = Workbench("popularity", setup, min_support=min_support)
-    algorithms, workload = bench.algorithms(), bench.workload(bench.split())
-    tables = []
-    if min_support:  # first, since its fits also give the unfiltered rows
-        variants = [replace(one, min_support=support) for one in algorithms for support in sorted({0, *min_support})]
-        filtered = Comparison(bench, variants, workload)
+    supports = sorted({0, *min_support})  # all share one fit
+    filtered = compare_all(
+        bench, [replace(one, min_support=support) for one in bench.algorithms() for support in supports]
+    )
+    workload = filtered.workload
+    compared = Comparison(workload, {one: folds for one, folds in filtered.entries.items() if not one.min_support})
+    shown = ["algorithm", *POPULARITY[:5]]
+    tables = [compared.table("table06_popularity", "Popularity of the recommended items", POPULARITY, shown)]
+    if min_support:
         frame = filtered.means[["algorithm", *FILTERED]].copy()
         frame.insert(1, "min_support", [variant.min_support for variant in filtered.algorithms])
-        tables.append(
-            Table(
-                "table07_popularity_filter", "With only the items that have min_support ratings", frame, rows_shown=200
-            )
-        )
-    compared = Comparison(bench, algorithms, workload)
-    trains = [workload.split.train(fold) for fold in range(workload.split.folds)]
-    tables.insert(
-        0,
-        compared.table(
-            "table06_popularity", "Popularity of the recommended items", POPULARITY, ["algorithm", *POPULARITY[:5]]
-        ),
-    )
+        title = "With only the items that have min_support ratings"
+        tables.append(Table("table07_popularity_filter", title, frame, rows_shown=200))
     tables.append(
         compared.table("table10_rating_variance", "Rating variance of the recommended items", ["rating_variance"])
     )
+    trains = [workload.split.train(fold) for fold in range(workload.split.folds)]
     if not bench.data.implicit:
         means = [train.item_means for train in trains]
         tables.append(_spread(compared, "fig01_by_rating", "mean rating", means, RATING_BINS))

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from recbias_cli.data.ratings import Ratings, positions
-from recbias_cli.data.splits import unsplit
 from recbias_cli.messages import InputError, counted
 from recbias_cli.numerics import Array, stream
 from recbias_cli.parameters import check_range
@@ -86,8 +85,8 @@ def _from_models(bench: Workbench, train: Ratings, fix: Fix | None) -> Made:
     algorithms = bench.algorithms()
     if fix and fix.rerank:
         algorithms = [algorithm for algorithm in algorithms if algorithm.reranker]
-    for algorithm, [entry] in bench.evaluate(bench.workload(unsplit(train)), algorithms).items():
-        yield algorithm.label, Lists(entry["items"], entry["scores"]), train
+    for algorithm, lists in bench.lists(train, algorithms).items():
+        yield algorithm.label, lists, train
 
 
 def _from_candidates(bench: Workbench, train: Ratings, given: Any, fix: Fix | None) -> Made:

@@ -17,8 +17,10 @@ def stats(setup: Setup) -> Result:
     """Size, density and concentration of the data: Tables 3 and 11, and the long tail."""
     bench = Workbench("stats", setup)
     table, data = dataset_table(bench), bench.whole()
-    ranks = np.unique(np.geomspace(1, data.n_items, MOST_POINTS).round().astype(int))
-    items = data.by_popularity[(ranks := ranks if data.n_items > MOST_POINTS else np.arange(1, data.n_items + 1)) - 1]
+    ranks = np.arange(1, data.n_items + 1)
+    if data.n_items > MOST_POINTS:
+        ranks = np.unique(np.geomspace(1, data.n_items, MOST_POINTS).round().astype(int))
+    items = data.by_popularity[ranks - 1]
     curve = pd.DataFrame(
         {"rank": ranks, "ratings": data.popularity[items], "part": np.where(data.head[items], "head", "tail")}
     )

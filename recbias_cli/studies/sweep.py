@@ -24,6 +24,10 @@ def sweep_frame(compared: Comparison, settings: Sequence[Setting]) -> pd.DataFra
     return pd.concat([described, metrics.reset_index(drop=True)], axis=1)
 
 
-def change(new: float, old: float) -> str:
-    """A relative change in words."""
-    return f"{new / old - 1:+.1%}" if old else f"{new - old:+.3g}"
+def changes(new: "pd.Series[float]", old: "pd.Series[float]", metrics: Sequence[str]) -> str:
+    """Relative changes in words."""
+
+    def change(name: str) -> str:
+        return f"{new[name] / old[name] - 1:+.1%}" if old[name] else f"{new[name] - old[name]:+.3g}"
+
+    return ", ".join(f"{name} {change(name)}" for name in metrics)

@@ -13,9 +13,9 @@ from recbias_cli.parameters import values_of
 from recbias_cli.running.algorithms import Algorithm, parse, spelt
 from recbias_cli.settings import Setup
 from recbias_cli.studies.arguments import study
-from recbias_cli.studies.comparison import Comparison, pareto_best
+from recbias_cli.studies.comparison import compare_all, pareto_best
 from recbias_cli.studies.result import Chart, Result, Table
-from recbias_cli.studies.sweep import Setting, change, sweep_frame
+from recbias_cli.studies.sweep import Setting, changes, sweep_frame
 from recbias_cli.studies.workbench import Workbench
 
 MAX_SETTINGS = 2000
@@ -104,7 +104,7 @@ def tune(
 
 def _published(bench: Workbench, sweeps: list[Published], goals: list[str]) -> Result:
     settings = [sweep.settings() for sweep in sweeps]
-    compared = Comparison(bench, bench.applicable([setting.algorithm for own in settings for setting in own]))
+    compared = compare_all(bench, bench.applicable([setting.algorithm for own in settings for setting in own]))
     tables, findings = [], []
     for sweep, own in zip(sweeps, settings, strict=True):
         if len(frame := sweep_frame(compared, own)):
@@ -118,11 +118,9 @@ def _published(bench: Workbench, sweeps: list[Published], goals: list[str]) -> R
 
 def _span(line: pd.DataFrame, chart: Chart) -> str:
     first, last = line.iloc[0], line.iloc[-1]
-    changes = [
-        f"{name} {change(last[name], first[name])}" for name in ("ndcg_all", "avg_popularity", "items_recommended")
-    ]
+    moved = changes(last, first, ("ndcg_all", "avg_popularity", "items_recommended"))
     name = chart.labels.get(chart.x, chart.x)
-    return f"{first['algorithm']} from {name} {first[chart.x]:g} to {last[chart.x]:g}: {', '.join(changes)}."
+    return f"{first['algorithm']} from {name} {first[chart.x]:g} to {last[chart.x]:g}: {moved}."
 
 
 def _own_grid(bench: Workbench, grid: Mapping[str, Sequence[object]], goals: list[str]) -> Result:
@@ -139,7 +137,7 @@ def _own_grid(bench: Workbench, grid: Mapping[str, Sequence[object]], goals: lis
         bench.workload(bench.split()),
         [settings[at : at + BATCH] for at in range(0, len(settings), BATCH)],
     )
-    frames = [sweep_frame(Comparison(bench, [one.algorithm for one in batch], workload), batch) for batch in batches]
+    frames = [sweep_frame(compare_all(bench, [one.algorithm for one in batch], workload), batch) for batch in batches]
     frame = pd.concat(frames, ignore_index=True)
     if missing := [name for name in goals if frame[name].isna().all()]:
         raise InputError(

@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from recbias_cli.data import loading
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.data.splits import Split
+from recbias_cli.data.splits import Split, unsplit
 from recbias_cli.messages import Inapplicable, InputError, ModelError, RecbiasError, counted, log, recording_warnings
 from recbias_cli.metrics.run import Protocol
 from recbias_cli.models.registry import DEFAULT
 from recbias_cli.parameters import values_of
+from recbias_cli.ranking.ranker import Lists
 from recbias_cli.running import memory
 from recbias_cli.running.algorithms import Algorithm, parse_all, parse_reranker
 from recbias_cli.running.runner import Runner
@@ -101,7 +103,9 @@ class Workbench:
 
     def run(self, workload: Workload, tasks: Sequence[Task]) -> Iterator[tuple[Task, list[Entry]]]:
         """The tasks that succeed. A failure is recorded under its algorithms' labels."""
-        self.facts["algorithms"] |= {one.label: one.identity for task in tasks for one in task.algorithms}
+        self.facts["algorithms"] |= {
+            one.label: one.identity for task in tasks for one in task.algorithms if not one.min_support
+        }
         for task, outcome in self.runner.run(workload, tasks):
             if isinstance(outcome, ModelError):
                 self.failures |= {algorithm.label: str(outcome) for algorithm in task.algorithms}
@@ -121,6 +125,16 @@ class Workbench:
             for algorithm, entry in zip(task.algorithms, outcome, strict=True)
         }
         return {algorithm: [entries[algorithm, fold] for fold in folds] for algorithm in self.survivors(algorithms)}
+
+    def lists(
+        self, train: Ratings, algorithms: Sequence[Algorithm], length: int | None = None
+    ) -> dict[Algorithm, Lists]:
+        """Everyone's lists from each algorithm that can be fitted on all of `train`."""
+        workload = Workload(
+            unsplit(train), replace(self.protocol, top_n=length or self.protocol.top_n), self.setup.seed
+        )
+        entries = self.evaluate(workload, algorithms)
+        return {algorithm: Lists(entry["items"], entry["scores"]) for algorithm, [entry] in entries.items()}
 
     def survivors(self, algorithms: Sequence[Algorithm]) -> list[Algorithm]:
         left = [algorithm for algorithm in algorithms if algorithm.label not in self.failures]

@@ -1,0 +1,15 @@
+"""A spreadsheet would run a cell that starts like a formula. Such text is written behind an apostrophe."""
+
+import re
+
+FORMULA = r"'*[-=+@\t\r]"
+UNSAFE = re.compile(rf"(?!-\d+(\.\d+)?$){FORMULA}")  # a negative number is safe
+GUARD = re.compile(rf"^'(?={FORMULA})")
+
+
+def guarded(text: str) -> str:
+    return f"'{text}" if UNSAFE.match(text) else text
+
+
+def unguarded(text: str) -> str:
+    return GUARD.sub("", text)
