@@ -7,7 +7,7 @@ import pandas as pd
 from hypothesis import strategies as st
 
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.data.synthetic import Synthetic
+from recbias_cli.datasets.synthetic import Synthetic
 
 ROOT = Path(__file__).parents[1]
 SMALL_NAME = "synthetic:users=200,items=150,ratings=6000"

@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 
 from recbias_cli import api
-from recbias_cli.data import loading
 from recbias_cli.data.ratings import Ratings
+from recbias_cli.datasets import loading
 from recbias_cli.models.registry import DEFAULT
 from recbias_cli.running import memory
 from recbias_cli.running.algorithms import parse

@@ -128,7 +128,7 @@ def run(
 
     --dataset and --seed take the place of the files' own.
     """
-    from recbias_cli.data.archives import MissingData
+    from recbias_cli.datasets.archives import MissingData
     from recbias_cli.studies.experiment import Experiment
 
     if out and len(files) > 1:

@@ -1,1 +1,1 @@
-"""Ratings, and every way to get them: files, named data sets, the generator, filters and splits."""
+"""The data structures, and how they are filtered and split."""

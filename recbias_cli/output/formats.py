@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recbias_cli.data.formulas import guarded
 from recbias_cli.output.cells import BEST_MEANS, is_numeric, printable, readable, with_content
+from recbias_cli.reading.formulas import guarded
 from recbias_cli.studies.result import Table
 
 LATEX = {

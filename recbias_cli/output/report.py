@@ -10,11 +10,11 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from recbias_cli.data.formulas import unguarded
 from recbias_cli.messages import InputError, log
 from recbias_cli.metrics.registry import METRICS
 from recbias_cli.output.cells import BEST_MEANS, is_numeric, readable, with_content
 from recbias_cli.output.folder import MANIFEST, VERSION, intact_files, listed_files, write
+from recbias_cli.reading.formulas import unguarded
 
 MOST_ROWS = 300
 TEXT_COLUMNS = dict.fromkeys(("algorithm", "other", "user", "item", "title", "dataset"), "str")

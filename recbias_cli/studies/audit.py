@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recbias_cli.data.recs import read_recs
 from recbias_cli.data.splits import unsplit
 from recbias_cli.messages import InputError, counted
 from recbias_cli.metrics.registry import list_metrics, summarise
@@ -15,6 +14,7 @@ from recbias_cli.metrics.run import Fold, Run
 from recbias_cli.numerics import Array, stream
 from recbias_cli.ranking import yardsticks
 from recbias_cli.ranking.ranker import EMPTY
+from recbias_cli.reading.recs import read_recs
 from recbias_cli.settings import Setup
 from recbias_cli.studies.arguments import study
 from recbias_cli.studies.audit_findings import ODDITIES, findings

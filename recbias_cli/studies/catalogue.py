@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from recbias_cli.data.archives import Store
-from recbias_cli.data.named import DATASETS
+from recbias_cli.datasets.archives import Store
+from recbias_cli.datasets.named import DATASETS
 from recbias_cli.messages import unknown
 from recbias_cli.metrics.registry import METRICS
 from recbias_cli.models.registry import DEFAULT, MODELS

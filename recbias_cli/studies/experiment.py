@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from recbias_cli.data.named import DATASETS
+from recbias_cli.datasets.named import DATASETS
 from recbias_cli.messages import InputError, unknown
 from recbias_cli.parameters import convert, parameters
 from recbias_cli.running.algorithms import parse_all, parse_reranker

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from recbias_cli.data.ratings import Ratings, positions
-from recbias_cli.data.recs import Recs, read_recs
 from recbias_cli.messages import InputError, counted
 from recbias_cli.metrics.registry import summarise
 from recbias_cli.metrics.run import GROUPS, Run
 from recbias_cli.numerics import Array, mean_of
 from recbias_cli.ranking.base import Pool
 from recbias_cli.ranking.ranker import EMPTY, Lists
+from recbias_cli.reading.recs import Recs, read_recs
 from recbias_cli.studies.workbench import Workbench
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from recbias_cli.data.loading import HOLDOUT, hold_out
+from recbias_cli.datasets.loading import HOLDOUT, hold_out
 from recbias_cli.messages import InputError, log
 from recbias_cli.metrics.significance import bonferroni
 from recbias_cli.parameters import check_range

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from recbias_cli.data.loading import HOLDOUT
+from recbias_cli.datasets.loading import HOLDOUT
 from recbias_cli.messages import InputError, RecbiasError, unknown
 from recbias_cli.metrics.registry import METRICS, find_goal, list_metrics, summarise
 from recbias_cli.metrics.run import Run

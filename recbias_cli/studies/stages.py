@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from recbias_cli.data.loading import hold_out
 from recbias_cli.data.splits import Split, random_holdout
+from recbias_cli.datasets.loading import hold_out
 from recbias_cli.messages import InputError, RecbiasError
 from recbias_cli.metrics.run import Fold, Run
 from recbias_cli.numerics import stream

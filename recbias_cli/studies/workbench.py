@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from recbias_cli.data import loading
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.data.splits import Split, unsplit
+from recbias_cli.datasets import loading
 from recbias_cli.messages import Inapplicable, InputError, ModelError, RecbiasError, counted, log, recording_warnings
 from recbias_cli.metrics.run import Protocol
 from recbias_cli.models.registry import DEFAULT

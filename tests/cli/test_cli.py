@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from recbias_cli.cli import main
-from recbias_cli.data.named import DATASETS
+from recbias_cli.datasets.named import DATASETS
 from recbias_cli.metrics.registry import METRICS
 from recbias_cli.models.registry import MODELS
 from recbias_cli.ranking.registry import RERANKERS

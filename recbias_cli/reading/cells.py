@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbias_cli.data.ratings import id_order, positions
-from recbias_cli.data.sheet import NUMBER, SAMPLE_ROWS, Column, Sheet
 from recbias_cli.messages import InputError, log
 from recbias_cli.numerics import Array
+from recbias_cli.reading.sheet import NUMBER, SAMPLE_ROWS, Column, Sheet
 
 GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}

@@ -11,8 +11,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from recbias_cli.data.archives import MissingData, Store
-from recbias_cli.data.named import DATASETS
+from recbias_cli.datasets.archives import MissingData, Store
+from recbias_cli.datasets.named import DATASETS
 from recbias_cli.metrics.concentration import binned_gini
 from recbias_cli.metrics.run import Protocol
 from tests.support import SMALL, triples

@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 
 from recbias_cli.data import splits
-from recbias_cli.data.archives import Store
 from recbias_cli.data.filters import keep_active, sample_users
-from recbias_cli.data.interactions import Reading, read_ratings, read_test
-from recbias_cli.data.items import read_items
-from recbias_cli.data.named import DATASETS
 from recbias_cli.data.ratings import Ratings, positions
-from recbias_cli.data.sources import describe
 from recbias_cli.data.splits import Split
-from recbias_cli.data.synthetic import Synthetic
+from recbias_cli.datasets.archives import Store
+from recbias_cli.datasets.named import DATASETS
+from recbias_cli.datasets.synthetic import Synthetic
 from recbias_cli.messages import InputError, counted, log, unknown
 from recbias_cli.numerics import Array, stream
 from recbias_cli.parameters import configure, parse_pairs
+from recbias_cli.reading.interactions import Reading, read_ratings, read_test
+from recbias_cli.reading.items import read_items
+from recbias_cli.reading.sources import describe
 from recbias_cli.settings import Setup
 
 FOLDS, HOLDOUT = 4, 0.2

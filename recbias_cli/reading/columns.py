@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recbias_cli.data import cells
-from recbias_cli.data.sheet import Sheet, plain
 from recbias_cli.messages import InputError, unknown
+from recbias_cli.reading import cells
+from recbias_cli.reading.sheet import Sheet, plain
 
 
 def _with_ids(nouns: str) -> tuple[str, ...]:

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from bs4.dammit import UnicodeDammit
 from pyarrow import csv as arrow_csv
 
-from recbias_cli.data.sheet import SAMPLE_ROWS, Column, Sheet, locate_table, plain, text_sheet
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
+from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, locate_table, plain, text_sheet
 
 SEPARATORS = {"\t": "tab", "::": "'::'", ";": "semicolon", ",": "comma", "|": "'|'", " ": "space"}
 IN_VALUES = (",", "|", " ")  # these also occur inside numbers, genres and dates

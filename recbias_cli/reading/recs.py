@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from recbias_cli.data import cells
-from recbias_cli.data.columns import ITEM, MODEL, RANK, SCORE, USER, user_and_item
-from recbias_cli.data.formulas import unguarded
 from recbias_cli.data.ratings import positions
-from recbias_cli.data.sheet import Sheet, plain
-from recbias_cli.data.sources import read_sheet
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
+from recbias_cli.reading import cells
+from recbias_cli.reading.columns import ITEM, MODEL, RANK, SCORE, USER, user_and_item
+from recbias_cli.reading.formulas import unguarded
+from recbias_cli.reading.sheet import Sheet, plain
+from recbias_cli.reading.sources import read_sheet
 from recbias_cli.settings import Source
 
 

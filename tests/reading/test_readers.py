@@ -11,12 +11,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from recbias_cli.data import sources
-from recbias_cli.data.interactions import Reading, read_ratings
-from recbias_cli.data.items import read_items
-from recbias_cli.data.recs import read_recs
 from recbias_cli.data.splits import time_holdout
 from recbias_cli.messages import InputError
+from recbias_cli.reading import sources
+from recbias_cli.reading.interactions import Reading, read_ratings
+from recbias_cli.reading.items import read_items
+from recbias_cli.reading.recs import read_recs
 from tests.support import triples
 
 CLEAN = "user,item,rating\nann,0123,4\nann,123,3.5\nBjörn,NA,5\nBjörn,123,2\n"

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from recbias_cli.data import cells
-from recbias_cli.data.columns import AMOUNT, COUNT, RATING, Roles, interaction_roles, known_names
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.data.sheet import Sheet, plain
-from recbias_cli.data.sources import read_sheet
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
+from recbias_cli.reading import cells
+from recbias_cli.reading.columns import AMOUNT, COUNT, RATING, Roles, interaction_roles, known_names
+from recbias_cli.reading.sheet import Sheet, plain
+from recbias_cli.reading.sources import read_sheet
 from recbias_cli.settings import Feedback, Source, Zeros
 
 SHORT_SCALE = 13  # the longest scale in common use, Yahoo's

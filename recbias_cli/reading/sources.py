@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recbias_cli.data.delimited import read_delimited
-from recbias_cli.data.sheet import SAMPLE_ROWS, Sheet, locate_table, text_sheet
 from recbias_cli.messages import InputError, gigabytes
+from recbias_cli.reading.delimited import read_delimited
+from recbias_cli.reading.sheet import SAMPLE_ROWS, Sheet, locate_table, text_sheet
 from recbias_cli.settings import Source
 
 MAX_BYTES = 4_000_000_000  # of one file, unpacked

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import platformdirs
 
-from recbias_cli.data.sources import unpack
 from recbias_cli.files import nearest_existing
 from recbias_cli.messages import InputError, log
+from recbias_cli.reading.sources import unpack
 
 TIMEOUT = 8  # seconds without an answer
 MIRROR = "RECBIAS_MIRROR"  # an address that serves the archives under their own file names

@@ -10,19 +10,19 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from recbias_cli.data import cells
-from recbias_cli.data.archives import Archive, MissingData, Store
-from recbias_cli.data.columns import known_names
-from recbias_cli.data.delimited import decode, read_delimited
 from recbias_cli.data.filters import keep_active, sample_users
-from recbias_cli.data.interactions import Reading, ratings_from
-from recbias_cli.data.items import KNOWN, Items, items_from
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.data.sheet import Sheet
-from recbias_cli.data.sources import unpack
-from recbias_cli.data.synthetic import Synthetic
+from recbias_cli.datasets.archives import Archive, MissingData, Store
+from recbias_cli.datasets.synthetic import Synthetic
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import stream
+from recbias_cli.reading import cells
+from recbias_cli.reading.columns import known_names
+from recbias_cli.reading.delimited import decode, read_delimited
+from recbias_cli.reading.interactions import Reading, ratings_from
+from recbias_cli.reading.items import KNOWN, Items, items_from
+from recbias_cli.reading.sheet import Sheet
+from recbias_cli.reading.sources import unpack
 
 MOVIELENS_TERMS = (
     "MovieLens is for research, and may not be redistributed or used commercially without GroupLens's permission. "

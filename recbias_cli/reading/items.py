@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recbias_cli.data import cells
-from recbias_cli.data.columns import ITEM, TITLE
 from recbias_cli.data.ratings import Ratings, positions
-from recbias_cli.data.sheet import Sheet
-from recbias_cli.data.sources import read_sheet
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
+from recbias_cli.reading import cells
+from recbias_cli.reading.columns import ITEM, TITLE
+from recbias_cli.reading.sheet import Sheet
+from recbias_cli.reading.sources import read_sheet
 from recbias_cli.settings import Source
 
 KNOWN = {"id", *ITEM, *TITLE, "text", "genres", "genre", "description", "plot", "tags", "category"}

@@ -1,0 +1,1 @@
+"""The named data sets, and loading whichever data a study is given."""
