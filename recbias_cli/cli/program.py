@@ -2,9 +2,11 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
 import sys
+from collections import Counter
 from typing import Any
 
 import click
@@ -23,7 +25,19 @@ class Notes(logging.Handler):
         write(one_line(record.getMessage()), file=sys.stderr)
 
 
+class Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Refuse a second value for an option that takes one. Click would silently keep the last."""
+        _, _, occurrences = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(occurrences).items():
+            if count > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+                raise click.UsageError(f"{option.opts[0]} takes one value, but is given {count} times")
+        return super().parse_args(ctx, args)
+
+
 class Program(click.Group):
+    command_class = Command
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         """Studies first, in the order in which they are defined."""
         return sorted(self.commands, key=lambda name: not any(one.name == "out" for one in self.commands[name].params))
@@ -65,6 +79,8 @@ def main() -> None:
 
     Start with `recbias accuracy`, which runs on synthetic data, or `recbias audit --help` for your own lists.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot take every title
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Collecting cycles while the libraries load, and again at exit, would be a fifth of a cached run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

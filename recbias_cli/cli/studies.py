@@ -9,7 +9,7 @@ from click import Option
 
 from recbias_cli.cli.delivery import deliver
 from recbias_cli.cli.options import given, grid, numbers, output_options, setup_options
-from recbias_cli.cli.program import main
+from recbias_cli.cli.program import Command, main
 from recbias_cli.files import protect_inputs
 from recbias_cli.messages import Inapplicable, log
 from recbias_cli.settings import RUNNING, Setup
@@ -29,7 +29,7 @@ def study(name: str, help: str, *own: Option) -> None:
 
     as_json = Option(["--json"], is_flag=True, help="Print JSON in place of the tables.")
     main.add_command(
-        click.Command(name, callback=callback, help=help, params=[*own, *setup_options(), *output_options(), as_json])
+        Command(name, callback=callback, help=help, params=[*own, *setup_options(), *output_options(), as_json])
     )
 
 

@@ -52,6 +52,8 @@ from tests.support import SMALL_NAME
         ("mitigate --objective rmse", "bias metric"),
         ("mitigate --recs empty.csv", "--test"),
         ("run absent.toml", "cannot read"),
+        ("accuracy --dataset a --dataset b", "--dataset takes one value"),
+        ("run absent.toml --seed=1 --seed 2", "--seed takes one value"),
     ],
 )
 def test_bad_input_gives_one_line_before_any_work(recbias, arguments, message):
@@ -107,3 +109,12 @@ def test_help_loads_no_heavy_library():
 
 def test_quiet_says_nothing_on_standard_error(recbias):
     assert recbias("coverage", "--dataset", SMALL_NAME, "--algo", "pop-rank", "--quiet").stderr == ""
+
+
+def test_a_title_that_the_output_cannot_encode_is_escaped(monkeypatch):
+    Path("log.csv").write_text("user,item\n1,1\n2,2\n")
+    Path("items.csv").write_text("item,title\n1,A\n2,浜崎 Björk\n", encoding="utf-8")
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    arguments = ["recommend", "--dataset", "log.csv", "--items", "items.csv", "--algo", "pop-rank", "--user", "1"]
+    done = subprocess.run([sys.executable, "-m", "recbias_cli", *arguments], capture_output=True, check=True)
+    assert "\\u6d5c\\u5d0e Björk" in done.stdout.decode("cp1252")
