@@ -23,6 +23,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("RECBIAS_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("RECBIAS_MIRROR", "nowhere://")  # no such scheme: a download fails without a connection
+    monkeypatch.setattr("recbias_cli.datasets.archives.RETRIES", 0)
     monkeypatch.setenv("COLUMNS", "100")
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import ssl
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from recbias_cli.messages import InputError, log
 from recbias_cli.reading.sources import unpack
 
 TIMEOUT = 8  # seconds without an answer
+RETRIES = 2
 MIRROR = "RECBIAS_MIRROR"  # an address that serves the archives under their own file names
 
 
@@ -22,15 +24,16 @@ class MissingData(InputError):
 
 @dataclass(frozen=True)
 class Archive:
-    urls: tuple[str, ...]
+    url: str
     folders: tuple[str, ...]  # where it may lie unpacked
     checksum: str  # `algorithm:hex`, of the archive or, with `inner`, of that file in it
     terms: str
     inner: str | None = None
+    other_names: tuple[str, ...] = ()  # of other packagings, which a data folder or a mirror may hold
 
     @property
     def names(self) -> list[str]:
-        return [url.rpartition("/")[2] for url in self.urls]
+        return [self.url.rpartition("/")[2], *self.other_names]
 
 
 @dataclass(frozen=True)
@@ -65,30 +68,51 @@ class Store:
         return unpack(self.fetch(archive, member), member)[1]
 
     def advice(self, *archives: Archive) -> str:
-        urls = " and ".join(archive.urls[0] for archive in archives)
-        return f"download {urls} into {self.folders[0]} (--data-dir); the data set 'demo' needs no files"
+        urls = " and ".join(archive.url for archive in archives)
+        return (
+            f"download {urls} into {self.folders[0]} (--data-dir), or set {MIRROR} to a server that has a copy; "
+            "the data set 'demo' needs no files"
+        )
 
     def _download(self, archive: Archive) -> Path:
-        import pooch
-
-        pooch.get_logger().disabled = True
-        mirror, problem = os.environ.get(MIRROR), ""
-        for url, name in zip(archive.urls, archive.names, strict=True):
-            url = f"{mirror.rstrip('/')}/{name}" if mirror else url
-            download = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=TIMEOUT)
+        mirror = os.environ.get(MIRROR)
+        urls = [f"{mirror.rstrip('/')}/{name}" for name in archive.names] if mirror else [archive.url]
+        problems = []
+        for url in urls:
             log.info(f"Downloading {url}")
             try:
-                checksum = None if archive.inner else archive.checksum
-                path = Path(pooch.retrieve(url, checksum, f"unchecked-{name}", self.folders[-1], downloader=download))
-                _check_inner(archive, path)
+                path = _retrieve(url, archive, self.folders[-1])
             except OSError as error:
-                problem = f"cannot fetch {url} ({error.strerror or type(error).__name__})"
+                problems.append(f"cannot fetch {url}: {_cause(error)}")
             except (ValueError, InputError):
-                problem = f"{url} does not have the expected checksum: it is damaged or was replaced"
+                problems.append(f"{url} does not have the expected checksum: it is damaged or was replaced")
             else:
                 log.warning(archive.terms)
-                return path.replace(path.with_name(name))
-        raise MissingData(problem)
+                return path
+        raise MissingData(problems[0])
+
+
+def _retrieve(url: str, archive: Archive, folder: Path) -> Path:
+    """The file gets its own name only once it is checked."""
+    import pooch
+
+    pooch.get_logger().disabled = True
+    name = url.rpartition("/")[2]
+    unchecked, checksum = f"unchecked-{name}", None if archive.inner else archive.checksum
+    shelf = pooch.Pooch(folder, "", {unchecked: checksum}, {unchecked: url}, retry_if_failed=RETRIES)
+    download = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=TIMEOUT)
+    path = Path(shelf.fetch(unchecked, downloader=download))
+    _check_inner(archive, path)
+    return path.replace(path.with_name(name))
+
+
+def _cause(error: BaseException) -> str:
+    """What first went wrong, under the layers that the HTTP libraries wrap around it."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"the server's certificate is not trusted ({error.verify_message})"
+    return getattr(error, "strerror", None) or str(error)
 
 
 def _check_inner(archive: Archive, path: Path) -> None:

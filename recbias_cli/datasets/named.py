@@ -32,7 +32,7 @@ MOVIELENS_TERMS = (
 
 def _movielens(name: str, checksum: str, folder: str | None = None) -> Archive:
     url = f"https://files.grouplens.org/datasets/movielens/{name}.zip"
-    return Archive((url,), (folder or name, name), f"sha256:{checksum}", MOVIELENS_TERMS)
+    return Archive(url, (folder or name, name), f"sha256:{checksum}", MOVIELENS_TERMS)
 
 
 ML100K = _movielens("ml-100k", "50d2a982c66986937beb9ffb3aa76efe955bf3d5c6b761f4e3a7cd717c6a3229")
@@ -41,26 +41,22 @@ ML10M = _movielens("ml-10m", "813c411ccb6122564edfe752e7f80c4dcc5aa25fa94c93622f
 ML25M = _movielens("ml-25m", "8b21cfb7eb1706b4ec0aac894368d90acf26ebdfb6aced3ebd4ad5bd1eb9c6aa")
 ML_SMALL = _movielens("ml-latest-small", "696d65a3dfceac7c45750ad32df2c259311949efec81f0f144fdfb91ebc9e436")
 PLOTS = Archive(
-    (
-        "https://raw.githubusercontent.com/lukaslerche/recommender101/1fd24a69e1c7bc6271b893932aef3a2aa99dd1d2"
-        "/data/movielens/MovieLens10MContentDescriptions.zip",
-    ),
+    "https://raw.githubusercontent.com/lukaslerche/recommender101/1fd24a69e1c7bc6271b893932aef3a2aa99dd1d2"
+    "/data/movielens/MovieLens10MContentDescriptions.zip",
     ("", "ml-10M100K", "ml-10m", "ml-10m-parts"),
     "sha256:f8f28abcb1d3b545109e79de5b21a82e2dd797617c026f284779c6c3ee8ff55a",
     "The plots come with Recommender101. Cite Jannach, Lerche, Kamehkhosh and Jugovac 2015, UMUAI 25(5).",
 )
 EPINIONS = Archive(
-    (
-        "http://www.trustlet.org/datasets/downloaded_epinions/ratings_data.txt.bz2",
-        "https://static.preferred.ai/cornac/datasets/epinions/ratings_data.zip",
-    ),
+    "https://static.preferred.ai/cornac/datasets/epinions/ratings_data.zip",
     ("epinions", ""),
     "sha256:6da14f79369cf882911a271efd5f4575bc4292d0497ccf3190b6421a6d198e42",
     "Epinions was collected for research. Cite Massa and Avesani 2007, 'Trust-aware recommender systems', RecSys.",
     inner="ratings_data.txt",
+    other_names=("ratings_data.txt.bz2",),
 )
 LASTFM = Archive(
-    ("https://files.grouplens.org/datasets/hetrec2011/hetrec2011-lastfm-2k.zip",),
+    "https://files.grouplens.org/datasets/hetrec2011/hetrec2011-lastfm-2k.zip",
     ("lastfm-2k", "hetrec2011-lastfm-2k"),
     "md5:296d61afe4e8632b173fc2dd3be20ce2",
     "The Last.fm data is for non-commercial use. Credit Last.fm (http://www.lastfm.com) and HetRec 2011.",
@@ -79,6 +75,7 @@ class Named:
     files: Files = field(default_factory=list)
     own: tuple[str, ...] = ()  # patterns, of which one must match
     folders: tuple[str, ...] = ()
+    origin: str = ""  # where the user can get them
     published: dict[str, float] = field(default_factory=dict)  # the statistics that a reconstruction aims at
 
     def at_hand(self, store: Store) -> bool:
@@ -88,7 +85,7 @@ class Named:
         if self.own:
             if not (paths := self._own_files(store)):
                 raise MissingData(
-                    f"{name} cannot be downloaded: put your {' or '.join(self.own)} into "
+                    f"{name} cannot be downloaded: get it from {self.origin}, and put {' or '.join(self.own)} into "
                     f"{store.folders[0] / self.folders[0]} (--data-dir); the data set 'demo' needs no files"
                 )
             return self.read(paths)
@@ -216,17 +213,20 @@ DATASETS = {
         _read_bookcrossing,
         own=("BX-Book-Ratings.csv",),
         folders=("bookcrossing",),
+        origin="https://grouplens.org/datasets/book-crossing/ (BX-CSV-Dump.zip)",
     ),
     "yahoo-movies": Named(
         "Yahoo! Movies, ratings from 1 to 13",
         _read_yahoo,
         own=("ydata-ymovies-user-movie-ratings-*-v1_0.txt",),
         folders=("yahoo-movies",),
+        origin="Yahoo's Webscope programme (data set R4, for academic use on request; its site may be closed)",
     ),
     "netflix": Named(
         "The Netflix Prize data",
         _read_netflix,
         own=("combined_data_*.txt", "training_set/mv_*.txt"),
         folders=("netflix",),
+        origin="https://www.kaggle.com/datasets/netflix-inc/netflix-prize-data",
     ),
 }

@@ -1,15 +1,18 @@
 """Downloads are tried against a loopback server that holds synthetic miniatures in the publishers' layouts."""
 
 import hashlib
+import ssl
 import threading
 import zipfile
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import trustme
 
 from recbias_cli.datasets.archives import MissingData, Store
 from recbias_cli.datasets.named import DATASETS
@@ -61,7 +64,7 @@ def server(tmp_path, monkeypatch):
                 archive.writestr(member, content)
 
     def expecting(archive):
-        name = archive.names[-1]
+        name = archive.names[0]
         content = MINIATURES[name][archive.inner].encode() if archive.inner else (served / name).read_bytes()
         return replace(archive, checksum=f"sha256:{hashlib.sha256(content).hexdigest()}")
 
@@ -71,6 +74,13 @@ def server(tmp_path, monkeypatch):
         )
 
     class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if (busy := served / "busy").exists():
+                busy.unlink()
+                self.send_error(503)
+            else:
+                super().do_GET()
+
         def log_message(self, *arguments):
             asked.append(self.path)
 
@@ -110,6 +120,28 @@ def test_a_corrupt_download_is_refused_and_not_kept(server, recbias, name, archi
     assert not list(Path("data").iterdir())
 
 
+def test_a_download_is_tried_again(server, monkeypatch):
+    monkeypatch.setattr("recbias_cli.datasets.archives.RETRIES", 1)
+    Path("served/busy").touch()
+    assert len(DATASETS["ml1m"].load("ml1m", Store("data"))) == 2
+    assert not Path("served/busy").exists()
+
+
+def test_an_expired_certificate_is_named_and_not_accepted(recbias, monkeypatch):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1", not_after=datetime(2020, 1, 1)).configure_cert(context)
+    authority.cert_pem.write_to_path("authority.pem")
+    with ThreadingHTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as https:
+        https.socket = context.wrap_socket(https.socket, server_side=True)
+        threading.Thread(target=https.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("RECBIAS_MIRROR", f"https://127.0.0.1:{https.server_port}")
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", "authority.pem")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        error = recbias("stats", "--dataset", "ml1m", status=2).stderr
+        https.shutdown()
+    assert "certificate has expired" in error and "RECBIAS_MIRROR" in error
+
+
 def test_a_read_only_data_folder_sends_downloads_to_the_users_own(server, monkeypatch, tmp_path):
     monkeypatch.setattr("platformdirs.user_data_path", lambda name: tmp_path / "own")
     Path("data").mkdir(mode=0o555)
@@ -142,7 +174,7 @@ def test_without_a_network_it_says_what_to_put_where(recbias, tmp_path):
     ],
 )
 def test_data_sets_that_the_user_brings(name, files):
-    with pytest.raises(MissingData, match="cannot be downloaded"):
+    with pytest.raises(MissingData, match=r"cannot be downloaded: get it from \w"):
         DATASETS[name].load(name, Store("data"))
     for file, content in files.items():
         Path("data", name, file).parent.mkdir(parents=True, exist_ok=True)
