@@ -20,7 +20,13 @@ help: ## This list
 
 install: $(INSTALLED) ## Set up .venv
 
+SUPPORTED = import sys; sys.exit(None if (3, 11) <= sys.version_info[:2] <= (3, 14) else \
+	"recbias needs Python 3.11 to 3.14, not %d.%d. Name another, as in: make demo PYTHON=python3.13" % sys.version_info[:2])
+
+# An environment that an unsupported Python left behind would keep that Python, so it is removed.
 $(VENV)/installed: pyproject.toml
+	@$(PYTHON) -c '$(SUPPORTED)'
+	@test ! -e $(VENV)/pyvenv.cfg || $(VENV)/bin/python -c '$(SUPPORTED)' 2>/dev/null || rm -r $(VENV)
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --quiet --editable .
 	touch $@

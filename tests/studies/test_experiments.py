@@ -85,3 +85,15 @@ def test_a_study_that_the_data_cannot_support_is_skipped_too(recbias):
     files = [ROOT / "experiments" / name for name in ("pba.toml", "dataset.toml")]
     assert "Skipped pba: cannot run" in recbias("run", *files, "--dataset", "clicks.csv", "--skip-missing").stderr
     assert Path("results/clicks/dataset/table03_dataset.csv").exists()
+
+
+def test_make_refuses_an_old_python_at_once_and_clears_what_it_left(tmp_path):
+    Path("sitecustomize.py").write_text("import sys; sys.version_info = (3, 9, 0)")
+    make = ["make", "-C", ROOT, "install", f"VENV={tmp_path / 'venv'}"]
+    old = subprocess.run([*make, f"PYTHON=PYTHONPATH={tmp_path} {sys.executable}"], capture_output=True, text=True)
+    assert old.returncode and "needs Python 3.11 to 3.14, not 3.9" in old.stderr
+    assert not Path("venv").exists()
+    Path("venv").mkdir()
+    Path("venv/pyvenv.cfg").touch()
+    subprocess.run([*make, "PYTHON=true"], capture_output=True)  # passes the check, and installs nothing
+    assert not Path("venv").exists()
