@@ -1,6 +1,7 @@
 """Writing that cannot leave a half-written file."""
 
 import os
+import shutil
 import tempfile
 import time
 import uuid
@@ -36,7 +37,7 @@ def protect_inputs(folder: Path, names: Iterable[str], inputs: Iterable[str]) ->
 def write_files(folder: Path, contents: Mapping[str, bytes], durable: bool = True) -> None:
     """Write everything under hidden names first, so that a failure leaves all earlier files as they were."""
     folder.mkdir(parents=True, exist_ok=True)
-    parts = {name: folder / f".recbias-{uuid.uuid4().hex}.part" for name in contents}
+    parts = {name: _hidden_name(folder) for name in contents}
     try:
         for name, part in parts.items():
             with part.open("wb") as file:
@@ -44,11 +45,47 @@ def write_files(folder: Path, contents: Mapping[str, bytes], durable: bool = Tru
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
-        for name, part in parts.items():
-            part.replace(folder / name)
+        _rename_all({folder / name: part for name, part in parts.items()})
     finally:
         for part in parts.values():
             part.unlink(missing_ok=True)
+
+
+def _rename_all(parts: Mapping[Path, Path]) -> None:
+    """Give each part its name, or none: if one file is locked, those before it get their old content back."""
+    spares = {target: _hidden_name(target.parent) for target in parts if target.is_file()}
+    done = []
+    try:
+        for target, part in parts.items():
+            if target in spares:
+                _duplicate(target, spares[target])
+            part.replace(target)
+            done.append(target)
+    except BaseException as error:
+        for replaced in done:
+            if replaced in spares:
+                spares[replaced].replace(replaced)
+            else:
+                replaced.unlink()
+        if isinstance(error, OSError):
+            advice = "close it if another program has it open, such as Excel"
+            raise OSError(error.errno, f"{target.name} cannot be replaced ({error.strerror}); {advice}") from None
+        raise
+    finally:
+        for spare in spares.values():
+            with suppress(OSError):
+                spare.unlink()
+
+
+def _duplicate(path: Path, copy: Path) -> None:
+    try:
+        copy.hardlink_to(path)
+    except OSError:  # not every file system has links
+        shutil.copy2(path, copy)
+
+
+def _hidden_name(folder: Path) -> Path:
+    return folder / f".recbias-{uuid.uuid4().hex}.part"
 
 
 def remove_abandoned_parts(folder: Path) -> None:

@@ -14,7 +14,7 @@ Source = Any  # a name, a path or a pandas DataFrame
 Feedback = Literal["ratings", "implicit"]
 Zeros = Literal["drop", "keep"]
 MAX_LIST_LENGTH = 1000
-FORMATS = ("tex", "md", "svg", "pdf")  # beside CSV and PNG
+FORMATS = ("tex", "md", "parquet", "svg", "pdf")  # beside CSV and PNG
 
 # Options that say where and how work runs. They never change a result.
 RUNNING = ("data_dir", "jobs", "memory", "no_cache", "cache_dir", "cache_size", "scheduler", "quiet")

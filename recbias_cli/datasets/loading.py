@@ -30,6 +30,7 @@ class Loaded:
     given: Split | None  # with it
     published: dict[str, float]
     ids: dict[str, Array]  # of each "user" and "item" in the files, before any filter
+    source: str  # a checksum of the data set, likewise
 
 
 def load(setup: Setup) -> Loaded:
@@ -45,7 +46,7 @@ def load(setup: Setup) -> Loaded:
     if setup.items is not None:
         data = read_items(setup.items).describe(data)
     if setup.test is None:
-        return Loaded(name, data, None, published, {"user": whole.user_ids, "item": whole.item_ids})
+        return Loaded(name, data, None, published, {"user": whole.user_ids, "item": whole.item_ids}, whole.digest)
 
     test = read_test(setup.test, data, reading)
     gone_users = (positions(test.user_ids, whole.user_ids) >= 0) & (positions(test.user_ids, data.user_ids) < 0)
@@ -56,7 +57,7 @@ def load(setup: Setup) -> Loaded:
         log.warning(f"The filters also removed {counted(int(gone.sum()), 'test pair')}")
     given = splits.given_test(data, test.select(~gone).compact(), describe(setup.test))
     ids = {"user": np.append(whole.user_ids, test.user_ids), "item": np.append(whole.item_ids, test.item_ids)}
-    return Loaded(name, data, given, published, ids)
+    return Loaded(name, data, given, published, ids, whole.digest)
 
 
 def split(loaded: Loaded, setup: Setup) -> Split:

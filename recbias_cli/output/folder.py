@@ -1,6 +1,6 @@
 """A result as a folder of files, with a manifest that says how they were made."""
 
-import hashlib
+import itertools
 import json
 import math
 import platform
@@ -10,47 +10,36 @@ from typing import Any
 
 from recbias_cli import __version__
 from recbias_cli.files import protect_inputs, remove_abandoned_parts, write_files
-from recbias_cli.messages import RecbiasError, unknown
-from recbias_cli.output.formats import TEXT_FORMATS
+from recbias_cli.messages import InputError, RecbiasError, log, unknown
+from recbias_cli.output.formats import TEXT_FORMATS, as_parquet, has_guarded_ids
+from recbias_cli.output.manifests import NAME, VERSION, Manifest, checksum, manifests_in
 from recbias_cli.parameters import convert
 from recbias_cli.running.cache import library_versions
 from recbias_cli.settings import FORMATS
 from recbias_cli.studies.result import Result, Table
 
-VERSION = 1  # of the folder's format
-MANIFEST = "manifest_{}.json"
 TYPESET_ROWS = 500  # longer tables are data, not something to print
+FIGURE_FORMATS = ("svg", "pdf")
 
 
 def save(result: Result, folder: str | Path, formats: Sequence[str] = (), command: str | None = None) -> list[Path]:
-    """Write each table as CSV and each figure as PNG, and in `formats` (tex, md, svg, pdf) too."""
+    """Write each table as CSV and each figure as PNG, and in `formats` (tex, md, parquet, svg, pdf) too."""
     folder, contents = Path(folder).expanduser(), dict[str, bytes]()
     formats = convert(formats, Sequence[str], "formats")
     for ending in set(formats) - set(FORMATS):
         raise unknown("format", ending, FORMATS)
-    earlier = intact_files(folder / MANIFEST.format(result.study))
-    for table in result.tables.values():  # an earlier run's other formats would go stale, so they are renewed
-        endings = [ending for ending in FORMATS if ending in formats or f"{table.name}.{ending}" in earlier]
-        contents |= _files(table, result.dataset, endings)
+    manifests = manifests_in(folder)
+    for table in result.tables.values():
+        contents |= _files(table, result.dataset, _endings(table, formats, manifests))
     contents |= {name: _json(document) for name, document in result.documents.items()}
     protect_inputs(folder, contents, result.inputs)
-    manifest = {
-        "version": VERSION,
-        "study": result.study,
-        "command": command,
-        "dataset": result.dataset,
-        "findings": result.findings,
-        "failures": result.failures,
-        "breaches": result.breaches,
-        **result.facts,
-        "libraries": {"recbias": __version__, "python": platform.python_version(), **library_versions()},
-        "tables": [
-            {"name": table.name, "title": table.title, "main_columns": table.shown, "best": sorted(table.best)}
-            for table in result.tables.values()
-        ],
-        "files": {name: _checksum(content) for name, content in contents.items()},
-    }
-    return write(folder, contents | {MANIFEST.format(result.study): _json(manifest)})
+    manifest = _manifest(result, command, contents, manifests)
+    contents[NAME.format(result.study)] = _json(manifest)
+    copies = _copies_of_edited_files(folder, contents, manifests)
+    written = write(folder, dict(copies.values()) | contents)
+    for name, (copy, _) in copies.items():
+        log.warning(f"{folder / name} was changed after recbias wrote it; that version is now {copy}")
+    return written[len(copies) :]
 
 
 def write(folder: Path, contents: dict[str, bytes]) -> list[Path]:
@@ -62,25 +51,72 @@ def write(folder: Path, contents: dict[str, bytes]) -> list[Path]:
     return [folder / name for name in contents]
 
 
-def listed_files(manifest: Path) -> dict[str, str]:
-    """The checksum of each file that a manifest lists and that is still there; none if it is absent or damaged."""
-    try:
-        files = json.loads(manifest.read_bytes())["files"].items()
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        return {}
+def not_ours(path: Path) -> InputError:
+    return InputError(f"{path} is not a file that recbias wrote, so it stays; move it, or write to another folder")
+
+
+def _endings(table: Table, formats: Sequence[str], manifests: list[Manifest]) -> list[str]:
+    """The formats that were asked for, and those of an earlier run, which would otherwise go stale."""
+    endings = [
+        ending
+        for ending in FORMATS
+        if ending in formats or any(manifest.is_intact(f"{table.name}.{ending}") for manifest in manifests)
+    ]
+    if has_guarded_ids(table):
+        log.warning(
+            f"Some ids in {table.name}.csv have a leading apostrophe, so that no spreadsheet runs them; "
+            f"{table.name}.parquet has them unchanged"
+        )
+        endings.append("parquet")
+    return endings
+
+
+def _manifest(
+    result: Result, command: str | None, contents: dict[str, bytes], manifests: list[Manifest]
+) -> dict[str, Any]:
+    earlier = {
+        name: entry
+        for manifest in manifests
+        if manifest.content["study"] == result.study
+        for name, entry in manifest.listed.items()
+        if name not in contents
+    }
     return {
-        name: checksum for name, checksum in files if Path(name).name == name and (manifest.parent / name).is_file()
+        "version": VERSION,
+        "study": result.study,
+        "run": 1 + max((manifest.run for manifest in manifests), default=0),
+        "command": command,
+        "dataset": result.dataset,
+        "findings": result.findings,
+        "failures": result.failures,
+        "breaches": result.breaches,
+        **result.facts,
+        "libraries": {"recbias": __version__, "python": platform.python_version(), **library_versions()},
+        "tables": [
+            {"name": table.name, "title": table.title, "main_columns": table.shown, "best": sorted(table.best)}
+            for table in result.tables.values()
+        ],
+        "files": {name: checksum(content) for name, content in contents.items()},
+        "earlier_files": earlier,
     }
 
 
-def intact_files(manifest: Path) -> set[str]:
-    """Those that nobody has edited or replaced since."""
-    files = listed_files(manifest).items()
-    return {name for name, checksum in files if _checksum((manifest.parent / name).read_bytes()) == checksum}
-
-
-def _checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def _copies_of_edited_files(
+    folder: Path, contents: dict[str, bytes], manifests: list[Manifest]
+) -> dict[str, tuple[str, bytes]]:
+    """A free name and the content for each result that someone has changed. A file of the user's own is an error."""
+    copies = {}
+    for name, content in contents.items():
+        path = folder / name
+        if not path.exists() or any(one.path == path or one.is_intact(name) for one in manifests):
+            continue
+        if path.is_file() and path.read_bytes() == content:  # as a run that was killed while renaming leaves it
+            continue
+        if not any(name in manifest.listed for manifest in manifests):
+            raise not_ours(path)
+        names = (f"{path.stem}.edited-{number}{path.suffix}" for number in itertools.count(1))
+        copies[name] = next(copy for copy in names if not (folder / copy).exists()), path.read_bytes()
+    return copies
 
 
 def as_json(result: Result) -> str:
@@ -106,10 +142,12 @@ def _files(table: Table, dataset: str, formats: Sequence[str]) -> dict[str, byte
         if ending in TEXT_FORMATS and table.shown != () and len(table.frame) <= TYPESET_ROWS
     ]
     contents = {ending: TEXT_FORMATS[ending](table, dataset).encode() for ending in ("csv", *typeset)}
+    if "parquet" in formats:
+        contents["parquet"] = as_parquet(table)
     if table.chart and len(table.frame):
         from recbias_cli.output.figures import draw
 
-        contents |= draw(table, dataset, ["png", *(ending for ending in formats if ending not in TEXT_FORMATS)])
+        contents |= draw(table, dataset, ["png", *(ending for ending in formats if ending in FIGURE_FORMATS)])
     return {f"{table.name}.{ending}": content for ending, content in contents.items()}
 
 

@@ -1,4 +1,4 @@
-"""A table as CSV, LaTeX or Markdown. In each, the user's text stays text."""
+"""A table as CSV, Parquet, LaTeX or Markdown. In each, the user's text stays text."""
 
 import re
 from collections.abc import Callable
@@ -25,11 +25,21 @@ def as_csv(table: Table, dataset: str) -> str:
     return "\n".join([",".join(map(_csv_text, table.frame.columns)), *rows, ""])
 
 
+def as_parquet(table: Table) -> bytes:
+    return table.frame.to_parquet(index=False)
+
+
+def has_guarded_ids(table: Table) -> bool:
+    """Whether the CSV spells an id otherwise than the data does."""
+    ids = (str(name) for column in ("user", "item") if column in table.frame for name in table.frame[column].unique())
+    return any(guarded(name) != name for name in ids)
+
+
 def _csv_cells(column: "pd.Series[Any]") -> list[str]:
     codes, distinct = pd.factorize(column)
     spell: Callable[[Any], str] = _csv_text
-    if column.dtype == np.float32:  # a score: every digit, so that it reads back the same
-        distinct = distinct.to_numpy(dtype=np.float32)  # type: ignore[assignment]
+    if column.name == "score" and column.dtype.kind == "f":  # every digit, so that it reads back the same
+        distinct = distinct.to_numpy(dtype=str(column.dtype))  # type: ignore[assignment]
         spell = lambda score: np.format_float_positional(score, min_digits=4)  # noqa: E731
     elif column.dtype.kind == "f":
         spell = lambda value: f"{value + 0:.6f}" if abs(value) >= 1e-4 or not value else f"{value:.4e}"  # noqa: E731

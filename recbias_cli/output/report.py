@@ -2,6 +2,7 @@
 
 import base64
 import json
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,12 @@ import pandas as pd
 from recbias_cli.messages import InputError, log
 from recbias_cli.metrics.registry import METRICS
 from recbias_cli.output.cells import BEST_MEANS, is_numeric, readable, with_content
-from recbias_cli.output.folder import MANIFEST, VERSION, intact_files, listed_files, write
+from recbias_cli.output.folder import not_ours, write
+from recbias_cli.output.manifests import NAME, VERSION, Manifest, manifests_in
 from recbias_cli.reading.formulas import unguarded
 
 MOST_ROWS = 300
+SIGNATURE = b"A recbias report on"  # in every page that this module wrote
 TEXT_COLUMNS = dict.fromkeys(("algorithm", "other", "user", "item", "title", "dataset"), "str")
 HEADINGS = {  # in the order of the page
     "audit": "Audit",
@@ -44,21 +47,17 @@ class Section:
 def report(folder: str | Path) -> Path:
     """Write `report.html` for the results in a folder and its subfolders, and return its path."""
     folder = Path(folder).expanduser()
-    paths = sorted(path for depth in ("", "*/", "*/*/") for path in folder.glob(depth + MANIFEST.format("*")))
+    target = folder / "report.html"
+    if target.exists() and not (target.is_file() and SIGNATURE in target.read_bytes()):
+        raise not_ours(target)
+    paths = sorted(path for depth in ("", "*/", "*/*/") for path in folder.glob(depth + NAME.format("*")))
+    for path in paths:
+        _check(path)
+    manifests = [one for place in dict.fromkeys(path.parent for path in paths) for one in _of_the_latest_data(place)]
     claimed: set[Path] = set()
-    sections = [section for path in paths if (section := _section(path, folder, claimed))]
+    sections = [section for manifest in manifests if (section := _section(manifest, folder, claimed))]
     sections.sort(key=lambda section: list(HEADINGS).index(section.manifest["study"]))
-    # A table that was edited, or left by an earlier run, is shown apart from the manifests' claims.
-    loose = [
-        path
-        for pattern in ("table*.csv", "fig*.csv")
-        for place in {folder, *(one.parent for one in paths)}
-        for path in place.glob(pattern)
-    ]
-    loose += [path.parent / name for path in paths for name in listed_files(path) if name.endswith(".csv")]
-    if others := [
-        exhibit for path in sorted(set(loose) - claimed) if (exhibit := _exhibit(path, {"title": path.name}))
-    ]:
+    if others := _other_tables(manifests, claimed):
         sections.append(Section("Other tables in the folder", exhibits=others))
     if not sections:
         raise InputError(f"{folder} holds no results; run a study with --out {folder} first")
@@ -78,29 +77,55 @@ def report(folder: str | Path) -> Path:
         metrics={name: metric for name, metric in METRICS.items() if name in columns},
         best_means=BEST_MEANS,
     )
-    return write(folder, {"report.html": page.encode()})[0]
+    return write(folder, {target.name: page.encode()})[0]
 
 
-def _section(path: Path, root: Path, claimed: set[Path]) -> Section | None:
+def _check(path: Path) -> None:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        if (version := json.loads(path.read_bytes())["version"]) > VERSION:
+            raise InputError(f"{path} has format version {version}; it needs a newer recbias")
+    if Manifest.read(path) is None:
+        log.warning(f"Passing over {path}, which is damaged")
+
+
+def _of_the_latest_data(folder: Path) -> list[Manifest]:
+    """One folder's results on the data of its last run."""
+    manifests = manifests_in(folder)
+    current = [manifest for manifest in manifests if manifest.shares_data_with(manifests[-1])]
+    if stale := [manifest.content["study"] for manifest in manifests if manifest not in current]:
+        log.warning(f"Left out {', '.join(stale)} in {folder}: the last run there was on other data")
+    return current
+
+
+def _section(manifest: Manifest, root: Path, claimed: set[Path]) -> Section | None:
+    folder, content = manifest.path.parent, manifest.content
+    place = "" if folder == root else f" ({folder.relative_to(root).as_posix()})"
     try:
-        manifest = json.loads(path.read_bytes())
-        if manifest["version"] > VERSION:
-            raise InputError(f"{path} has format version {manifest['version']}; it needs a newer recbias")
-        place = "" if path.parent == root else f" ({path.parent.relative_to(root).as_posix()})"
-        section = Section(manifest.get("experiment", HEADINGS[manifest["study"]]) + place, manifest)
-        intact = intact_files(path)
-        for table in manifest["tables"]:
-            file = path.parent / f"{Path(table['name']).name}.csv"
-            if file not in claimed and file.name in intact and (exhibit := _exhibit(file, table)):
+        section = Section(content.get("experiment", HEADINGS[content["study"]]) + place, content)
+        for table in content["tables"]:
+            file = folder / f"{Path(table['name']).name}.csv"
+            if file not in claimed and manifest.is_intact(file.name) and (exhibit := _exhibit(file, table, manifest)):
                 claimed.add(file)
                 section.exhibits.append(exhibit)
     except (OSError, ValueError, KeyError, TypeError) as error:
-        log.warning(f"Passing over {path}, which is damaged: {error!r}")
+        log.warning(f"Passing over {manifest.path}, which is damaged: {error!r}")
         return None
     return section
 
 
-def _exhibit(file: Path, table: dict[str, Any]) -> dict[str, Any] | None:
+def _other_tables(manifests: list[Manifest], claimed: set[Path]) -> list[dict[str, Any]]:
+    """Those that were edited, or left by an earlier run on the same data. They stand apart from the findings."""
+    exhibits = []
+    for manifest in manifests:
+        for name, entry in manifest.listed.items():
+            file = manifest.path.parent / name
+            if file.suffix == ".csv" and entry["source"] == manifest.source and file not in claimed:
+                claimed.add(file)
+                exhibits.append(_exhibit(file, {"title": name}, manifest))
+    return list(filter(None, exhibits))
+
+
+def _exhibit(file: Path, table: dict[str, Any], manifest: Manifest) -> dict[str, Any] | None:
     """A table, and its figure if it has one, ready for the template."""
     try:
         frame = pd.read_csv(file, nrows=MOST_ROWS + 1, dtype=TEXT_COLUMNS, keep_default_na=False, na_values=[""])
@@ -125,6 +150,7 @@ def _exhibit(file: Path, table: dict[str, Any]) -> dict[str, Any] | None:
         for name, column in frame.items()
     ]
     figure = file.with_suffix(".png")
+    drawn_with_it = figure.name in (manifest.files if file.name in manifest.files else manifest.earlier)
     return {
         "title": table["title"],
         "file": file.name,
@@ -133,5 +159,5 @@ def _exhibit(file: Path, table: dict[str, Any]) -> dict[str, Any] | None:
         "cut": cut,
         "folded": main == [],
         "marked": bool(best),
-        "figure": base64.b64encode(figure.read_bytes()).decode() if figure.is_file() else None,
+        "figure": base64.b64encode(figure.read_bytes()).decode() if drawn_with_it else None,
     }

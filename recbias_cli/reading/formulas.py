@@ -3,7 +3,7 @@
 import re
 
 FORMULA = r"'*[-=+@\t\r]"
-UNSAFE = re.compile(rf"(?!-\d+(\.\d+)?$){FORMULA}")  # a negative number is safe
+UNSAFE = re.compile(rf"(?![\w.-]+\Z){FORMULA}")  # without brackets or other signs, a formula can do nothing
 GUARD = re.compile(rf"^'(?={FORMULA})")
 
 

@@ -148,7 +148,13 @@ class Workbench:
         options = {name: value for name, value in values_of(self.setup).items() if name not in RUNNING} | self.options
         data = self.data
         facts = {
-            "data": {"sha256": data.digest, "users": data.n_users, "items": data.n_items, "ratings": len(data)},
+            "data": {
+                "sha256": data.digest,
+                "source": self.loaded.source,
+                "users": data.n_users,
+                "items": data.n_items,
+                "ratings": len(data),
+            },
             "protocol": {"split": self.facts.get("split"), **vars(self.protocol)},
             "seed": self.setup.seed,
             "options": _plain(options),

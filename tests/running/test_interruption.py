@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support import tables_in
+from tests.support import SMALL_NAME, tables_in
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 STUDY = ["simulate", "--iters", "30", "--dataset", "synthetic:users=400,items=200,ratings=12000", "--jobs", "2"]
@@ -70,8 +70,8 @@ def is_gone(process):
     [("ctrl-c", 130, "interrupted"), ("kill -9", -9, ""), ("dead worker", 1, "a worker died")],
 )
 def test_an_interrupted_run_leaves_nothing_behind_and_resumes(start, recbias, undisturbed, how, status, message):
-    Path("out").mkdir()
-    Path("out/fig07_simulation.csv").write_text("earlier")
+    recbias("simulate", "--dataset", SMALL_NAME, "--algo", "random", "--iters", 1, "--no-cache", "--out", "out")
+    earlier = {path: path.read_bytes() for path in Path("out").iterdir()}
     run = start("recbias_cli", *STUDY, "--out", "out")
     wait_for(some_rounds_are_cached)
     children = psutil.Process(run.pid).children(recursive=True)
@@ -85,7 +85,7 @@ def test_an_interrupted_run_leaves_nothing_behind_and_resumes(start, recbias, un
     assert run.returncode == status
     assert message in errors and "Traceback" not in errors
     wait_for(lambda: all(map(is_gone, children)), 10)
-    assert {path.name: path.read_text() for path in Path("out").iterdir()} == {"fig07_simulation.csv": "earlier"}
+    assert {path: path.read_bytes() for path in Path("out").iterdir()} == earlier
     assert ", 0 taken" not in recbias(*STUDY, "--out", "out").stderr
     assert tables_in("out") == undisturbed
 

@@ -1,0 +1,91 @@
+"""Nothing of the user's is lost or changed on the way out."""
+
+import errno
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.support import SMALL_NAME
+
+OTHER_DATA = "synthetic:users=100,items=80,ratings=2000"
+LISTS = ("recommend", "--algo", "pop-rank", "--out", "out")
+
+
+def contents():
+    return {path.name: path.read_bytes() for path in Path("out").iterdir()}
+
+
+@pytest.mark.parametrize("name", ["lists.csv", "manifest_recommend.json"])
+def test_a_file_of_the_users_own_is_never_replaced(recbias, name):
+    Path("out").mkdir()
+    Path("out", name).write_text("mine")
+    assert name in recbias(*LISTS, "--dataset", SMALL_NAME, status=2).stderr
+    assert contents() == {name: b"mine"}
+
+
+def test_nor_is_a_report_of_their_own(recbias):
+    recbias(*LISTS, "--dataset", SMALL_NAME)
+    for _ in range(2):
+        recbias("report", "out")
+    Path("out/report.html").write_text("mine")
+    recbias("report", "out", status=2)
+    assert Path("out/report.html").read_text() == "mine"
+
+
+def test_an_edited_result_is_kept_beside_the_new_one(recbias):
+    recbias(*LISTS, "--dataset", SMALL_NAME)
+    fresh = Path("out/lists.csv").read_bytes()
+    for number in "12":
+        Path("out/lists.csv").write_text(number)
+        assert f"lists.edited-{number}.csv" in recbias(*LISTS, "--dataset", SMALL_NAME).stderr
+    assert [contents()[f"lists{part}.csv"] for part in (".edited-1", ".edited-2", "")] == [b"1", b"2", fresh]
+
+
+def test_a_file_that_a_later_run_did_not_write_stays_replaceable(recbias):
+    recbias(*LISTS, "--dataset", SMALL_NAME)
+    recbias(*LISTS, "--dataset", SMALL_NAME, "--user", 1)
+    recbias(*LISTS, "--dataset", SMALL_NAME, "--top-n", 2)
+    assert len(pd.read_csv("out/lists.csv")) == 400
+
+
+def test_a_locked_file_is_named_and_the_folder_stays_as_it_was(recbias, monkeypatch):
+    recbias("coverage", "--dataset", SMALL_NAME, "--algo", "pop-rank", "--out", "out")
+    before, replace = contents(), Path.replace
+
+    def as_on_windows(path, target):
+        if target.name == "fig17_lorenz.csv":
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    arguments = ("coverage", "--dataset", SMALL_NAME, "--algo", "random", "--format", "md", "--out", "out")
+    assert "fig17_lorenz.csv cannot be replaced" in recbias(*arguments, status=1).stderr
+    assert contents() == before
+
+
+@pytest.mark.parametrize(("dataset", "shown"), [(SMALL_NAME, True), (OTHER_DATA, False)])
+def test_the_report_shows_earlier_tables_only_if_they_are_of_the_same_data(recbias, dataset, shown):
+    common = ("--algo", "pop-rank", "--out", "out")
+    recbias("coverage", "--dataset", SMALL_NAME, "--min-item", 20, *common)
+    recbias("popularity", "--dataset", SMALL_NAME, "--min-support", 30, *common)
+    recbias("popularity", "--dataset", dataset, *common)
+    recbias("report", "out")
+    page = Path("out/report.html").read_text()
+    assert "table06_popularity.csv" in page
+    assert ("table07_popularity_filter.csv" in page, "table09_gini.csv" in page) == (shown, shown)
+
+
+@pytest.mark.parametrize(("odd", "beside"), [("-10Ab_x.y", False), ("+49 30", True), ("-a+b", True)])
+def test_ids_come_back_as_they_went_in(recbias, odd, beside):
+    pd.DataFrame({"user": [odd, "b"], "item": ["007", odd]}).to_csv("log.csv", index=False)
+    assert ("lists.parquet" in recbias(*LISTS, "--dataset", "log.csv").stderr) == beside
+    lists = pd.read_parquet("out/lists.parquet") if beside else pd.read_csv("out/lists.csv", dtype=str)
+    assert set(zip(lists["user"], lists["item"], strict=True)) == {(odd, odd), ("b", "007")}
+    assert Path("out/lists.parquet").exists() == beside
+
+
+def test_parquet_on_request(recbias):
+    recbias(*LISTS, "--dataset", SMALL_NAME, "--format", "parquet")
+    expected = pd.read_csv("out/lists.csv", dtype={"user": str, "item": str, "score": "float32"})
+    pd.testing.assert_frame_equal(pd.read_parquet("out/lists.parquet"), expected)
