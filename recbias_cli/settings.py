@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from recbias_cli.messages import InputError
-from recbias_cli.parameters import param, parameters
+from recbias_cli.parameters import convert, param, parameters
 
 Source = Any  # a name, a path or a pandas DataFrame
 Feedback = Literal["ratings", "implicit"]
@@ -29,9 +29,18 @@ class Setup:
     algo: Any = param((), "An algorithm: name or name:key=value,... Repeatable.", metavar="SPEC")
     rerank: Sequence[str] = param((), "Also run each algorithm with this re-ranker. Repeatable.", metavar="SPEC")
     items: Source = param(None, "A file of item titles and text.", metavar="PATH")
-    columns: str | None = param(None, "Columns by name or number: USER,ITEM[,RATING[,TIME]].", metavar="LIST")
+    columns: str | None = param(
+        None, "Columns by name or number: USER,ITEM[,VALUE[,TIME]], or some by role, as item=sku.", metavar="LIST"
+    )
     feedback: Feedback | None = param(None, "What the values are, where the file does not make it plain.")
     zeros: Zeros | None = param(None, "Whether a value of 0 means 'nothing here' (drop) or is real (keep).")
+    scale: str | None = param(None, "The rating scale. Rows with a value off it are left out.", metavar="LOW,HIGH")
+    events: str | None = param(None, "The event types that show interest, or 'all'.", metavar="TYPE,...")
+    liked: float | None = param(None, "Turn the ratings from this one up into implicit feedback.", metavar="RATING")
+    seen: Literal["drop", "keep"] = param("drop", "Whether lists and the test part may hold a user's own items.")
+    test_columns: str | None = param(None, "The test file's columns, if unlike the data set's.", metavar="LIST")
+    items_columns: str | None = param(None, "The columns of --items: ITEM[,TITLE].", metavar="LIST")
+    recs_columns: str | None = param(None, "The columns of --recs: USER,ITEM[,RANK[,SCORE[,MODEL]]].", metavar="LIST")
     min_user: int | None = param(None, "Keep users with at least N ratings.", low=0, metavar="N")
     min_item: int | None = param(None, "Keep items with at least N ratings.", low=0, metavar="N")
     one_pass: bool = param(False, "Apply those two limits once, not until every user and item meets them.")
@@ -67,6 +76,17 @@ class Setup:
         held_out = self.holdout is not None or self.split != "random"
         if (self.test is not None) + (self.folds is not None) + held_out > 1:
             raise InputError("choose one split: --test, --folds, or --holdout and --split")
+        if self.liked is not None and isinstance(self.relevant, float):
+            raise InputError("with --liked every test pair that is left is relevant, so --relevant does not apply")
+
+    @property
+    def rating_scale(self) -> tuple[float, float] | None:
+        if self.scale is None:
+            return None
+        ends = [convert(end, float, "scale") for end in self.scale.split(",")]
+        if len(ends) != 2 or ends[0] >= ends[1]:
+            raise InputError(f"--scale takes the lowest and the highest rating, as in 1,5; not {self.scale!r}")
+        return ends[0], ends[1]
 
     @property
     def dataset_name(self) -> str:

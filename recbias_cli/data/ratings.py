@@ -41,7 +41,7 @@ def ranks(order: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Ratings:
-    """At most one value per user and item, sorted by user, then item.
+    """Values of users for items, sorted by user, then item. A log may repeat a pair until it is `merged`.
 
     `users` and `items` hold positions in `user_ids` and `item_ids`, which are in id order. So the
     lower position is the lower id, and nothing depends on the order of a file's rows.
@@ -197,8 +197,33 @@ class Ratings:
         times = None if self.times is None else self.times[rows]
         return replace(self, users=self.users[rows], items=self.items[rows], values=self.values[rows], times=times)
 
+    def in_order(self) -> Self:
+        """Sorted, so that nothing depends on the order in which the rows came."""
+        pairs = self.pairs
+        order = np.argsort(pairs)
+        if (np.diff(pairs[order]) == 0).any():
+            order = np.lexsort((self.values, *([] if self.times is None else [self.times]), pairs))
+        return self.select(order)
+
+    def merged(self, first_only: bool = False) -> Self:
+        """One value per pair: counts add up, and the latest rating (or the mean of those) stays.
+
+        With `first_only`, a count leaves out the repeats of later times.
+        """
+        is_first = np.diff(self.pairs, prepend=-1) > 0
+        if is_first.all():
+            return self
+        starts, pair = np.flatnonzero(is_first), np.cumsum(is_first) - 1
+        times, counts = None, np.ones(len(self), dtype=bool)
+        if self.times is not None:  # an interaction dates from its first time, a rating from its last
+            times = (np.minimum if self.implicit else np.maximum).reduceat(self.times, starts)
+            if first_only or not self.implicit:
+                counts = self.times == times[pair]
+        values = np.bincount(pair, self.values * counts) / (1 if self.implicit else np.bincount(pair, counts))
+        return replace(self.select(starts), values=np.round(values, 10), times=times)
+
     def extended(self, users: Array, items: Array, values: Array) -> Self:
-        """With more ratings, of pairs that are not rated yet."""
+        """With more ratings."""
         both = replace(
             self,
             users=np.concatenate([self.users, users], dtype=np.int32),
@@ -206,7 +231,7 @@ class Ratings:
             values=np.concatenate([self.values, values]),
             times=None,
         )
-        return both.select(np.argsort(both.pairs, kind="stable"))
+        return both.select(np.argsort(both.pairs, kind="stable")).merged()
 
     def compact(self) -> Self:
         """Without the users and items that have no rating."""

@@ -1,6 +1,6 @@
 """Training and test parts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,11 +20,15 @@ class Split:
     folds: int
     description: str
 
-    def train(self, fold: int = 0) -> Ratings:
+    def training_log(self, fold: int = 0) -> Ratings:
+        """With any repeats apart, so that it can be split again."""
         return self.data.select(self.tested_in != fold)
 
+    def train(self, fold: int = 0) -> Ratings:
+        return self.training_log(fold).merged()
+
     def test(self, fold: int = 0) -> Ratings:
-        return self.data.select(self.tested_in == fold)
+        return self.data.select(self.tested_in == fold).merged()
 
     def checked(self) -> "Split":
         tested = np.bincount(self.tested_in[self.tested_in != NEVER], minlength=self.folds)
@@ -66,22 +70,28 @@ def user_time_holdout(data: Ratings, share: float, rng: Rng) -> Split:
     return _holdout(data, held, f"a holdout of each user's latest {share * 100:g}%")
 
 
-def given_test(train: Ratings, test: Ratings, source: str) -> Split:
-    """Two data sets as one. A test pair that is also in training is no test, and is left out."""
+def given_test(train: Ratings, test: Ratings, source: str, keep_seen: bool = False) -> Split:
+    """Two data sets as one. Unless `keep_seen`, a test pair that is also in training is left out."""
     for kind, trained, tested in (("user", train.user_ids, test.user_ids), ("item", train.item_ids, test.item_ids)):
         if set(trained).isdisjoint(tested):
-            raise InputError(f"no {kind} of {source} (such as {tested[0]!r}) is in the data (such as {trained[0]!r})")
+            raise InputError(
+                f"no {kind} of {source} (such as {tested[0]!r}) is in the data (such as {trained[0]!r}); "
+                "export both with the same ids, or name its columns with --test-columns"
+            )
     train, test = train.under(test.user_ids, test.item_ids), test.under(train.user_ids, train.item_ids)
-    repeated = train.find(test.users, test.items) >= 0
+    repeated = (train.find(test.users, test.items) >= 0) & (not keep_seen)
     if repeated.all():
-        raise InputError(f"every pair in {source} is also in the training data; give the data set without them")
+        raise InputError(
+            f"every pair in {source} is also in the training data; give the data set without them, or say --seen keep"
+        )
     if repeated.any():
-        log.warning(f"{source}: left out {counted(int(repeated.sum()), 'pair')} that the training data has too")
+        pairs = counted(int(repeated.sum()), "pair")
+        log.warning(f"{source}: left out {pairs} that the training data has too (--seen keep would test on them)")
         test = test.select(~repeated)
-    data = train.extended(test.users, test.items, test.values)
-    held = np.zeros(len(data), dtype=bool)
-    held[data.find(test.users, test.items)] = True
-    return _holdout(data, held, f"the test file {source}")
+    both = {name: np.append(getattr(train, name), getattr(test, name)) for name in ("users", "items", "values")}
+    data = replace(train, **both, times=None)  # type: ignore[arg-type]
+    order = np.argsort(data.pairs, kind="stable")
+    return _holdout(data.select(order), order >= len(train), f"the test file {source}")
 
 
 def _times(data: Ratings) -> Array:

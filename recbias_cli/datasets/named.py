@@ -17,10 +17,12 @@ from recbias_cli.datasets.synthetic import Synthetic
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import stream
 from recbias_cli.reading import cells
-from recbias_cli.reading.columns import known_names
+from recbias_cli.reading import items as item_files
+from recbias_cli.reading.columns import ITEM, USER
 from recbias_cli.reading.delimited import decode, read_delimited
-from recbias_cli.reading.interactions import Reading, ratings_from
-from recbias_cli.reading.items import KNOWN, Items, items_from
+from recbias_cli.reading.interactions import Reading, log_from
+from recbias_cli.reading.items import Items
+from recbias_cli.reading.log_columns import parse_columns
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.sources import unpack
 
@@ -62,7 +64,8 @@ LASTFM = Archive(
     "The Last.fm data is for non-commercial use. Credit Last.fm (http://www.lastfm.com) and HetRec 2011.",
 )
 PLOT_FILE = "MovieLens10MContentDescriptions.txt"
-RATED = Reading(feedback="ratings")
+RATED = Reading("1,2,3,4", "ratings")
+LOG_HEADER = parse_columns("", None).header_names(USER, ITEM)
 Files = list[tuple[Archive, str]]
 
 
@@ -100,7 +103,17 @@ class Named:
 
 
 def _ratings(name: str, raw: bytes, reading: Reading = RATED) -> Ratings:
-    return ratings_from(read_delimited(name, raw, known_names(None)), reading)
+    return _from_sheet(read_delimited(name, raw, LOG_HEADER), reading)
+
+
+def _from_sheet(sheet: Sheet, reading: Reading) -> Ratings:
+    return log_from(sheet, parse_columns("--columns", reading.columns), reading).ratings
+
+
+def _described(data: Ratings, name: str, raw: bytes) -> Ratings:
+    told = item_files.parse_columns("1,2")
+    sheet = read_delimited(name, raw, told.header_names(item_files.KEY, item_files.ABOUT))
+    return item_files.items_from(sheet, told, data.item_ids).describe(data)
 
 
 def _records(name: str, raw: bytes, separator: str, fields: int) -> list[list[str]]:
@@ -118,8 +131,7 @@ def _items(source: str, described: list[tuple[str, str, str]]) -> Items:
 
 
 def _read_movielens(ratings: bytes, movies: bytes, ending: str) -> Ratings:
-    items = items_from(read_delimited(f"movies.{ending}", movies, KNOWN))
-    return items.describe(_ratings(f"ratings.{ending}", ratings))
+    return _described(_ratings(f"ratings.{ending}", ratings), f"movies.{ending}", movies)
 
 
 def _read_ml100k(ratings: bytes, movies: bytes, genres: bytes) -> Ratings:
@@ -146,8 +158,7 @@ def _read_ml400k(ratings: bytes, plots: bytes) -> Ratings:
 
 
 def _read_lastfm(plays: bytes, artists: bytes) -> Ratings:
-    items = items_from(read_delimited("artists.dat", artists, KNOWN))
-    return items.describe(_ratings("user_artists.dat", plays, Reading(feedback="implicit")))
+    return _described(_ratings("user_artists.dat", plays, Reading(feedback="implicit")), "artists.dat", artists)
 
 
 def _read_bookcrossing(paths: list[Path]) -> Ratings:
@@ -168,13 +179,15 @@ def _read_netflix(paths: list[Path]) -> Ratings:
             raise InputError(f"{path} has no line like '1:' that names a movie")
         movies = zip(parts[::2], parts[1::2], strict=True)
         rows = b"".join(b"%s,%s\n" % (movie, lines.strip().replace(b"\n", b"\n%s," % movie)) for movie, lines in movies)
-        sheets.append(read_delimited(path.name, b"item,user,rating,date\n" + rows, known_names(None)))
+        sheets.append(read_delimited(path.name, b"item,user,rating,date\n" + rows, LOG_HEADER))
     columns = [
         pa.chunked_array([chunk for sheet in sheets for chunk in cells.as_text(sheet, column).chunks])
         for column in range(4)
     ]
     lines = np.concatenate([sheet.lines for sheet in sheets])
-    return ratings_from(Sheet("netflix", "Netflix Prize layout", sheets[0].header, columns, lines), RATED)
+    return _from_sheet(
+        Sheet("netflix", "Netflix Prize layout", sheets[0].header, columns, lines), Reading(None, "ratings")
+    )
 
 
 def _movies(about: str, archive: Archive, ending: str) -> Named:
@@ -203,7 +216,9 @@ DATASETS = {
     "ml25m": _movies("MovieLens 25M, half stars", ML25M, "csv"),
     "ml-small": _movies("MovieLens latest-small, half stars", ML_SMALL, "csv"),
     "epinions": Named(
-        "Epinions product ratings", partial(_ratings, "ratings_data.txt"), [(EPINIONS, "ratings_data.txt")]
+        "Epinions product ratings",
+        partial(_ratings, "ratings_data.txt", reading=Reading("1,2,3", "ratings")),
+        [(EPINIONS, "ratings_data.txt")],
     ),
     "lastfm": Named(
         "Last.fm play counts (HetRec 2011)", _read_lastfm, [(LASTFM, "user_artists.dat"), (LASTFM, "artists.dat")]

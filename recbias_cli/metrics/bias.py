@@ -142,7 +142,7 @@ def _head_and_tail(run: Run, items: Array) -> Array:
 @metric("lower", "0-1")
 def pop_rsp(run: Run) -> float:
     """How unequal the chances of a head and of a tail item to be recommended are."""
-    sizes = run.train.profile_sizes[run.users]
+    sizes = run.train.profile_sizes[run.users] * (not run.fold.protocol.keep_seen)
     seen_head = np.nansum(run.fold.head_share[run.users] * sizes)
     unseen = len(sizes) * _head_and_tail(run, run.train.by_popularity) - [seen_head, sizes.sum() - seen_head]
     return _disparity(_head_and_tail(run, run.lists[run.filled]), np.round(unseen))

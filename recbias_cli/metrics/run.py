@@ -19,6 +19,7 @@ class Protocol:
     relevant: float | None = None  # the lowest relevant rating; None for every test rating
     gini_bin: int = 20
     gini_normalise: bool = False
+    keep_seen: bool = False  # whether a list may hold items that its user already has
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,7 +33,11 @@ class Pba(Reranker):
         pop = np.log1p(train.popularity) if self.popularity == "log" else train.popularity
         pop = pop / pop.max()
         user_bias = train.user_average(pop[train.items] * (1 if train.implicit else train.values))
-        scores = pool.lists.scores.astype(float) if pool.rated else low + (high - low) * pool.scaled_scores
+        scores = (
+            pool.lists.scores.astype(np.float32).astype(float)
+            if pool.rated
+            else low + (high - low) * pool.scaled_scores
+        )
         sizes = np.where(np.isnan(user_bias), 0, pool.filled.sum(axis=1))
         offsets = _descend(scores, pop[pool.lists.items], sizes, user_bias, n, self.lambda_, self.rate, self.steps)
         adjusted = Lists(pool.lists.items, (scores + offsets).astype(np.float32))

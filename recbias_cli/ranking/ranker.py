@@ -20,8 +20,8 @@ class Lists:
     scores: Array
 
     @classmethod
-    def empty(cls, users: int, length: int) -> Self:
-        return cls(np.full((users, length), EMPTY, dtype=np.int32), np.full((users, length), np.nan, dtype=np.float32))
+    def empty(cls, users: int, length: int, precision: type = np.float32) -> Self:
+        return cls(np.full((users, length), EMPTY, dtype=np.int32), np.full((users, length), np.nan, dtype=precision))
 
     def top(self, n: int) -> Self:
         return type(self)(self.items[:, :n], self.scores[:, :n])

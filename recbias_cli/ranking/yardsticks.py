@@ -7,15 +7,20 @@ from recbias_cli.numerics import Array, Rng, kernel
 from recbias_cli.ranking.ranker import EMPTY
 
 
-def most_popular(train: Ratings, n: int) -> Array:
+def most_popular(train: Ratings, n: int, keep_seen: bool = False) -> Array:
     """The lists of `pop-rank`."""
-    return _walk(train.by_popularity, np.zeros(train.n_users, dtype=int), train.indptr, train.items, train.n_items, n)
+    return _lists(train, train.by_popularity, np.zeros(train.n_users, dtype=int), n, keep_seen)
 
 
-def at_random(train: Ratings, n: int, rng: Rng) -> Array:
+def at_random(train: Ratings, n: int, rng: Rng, keep_seen: bool = False) -> Array:
     """Each user's next unseen items from a random place in the shuffled catalogue."""
     order = rng.permutation(train.by_popularity)
-    return _walk(order, rng.integers(len(order), size=train.n_users), train.indptr, train.items, train.n_items, n)
+    return _lists(train, order, rng.integers(len(order), size=train.n_users), n, keep_seen)
+
+
+def _lists(train: Ratings, order: Array, starts: Array, n: int, keep_seen: bool) -> Array:
+    indptr = np.zeros_like(train.indptr) if keep_seen else train.indptr
+    return _walk(order, starts, indptr, train.items, train.n_items, n)
 
 
 @kernel

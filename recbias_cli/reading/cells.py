@@ -1,8 +1,7 @@
-"""A sheet's cells as ids, numbers or times. An unreadable cell is named by line and column."""
+"""A sheet's cells as ids or numbers, and what they say about a column. A bad cell is named by line and column."""
 
 import re
 import unicodedata
-import warnings
 from contextlib import suppress
 
 import numpy as np
@@ -11,31 +10,33 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbias_cli.data.ratings import id_order, positions
-from recbias_cli.messages import InputError, log
+from recbias_cli.messages import log
 from recbias_cli.numerics import Array
-from recbias_cli.reading.sheet import NUMBER, SAMPLE_ROWS, Column, Sheet
+from recbias_cli.reading.formulas import unguarded
+from recbias_cli.reading.header import NUMBER
+from recbias_cli.reading.names import ROW_NUMBER
+from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet
 
 GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-DAY_AND_MONTH = r"^(\d{1,2})([./-])(\d{1,2})[./-](\d{4}|\d{2})\b,?"
 PLACEHOLDERS = ("null", "\\n", "none", "nan")  # in lower case
-FLOAT_ID = re.compile(r"-?\d+\.0")  # what pandas makes of whole numbers in a column with a gap
-ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d")  # what a spreadsheet makes of a long number
-
-
-class UnusableTimes(InputError):
-    """Some times are missing, or can be read day first or month first. That matters only if they are needed."""
+WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d*)([.,]0{1,2})?")  # pandas adds the .0 in a column with a gap
+ROUNDED_ID = re.compile(r"\d[.,]\d+[eE]\+\d\d")  # what a spreadsheet or a float makes of a long number
+EXACT_FLOATS = 2**53
+MANY_ROWS = 20  # with fewer, nothing can be told from how often values recur
+NEARLY = 1.01  # real tables have a few exceptions to every rule
 
 
 def as_text(sheet: Sheet, column: int) -> Column:
     cells = sheet.columns[column]
     try:
         if pa.types.is_floating(cells.type):  # whole numbers that a gap turned into floats
+            cells = pc.if_else(pc.is_nan(cells), None, cells)
             with suppress(pa.ArrowInvalid):
-                cells = cells.cast(pa.int64())
+                cells = cells if (pc.max(pc.abs(cells)).as_py() or 0) > EXACT_FLOATS else cells.cast(pa.int64())
         return cells.cast(pa.string()).fill_null("")
     except pa.ArrowException:
-        raise sheet.error(0, column, "is not a single value") from None
+        raise sheet.error(0, column, "is not a single value", "name another column") from None
 
 
 def distinct(sheet: Sheet, column: int) -> tuple[Array, Array]:
@@ -46,20 +47,51 @@ def distinct(sheet: Sheet, column: int) -> tuple[Array, Array]:
     return encoded.dictionary.to_numpy(zero_copy_only=False), encoded.indices.to_numpy()
 
 
-def ids(sheet: Sheet, column: int) -> tuple[Array, Array]:
-    """A column's ids in id order, and each row's position among them."""
+def sample(sheet: Sheet, column: int) -> list[str]:
+    """The first cells that are not empty."""
+    first = sheet.columns[column][: 5 * SAMPLE_ROWS].to_pylist()
+    return [str(cell) for cell in first if cell is not None and cell != ""]
+
+
+def are_empty(sheet: Sheet, column: int) -> Array:
+    cells = sheet.columns[column]
+    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type) or pa.types.is_temporal(cells.type):
+        return np.asarray(cells.is_null(nan_is_null=True).to_numpy(zero_copy_only=False))
+    return np.asarray(pc.equal(as_text(sheet, column), "").to_numpy(zero_copy_only=False))
+
+
+def ids(sheet: Sheet, column: int, known: Array | None = None) -> tuple[Array, Array]:
+    """A column's ids in id order, and each row's position among them. `known` ids keep their spelling."""
     names, codes = distinct(sheet, column)
     for code, name in enumerate(names.tolist()):
-        if not name or "\n" in name or ROUNDED_ID.fullmatch(name):
-            cause = "; a spreadsheet rounded it" if ROUNDED_ID.fullmatch(name) else name and "; it spans lines"
-            raise sheet.error(int(np.argmax(codes == code)), column, f"is not an id{cause}")
-    spellings = [unicodedata.normalize("NFC", name) for name in names.tolist()]
-    if all(map(FLOAT_ID.fullmatch, spellings)):
-        spellings = [name.removesuffix(".0") for name in spellings]
+        if ROUNDED_ID.fullmatch(name):
+            advice = "a spreadsheet rounded it, or a float did, so export the ids as text"
+            raise sheet.error(int(np.argmax(codes == code)), column, "is not an id", advice)
+        if not name or "\n" in name:
+            raise sheet.error(int(np.argmax(codes == code)), column, "is not an id")
+    spellings = _one_spelling_each(names.tolist(), known)
     unique = np.array(list(dict.fromkeys(spellings)), dtype=object)
     unique = unique[id_order(unique)]
     _warn_of_lookalikes(sheet, column, unique)
     return unique, positions(np.array(spellings, dtype=object), unique)[codes]
+
+
+def _one_spelling_each(names: list[str], known: Array | None) -> list[str]:
+    """An id stays as it is typed, unless the same id is typed in two ways: with its accents apart, say."""
+    if not all(map(str.isdigit, names)) and all(WHOLE_NUMBER.fullmatch(name) for name in names if name):
+        names = [name.replace(",", ".").partition(".")[0] for name in names]
+    theirs = set() if known is None else set(known.tolist())
+    if known is not None:  # recbias's own CSVs may have put an apostrophe before them
+        bare = list(map(unguarded, names))
+        names = max(bare, names, key=lambda spelt: len(theirs.intersection(spelt))) if bare != names else names
+    accented = [name for name in names if not name.isascii()]
+    if not accented:
+        return names
+    usual = {
+        unicodedata.normalize("NFC", name): name
+        for name in [*sorted(accented), *(name for name in theirs if not name.isascii())]
+    }
+    return [usual.get(unicodedata.normalize("NFC", name), name) for name in names]
 
 
 def _warn_of_lookalikes(sheet: Sheet, column: int, names: Array) -> None:
@@ -72,16 +104,72 @@ def _warn_of_lookalikes(sheet: Sheet, column: int, names: Array) -> None:
         log.warning(f"{sheet.source}, column {sheet.name(column)}: {first[blank]!r} counts as one id, not as a gap")
 
 
+def are_among(own: Array, known: Array) -> Array:
+    return positions(own, known) >= 0
+
+
+def _are_known(sheet: Sheet, column: int, known: Array) -> tuple[Array, Array]:
+    names, codes = distinct(sheet, column)
+    return are_among(np.array(_one_spelling_each(names.tolist(), known), dtype=object), known), codes
+
+
+def count_among(sheet: Sheet, column: int, known: Array) -> int:
+    """How many of these ids the column has."""
+    return int(_are_known(sheet, column, known)[0].sum())
+
+
+def share_among(sheet: Sheet, column: int, known: Array) -> float:
+    """The share of the column's filled cells that hold one of these ids."""
+    is_known, codes = _are_known(sheet, column, known)
+    return float(is_known[codes].sum() / max(1, np.count_nonzero(~are_empty(sheet, column))))
+
+
+def never_repeats(sheet: Sheet, column: int, fewest: int = MANY_ROWS) -> bool:
+    """Whether every row has another value, in a sheet of at least `fewest` rows."""
+    first = sample(sheet, column)
+    return len(sheet) >= fewest and len(set(first)) == len(first) and len(distinct(sheet, column)[0]) == len(sheet)
+
+
+def counts_up(sheet: Sheet, column: int) -> bool:
+    """Whether it starts 0, 1, 2 or 1, 2, 3."""
+    first = sample(sheet, column)
+    return any(first == list(map(str, range(start, start + len(first)))) for start in (0, 1))
+
+
+def is_row_number(sheet: Sheet, column: int) -> bool:
+    """Whether its name, or its lack of one, marks it as the index of pandas or R."""
+    return sheet.header is not None and bool(ROW_NUMBER.fullmatch(sheet.plain_name(column)))
+
+
+def decides(sheet: Sheet, column: int, other: int) -> bool:
+    """Whether rows that agree in `column` agree in `other` too."""
+    (own, codes), (others, other_codes) = distinct(sheet, column), distinct(sheet, other)
+    combinations = pc.count_distinct(pa.array(codes.astype(np.int64) * len(others) + other_codes)).as_py()
+    return bool(combinations <= NEARLY * len(own))
+
+
+def is_about(sheet: Sheet, column: int, subject: int) -> bool:
+    """Whether it is a fact about each user or item in `subject`, such as an age or a price."""
+    return 2 * len(distinct(sheet, subject)[0]) <= len(sheet) and decides(sheet, subject, column)
+
+
 def looks_numeric(sheet: Sheet, column: int) -> bool:
     """Whether most of a column's first cells are numbers."""
-    sample = [str(cell) for cell in sheet.columns[column][:SAMPLE_ROWS].to_pylist()]
-    return 2 * sum(bool(NUMBER.fullmatch(cell) or cell.lower() in TRUTH) for cell in sample) > len(sample)
+    first = sample(sheet, column)
+    return 2 * sum(bool(NUMBER.fullmatch(cell) or cell.lower() in TRUTH) for cell in first) > len(first)
+
+
+def holds_words(sheet: Sheet, column: int) -> bool:
+    """Whether most of them are not numbers, dates or links."""
+    first = sample(sheet, column)
+    words = [cell for cell in first if "://" not in cell and sum(map(str.isalpha, cell)) > sum(map(str.isdigit, cell))]
+    return 2 * len(words) > len(first) and not looks_numeric(sheet, column)
 
 
 def numbers(sheet: Sheet, column: int, counts: bool = False) -> Array:
     """With `counts` the numbers should be whole, so that 1,024 and 1.024 are a thousand."""
     values: Array | None = None
-    if not counts and not sheet.layout.startswith("semicolon"):  # there too 1.024 may be a thousand
+    if not counts and "semicolon" not in sheet.layout:  # there too 1.024 may be a thousand
         with suppress(pa.ArrowException):
             values = sheet.columns[column].cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     if values is None:
@@ -96,6 +184,7 @@ def _local_numbers(sheet: Sheet, column: int, counts: bool) -> Array:
     names, codes = distinct(sheet, column)
     texts = pd.Series(names, dtype="str").str.normalize("NFKC").str.lower().str.replace("\u2212", "-").replace(TRUTH)
     texts = texts.str.replace("[ '\u2019]([0-9]{3})", r"\1", regex=True)
+    texts = texts.str.replace(r"^\((.+)\)$", r"-\1", regex=True).str.replace(r"^(.+)-$", r"-\1", regex=True)  # ledgers
     for mark, other in (".,", ",."):
         marked = texts[texts.str.contains(mark, regex=False)]
         whole_part = marked.str.replace(rf"\{other}\d+$", "", regex=True)
@@ -109,42 +198,6 @@ def _local_numbers(sheet: Sheet, column: int, counts: bool) -> Array:
                 texts = texts.str.replace(mark, "", regex=False)
             elif among_plain:
                 row = int(np.argmax(codes == marked.index[0]))
-                raise sheet.error(row, column, "may be a decimal or thousands; save numbers without thousands marks")
+                raise sheet.error(row, column, "may be a decimal or thousands", "save it without thousands marks")
     values = pd.to_numeric(texts.str.replace(",", ".", regex=False), errors="coerce")
     return np.asarray(values.to_numpy(dtype=float, na_value=np.nan)[codes])
-
-
-def times(sheet: Sheet, column: int) -> Array:
-    """Numbers that order the rows in time: epoch times as they are, dates as seconds."""
-    if (gap := pc.index(as_text(sheet, column), "").as_py()) >= 0:
-        raise UnusableTimes(str(sheet.error(gap, column, "is not a time")))
-    if looks_numeric(sheet, column) and not re.match(DAY_AND_MONTH, str(sheet.columns[column][0])):
-        return numbers(sheet, column)
-    names, codes = distinct(sheet, column)
-    texts = _year_first(sheet, column, pd.Series(names, dtype="str"), codes)
-    dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
-    if (unread := dates.isna()).any():
-        with warnings.catch_warnings(action="ignore"):
-            worded = texts[unread & texts.str.contains(r"\d.*\d")]
-            dates = dates.combine_first(pd.to_datetime(worded, format="mixed", errors="coerce", utc=True))
-    seconds: Array = (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()[codes]
-    if np.isnan(seconds).any():
-        raise sheet.error(int(np.argmax(np.isnan(seconds))), column, "is not a date or time")
-    return seconds
-
-
-def _year_first(sheet: Sheet, column: int, texts: "pd.Series[str]", codes: Array) -> "pd.Series[str]":
-    """Rewrite 31/01/2024 or 1/31/24 as 2024-1-31, in the one order that the whole column allows."""
-    parts = texts[texts.str.contains(DAY_AND_MONTH.replace("(", "(?:"))].str.extract(DAY_AND_MONTH)
-    if parts.empty:
-        return texts
-    first, second, year = (parts[index].astype(int) for index in (0, 2, 3))
-    day_first = bool((first > 12).any() or ((parts[1] == ".").all() and (second <= 12).all()))
-    if not day_first and (second <= 12).all() and (first != second).any():
-        row = int(np.argmax(codes == (first != second).idxmax()))
-        raise UnusableTimes(str(sheet.error(row, column, "may be day or month first; write dates as 2024-01-31")))
-    day, month = (first, second) if day_first else (second, first)
-    year = year.mask(year < 69, year + 2000).mask(year.between(69, 99), year + 1900)
-    clock = texts[parts.index].str.replace(DAY_AND_MONTH, "", regex=True)
-    dates = year.astype(str) + "-" + month.astype(str).str.zfill(2) + "-" + day.astype(str).str.zfill(2) + clock
-    return dates.where(month <= 12, "").combine_first(texts).sort_index()

@@ -1,126 +1,165 @@
-"""Which column holds what: by the usual names, by position, or as `--columns` says."""
+"""Which column has which role: as the user says, else by the usual names. Where two columns fit, the user is asked."""
 
-from dataclasses import dataclass
-
-import numpy as np
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from recbias_cli.messages import InputError, unknown
-from recbias_cli.reading import cells
-from recbias_cli.reading.sheet import Sheet, plain
+from recbias_cli.reading import cells, names
+from recbias_cli.reading.header import HeaderNames
+from recbias_cli.reading.names import noun_of, plain
+from recbias_cli.reading.sheet import Sheet
+
+Choice = Callable[[Sheet, list[int]], int | None]  # the plain one of several columns, if there is one
 
 
-def _with_ids(nouns: str) -> tuple[str, ...]:
-    return tuple(noun + ending for noun in nouns.split() for ending in ("id", "idx", "key", "no", "number", ""))
+def any_if_equal(sheet: Sheet, columns: list[int]) -> int | None:
+    first = cells.as_text(sheet, columns[0])
+    return columns[0] if all(first.equals(cells.as_text(sheet, other)) for other in columns[1:]) else None
 
 
-# Names as `plain` spells them, the likeliest first.
-USER = (*_with_ids("user customer visitor member client reviewer account profile person session"), "uid", "u")
-ITEM = (
-    *_with_ids("item movie product book artist track song article video game film business anime recipe content"),
-    *("isbn", "asin", "parentasin", "sku", "stockcode", "iid", "i"),
-)
-RATING = ("rating", "ratings", "bookrating", "userrating", "movierating", "stars", "starrating", "overall", "grade")
-COUNT = (
-    *("count", "counts", "plays", "playcount", "listens", "listencount", "clicks", "click", "clicked", "isclick"),
-    *("views", "purchases", "purchased", "quantity", "qty", "interactions", "frequency"),
-)
-AMOUNT = (*COUNT, "playtime", "hours", "minutes", "seconds", "watchtime", "dwelltime")
-VALUE = (
-    *RATING,
-    *AMOUNT,
-    *("score", "weight", "value", "label", "like", "liked", "target", "feedback", "preference", "rate", "r"),
-)
-TIME = (
-    *("timestamp", "time", "datetime", "date", "ts", "unixtime", "unixreviewtime", "epoch", "eventtime", "createdat"),
-    *("tdat", "ratedon", "ratedat", "updatedat", "eventdate", "ratingdate", "reviewdate", "orderdate", "invoicedate"),
-)
-RANK = ("rank", "position", "pos", "ranking", "order", "slot")
-SCORE = (
-    "score",
-    "prediction",
-    "predictedrating",
-    "pred",
-    "predscore",
-    "similarity",
-    "est",
-    "estimate",
-    "relevance",
-    "probability",
-    *VALUE,
-)
-MODEL = ("algorithm", "model", "algo", "modelname", "system", "recommender", "modelversion", "variant")
-TITLE = ("title", "movietitle", "booktitle", "name", "itemname", "productname", "artistname", "moviename", "label")
-EPOCH_TIMES = 1e8  # seconds since 1970 passed this in 1973
+def finest(sheet: Sheet, columns: list[int]) -> int | None:
+    """The one that decides all others, as a track does its artist. One that is new in every row is no such thing."""
+    columns = [column for column in columns if not cells.never_repeats(sheet, column)] or columns
+    deciding = (one for one in columns if all(cells.decides(sheet, one, other) for other in columns if other != one))
+    return next(deciding, None)
+
+
+def same_people(sheet: Sheet, columns: list[int]) -> int | None:
+    """The likeliest, if the others only spell it otherwise, or are flags such as `member`."""
+    first, *others = columns
+    for other in others:
+        is_its_name = noun_of(sheet.plain_name(other)) == noun_of(sheet.plain_name(first))
+        is_flag = len(cells.distinct(sheet, other)[0]) <= 2
+        if not (cells.decides(sheet, first, other) and (is_its_name or is_flag or cells.decides(sheet, other, first))):
+            return None
+    return first
 
 
 @dataclass(frozen=True)
-class Roles:
-    user: int
-    item: int
-    value: int | None = None
-    time: int | None = None
+class Role:
+    name: str
+    tiers: Sequence[Sequence[str]]  # of column names; a later tier counts only if no earlier one is there
+    choose: Choice = any_if_equal
 
-    def describe(self, sheet: Sheet) -> str:
-        return ", ".join(f"{role}={sheet.name(column)}" for role, column in vars(self).items() if column is not None)
+    def candidates(self, sheet: Sheet, taken: Sequence[int | None] = ()) -> list[int]:
+        tiers = ([column for column in sheet.named(tier) if column not in taken] for tier in self.tiers)
+        return next(filter(None, tiers), [])
 
+    def without(self, name: str) -> "Role":
+        return replace(self, tiers=[[one for one in tier if one != name] for tier in self.tiers])
 
-def known_names(columns: str | None) -> set[str]:
-    named = {plain(name) for name in (columns or "").split(",") if not name.strip().isdigit()}
-    return {*USER, *ITEM, *VALUE, *TIME, *named} - {""}
-
-
-def interaction_roles(sheet: Sheet, columns: str | None) -> Roles:
-    if columns:
-        return _as_told(sheet, columns)
-    if sheet.header is None:
-        return _by_position(sheet)
-    user, item = user_and_item(sheet, "name them with --columns USER,ITEM[,RATING[,TIME]]")
-    return Roles(user, item, sheet.find(VALUE), sheet.find(TIME))
+    @property
+    def usual_names(self) -> set[str]:
+        return {name for tier in self.tiers for name in tier}
 
 
-def user_and_item(sheet: Sheet, advice: str) -> tuple[int, int]:
-    user, item = sheet.find(USER), sheet.find((*ITEM, *TITLE))
-    if user is None or item is None:
-        header = ", ".join(map(repr, (sheet.header or [])[:12]))
-        raise InputError(f"{sheet.source}: which of the columns {header} hold the user and the item? {advice}")
-    return user, item
+USER = Role("user", [["user"], names.USER, names.VISIT], same_people)
+ITEM = Role("item", [["item"], names.ITEM, names.ITEMS, names.TITLE], finest)
 
 
-def _by_position(sheet: Sheet) -> Roles:
-    width = len(sheet.columns)
-    advice = "say which is which with --columns, such as --columns 1,2,3"
-    if not 2 <= width <= 4:
-        raise InputError(
-            f"{sheet.source} has {width} columns and no header. It needs one row per user and item; {advice}"
-        )
-    if width == 2:
-        return Roles(0, 1)
-    if _holds_times(sheet, 2):
-        return Roles(0, 1, 3 if width == 4 else None, 2)
-    return Roles(0, 1, 2, 3 if width == 4 else None)
+@dataclass(frozen=True)
+class Told:
+    """What an option such as --columns says: for some roles a column's name or number, or '' for none."""
+
+    option: str
+    order: Sequence[str]  # of the roles, when the option is a plain list
+    columns: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, option: str, text: str | None, order: Sequence[str], more: Sequence[str] = ()) -> Self:
+        """`a,b,c` names the columns in `order`, and says that there are no others. `role=a` names just that one."""
+        listed, by_role = [], {}
+        for part in text.split(",") if text else []:
+            role, equals, name = (piece.strip() for piece in part.partition("="))
+            if equals and role in (*order, *more):
+                by_role[role] = name
+            else:
+                listed.append(part.strip())
+        columns = dict(zip(order, listed + [""] * len(order), strict=False)) if listed else {}
+        columns |= by_role
+        given = list(filter(None, columns.values()))
+        if len(listed) > len(order) or len(set(given)) < len(given) or "" in (columns.get("user"), columns.get("item")):
+            raise InputError(
+                f"{option} takes different columns, as {','.join(order).upper()} or by role, as in item=NAME; "
+                f"the roles are {', '.join([*order, *more])}"
+            )
+        return cls(option, order, columns)
+
+    def header_names(self, first: Role, second: Role) -> HeaderNames:
+        def of(role: Role) -> set[str]:
+            own = plain(self.columns.get(role.name, ""))
+            return role.usual_names | ({own} if own and not own.isdigit() else set())
+
+        return HeaderNames(of(first), of(second))
+
+    def preferring(self, sheet: Sheet, columns: Mapping[str, str]) -> Self:
+        """With those of another file's columns that this sheet has too."""
+        usable = {role: name for role, name in columns.items() if not name or _find(sheet, name) is not None}
+        return replace(self, columns=usable | dict(self.columns))
+
+    def column(self, sheet: Sheet, role: str) -> int | None:
+        if not (name := self.columns.get(role)):
+            return None
+        if (column := _find(sheet, name)) is None:
+            numbers = [str(number + 1) for number in range(sheet.width)]
+            raise unknown(f"{sheet.source} column", name, sheet.header or numbers)
+        return column
+
+    def find(self, sheet: Sheet, role: Role) -> int | None:
+        """The column that the user named, else the one that plainly has this role, else None."""
+        if role.name in self.columns:
+            return self.column(sheet, role.name)
+        columns = role.candidates(sheet, [self.column(sheet, other) for other in self.columns])
+        if len(columns) < 2:
+            return columns[0] if columns else None
+        if (column := role.choose(sheet, columns)) is None:
+            raise self.which(sheet, role.name, columns)
+        return column
+
+    def which(self, sheet: Sheet, role: str, columns: Sequence[int]) -> InputError:
+        ways = " or ".join(self.advice(sheet, **{role: column}) for column in columns[:4])
+        listed = " and ".join(sheet.name(column) for column in columns[:4])
+        return InputError(f"{sheet.source}: the columns {listed} could each be the {role}; say {ways}")
+
+    def advice(self, sheet: Sheet, **roles: int | str | None) -> str:
+        """The option as it would have to read to give these roles these columns, ready to paste."""
+        columns = dict(self.columns) | {role: _spelling(sheet, column) for role, column in roles.items()}
+        if sheet.header is None and {"user", "item"} <= columns.keys() <= set(self.order):
+            text = ",".join(columns.get(role, "") for role in self.order).rstrip(",")
+        else:
+            text = ",".join(f"{role}={name}" for role, name in columns.items())
+        return f"{self.option} {shlex.quote(text)}"
 
 
-def _holds_times(sheet: Sheet, column: int) -> bool:
-    if cells.looks_numeric(sheet, column) and str(sheet.columns[column][0]).count(".") < 2:
-        return bool(np.median(cells.numbers(sheet, column)) > EPOCH_TIMES)
-    return sum(character.isdigit() for character in str(sheet.columns[column][0])) >= 4
+def describe(sheet: Sheet, roles: Mapping[str, int | None]) -> str:
+    found = ", ".join(f"{role}={sheet.name(column)}" for role, column in roles.items() if column is not None)
+    return f"{sheet.layout}; {found}"
 
 
-def _as_told(sheet: Sheet, columns: str) -> Roles:
-    names = [name.strip() for name in columns.split(",")]
-    found = [_column(sheet, name) if name else None for name in names]
-    given = [column for column in found if column is not None]
-    if not 2 <= len(found) <= 4 or None in found[:2] or len(set(given)) < len(given):
-        raise InputError("--columns takes two to four different columns: USER,ITEM[,RATING[,TIME]]")
-    return Roles(given[0], given[1], *found[2:])
+def which_are_user_and_item(sheet: Sheet, told: Told, user: int | None, item: int | None) -> InputError:
+    free = [one for one in range(sheet.width) if one not in (user, item) and not cells.is_row_number(sheet, one)]
+    guesses = iter([*free, *(column for column in range(sheet.width) if column not in (user, item)), 0])
+    example = told.advice(
+        sheet, user=next(guesses) if user is None else user, item=next(guesses) if item is None else item
+    )
+    header = ", ".join(sheet.name(column) for column in range(min(sheet.width, 12)))
+    return InputError(
+        f"{sheet.source}: which of the columns {header} hold the user and the item? Name them, as in {example}"
+    )
 
 
-def _column(sheet: Sheet, name: str) -> int:
+def _find(sheet: Sheet, name: str) -> int | None:
     if sheet.header and name in sheet.header:
         return sheet.header.index(name)
-    if (column := sheet.find([plain(name)])) is not None:
-        return column
-    numbers = [str(number + 1) for number in range(len(sheet.columns))]
-    if name not in numbers:
-        raise unknown(f"{sheet.source} column", name, sheet.header or numbers)
-    return numbers.index(name)
+    if name.isdecimal():
+        return int(name) - 1 if 0 < int(name) <= sheet.width else None
+    return next(iter(sheet.named([plain(name)])), None) if plain(name) else None
+
+
+def _spelling(sheet: Sheet, column: int | str | None) -> str:
+    if not isinstance(column, int):
+        return column or ""
+    name = sheet.header[column] if sheet.header else ""
+    return name if name and "," not in name and (sheet.header or []).count(name) == 1 else str(column + 1)

@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -16,7 +15,9 @@ from pyarrow import csv as arrow_csv
 
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
-from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, locate_table, plain, text_sheet
+from recbias_cli.reading.header import HeaderNames, locate_table, text_sheet
+from recbias_cli.reading.records import JSON_START, json_sheet
+from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet
 
 SEPARATORS = {"\t": "tab", "::": "'::'", ";": "semicolon", ",": "comma", "|": "'|'", " ": "space"}
 IN_VALUES = (",", "|", " ")  # these also occur inside numbers, genres and dates
@@ -28,33 +29,76 @@ def decode(raw: bytes) -> UnicodeDammit:
     return UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252", "latin-1"])
 
 
-def read_delimited(source: str, raw: bytes, known: Collection[str]) -> Sheet:
+def read_delimited(source: str, raw: bytes, names: HeaderNames) -> Sheet:
     decoded = decode(raw)
     text, encoding = decoded.unicode_markup or "", decoded.original_encoding
     del decoded, raw  # here and below: a large file is held as few times as may be
     text = re.sub(r"\Asep=.(?=[\r\n])", "", text)  # Excel's hint
     if not text or text.isspace():
         raise InputError(f"{source} is empty")
-    if (binary := "\0" in text) or re.match(r'\s*(\[\s*)?\{\s*"', text):
-        cause = "holds NUL bytes, so it is not text" if binary else "is JSON"
-        raise InputError(f"{source} {cause}: save it as CSV (UTF-8), Parquet or xlsx")
-    separator = max(SEPARATORS, key=partial(_regularity, text[:SAMPLE_CHARACTERS], known=known))
+    if "\0" in text:
+        raise InputError(f"{source} holds NUL bytes, so it is not text: save it as CSV (UTF-8), Parquet or xlsx")
+    if JSON_START.search(text[:200].encode()):
+        return json_sheet(source, text.encode())
+    separator = max(SEPARATORS, key=partial(_regularity, text[:SAMPLE_CHARACTERS], names=names))
     text, delimiter = _normalised(text, separator)
     quoted = delimiter in ",;" or _quotes_are_csv(text, delimiter)
     rows, ends = _sample(text[:SAMPLE_CHARACTERS], delimiter, quoted)
-    start, has_header = locate_table(rows, known)
-    if sum(map(bool, rows[start])) < 2:
+    start, has_header = locate_table(rows, names)
+    first, below = rows[start], [row for row in rows[start + 1 :] if any(map(str.strip, row))]
+    skipped, titles = ends[start - 1] if start else 0, sum(map(any, rows[:start]))
+    layout = f"{SEPARATORS[separator]}-separated {encoding}"
+    if _is_ragged(below if has_header else [first, *below], delimiter) and not (has_header and len(first) > 2):
+        listed = _ragged_sheet(source, layout, text, delimiter, ends[start] if has_header else skipped)
+        if listed is not None:
+            return listed
+    if len(first) < 2:
         raise InputError(f"{source} has only one column; separate them by comma, semicolon, tab, space or '::'")
-    skipped = ends[start - 1] if start else 0
+    width = len(first)
+    if has_header and below:
+        header = _aligned(first, below)
+        if header != first:
+            *above, _, rest = re.split(r"\r\n?|\n", text, maxsplit=ends[start])
+            text, width = "\n".join([*above, delimiter.join(header), rest]), len(header)
     data = (text if text.endswith("\n") else text + "\n").encode()
     del text
     try:
-        columns, lines = _parse(source, data, delimiter, quoted, skipped, len(rows[start]))
+        columns, lines = _parse(source, data, delimiter, quoted, skipped, width)
     except pa.ArrowInvalid as error:
         raise InputError(f"{source} cannot be read as a table: {str(error)[:120]!r}") from None
     del data
-    layout = f"{SEPARATORS[separator]}-separated {encoding}"
-    return text_sheet(source, layout, columns, lines, has_header, sum(map(any, rows[:start])))
+    return text_sheet(source, layout, columns, lines, has_header, titles)
+
+
+def _aligned(header: list[str], rows: list[list[str]]) -> list[str]:
+    """With a cell for the row names, which R does not head, and without the # that makes it a comment."""
+    widths = {len(row) for row in rows}
+    if widths == {len(header) - 1} and header[0] in ("#", "%"):
+        return header[1:]
+    named_rows = len({row[0] for row in rows}) == len(rows) > 1 and any(row[-1].strip() for row in rows)
+    return ["", *header] if widths == {len(header) + 1} and named_rows else header
+
+
+def _is_ragged(rows: list[list[str]], delimiter: str) -> bool:
+    """Whether the lines differ in length by more than a missing value explains."""
+    lengths = Counter(len(row) - (not row[-1]) for row in rows)
+    varied = len(lengths) > 2 or (len(lengths) == 2 and delimiter == " " and min(lengths.values()) > 1)
+    return varied and not any(" " in cell.strip() for row in rows for cell in row)
+
+
+def _ragged_sheet(source: str, layout: str, text: str, delimiter: str, skip: int) -> Sheet | None:
+    """A user and then their items on each line, as in the splits of many papers. None if a user has two lines."""
+    lines = pc.list_flatten(pc.split_pattern_regex(pa.array([text], pa.large_string()), r"\r\n?|\n"))[skip:]
+    cells = pc.split_pattern(pc.utf8_trim(lines, f' "{delimiter}'), delimiter)
+    users, items = pc.list_element(cells, 0), pc.list_slice(cells, 1)
+    named = users.filter(pc.not_equal(users, ""))
+    if len(named.unique()) < len(named) or not len(pc.list_flatten(items)):
+        return None
+    rows = pc.list_parent_indices(items).to_numpy()
+    columns = [pc.utf8_trim(column, ' "').cast(pa.string()) for column in (users.take(rows), pc.list_flatten(items))]
+    layout = f"{layout}, a user and their items on each line"
+    sheet = Sheet(source, layout, ["user", "item"], columns, skip + 1 + rows, listed=True)
+    return sheet.only(pc.not_equal(columns[1], "").to_numpy(zero_copy_only=False))
 
 
 def _normalised(text: str, separator: str) -> tuple[str, str]:
@@ -73,7 +117,7 @@ def _sample(text: str, delimiter: str, quoted: bool) -> tuple[list[list[str]], l
     return [row for row, _ in rows], [end for _, end in rows]
 
 
-def _regularity(sample: str, separator: str, known: Collection[str]) -> tuple[bool, float, bool, int]:
+def _regularity(sample: str, separator: str, names: HeaderNames) -> tuple[bool, float, bool, int]:
     """How well a separator does: whether it shows a known header, then how many rows are equally wide."""
     sample, delimiter = _normalised(sample, separator)
     rows, _ = _sample(sample, delimiter, quoted=separator != "::")
@@ -82,9 +126,10 @@ def _regularity(sample: str, separator: str, known: Collection[str]) -> tuple[bo
     if not split:
         return False, 0, False, 0
     width, alike = Counter(split).most_common(1)[0]
-    named = any(len(row) == width and sum(plain(cell) in known for cell in row) >= 2 for row in rows[:20])
+    named = any(abs(len(row) - width) <= 1 and names.are_in(row) for row in rows[:20])
     if separator in IN_VALUES:
-        return named and alike > len(widths) / 2, alike / len(widths), False, width - (separator == "|")
+        in_a_cell = separator == "|" or (separator == " " and width > 5)  # genres, or a list of items
+        return named and alike > len(widths) / 2, alike / len(widths), False, 1 if in_a_cell else width
     return named, len(split) / len(widths), True, width
 
 
@@ -137,9 +182,11 @@ def _parse(source: str, data: bytes, delimiter: str, quoted: bool, skip: int, wi
 
 def _padded(source: str, line: int, text: str, delimiter: str, quoted: bool, width: int) -> list[str]:
     if quoted and text.count('"') % 2 and "\n" in text.strip():
-        raise InputError(f"{source}, line {line}: a quote is never closed")
+        raise InputError(f"{source}, line {line}: a quote is never closed; correct that line")
     rows, _ = _sample(text[:SAMPLE_CHARACTERS], delimiter, quoted)
     cells = rows[0] if rows and not text.startswith("#") else []
     if any(map(str.strip, cells[width:])):
-        raise InputError(f"{source}, line {line}: {len(cells)} values, but the table has {width} columns")
+        raise InputError(
+            f"{source}, line {line}: {len(cells)} values, but the table has {width} columns; correct that line"
+        )
     return (cells + [""] * width)[:width]

@@ -4,17 +4,23 @@ import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
-from recbias_cli.reading import cells
-from recbias_cli.reading.columns import ITEM, TITLE
+from recbias_cli.reading import cells, names
+from recbias_cli.reading.columns import Role, Told
+from recbias_cli.reading.names import noun_of
+from recbias_cli.reading.records import is_list
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.sources import read_sheet
 from recbias_cli.settings import Source
 
-KNOWN = {"id", *ITEM, *TITLE, "text", "genres", "genre", "description", "plot", "tags", "category"}
+KEY = Role("item", [["item"], [*names.ITEM, "id"]])
+TITLE = Role("title", [names.TITLE])
+ABOUT = Role("title", [[*names.TITLE, *names.TEXT]])  # any of these beside the key marks the header
 
 
 @dataclass(frozen=True)
@@ -36,33 +42,78 @@ class Items:
         return data.described(found, self.titles, self.texts)
 
 
-def read_items(source: Source) -> Items:
-    return items_from(read_sheet(source, KNOWN))
+def parse_columns(text: str | None = None) -> Told:
+    return Told.parse("--items-columns", text, ("item", "title"))
 
 
-def items_from(sheet: Sheet) -> Items:
+def read_items(source: Source, known: Array, columns: str | None = None, key_name: str | None = None) -> Items:
+    """`known` are the data's item ids, and `key_name` is what its file calls them."""
+    told = parse_columns(columns)
+    sheet = read_sheet(source, told.header_names(KEY, ABOUT))
+    return items_from(sheet, told.preferring(sheet, {"item": key_name} if key_name else {}), known)
+
+
+def items_from(sheet: Sheet, told: Told, known: Array) -> Items:
     """The id, the title, and as text every other column of words. An item's several rows add up."""
-    key = sheet.find((*ITEM, "id")) or 0
-    title = sheet.find(TITLE) if sheet.header else 1
-    worded = [column for column in range(len(sheet.columns)) if column not in (key, title) and _is_words(sheet, column)]
-    item_ids, items = cells.ids(sheet, key)
+    key = told.column(sheet, "item")
+    key = _find_key(sheet, told, known) if key is None else key
+    title = told.column(sheet, "title") if "title" in told.columns else _find_title(sheet, key)
+    sheet = sheet.without(cells.are_empty(sheet, key), "with no item")
+    worded = [column for column in range(sheet.width) if column not in (key, title) and _is_text(sheet, column)]
+    item_ids, items = cells.ids(sheet, key, known)
 
     def gathered(columns: list[int], separator: str) -> Array:
         parts: list[set[str]] = [set() for _ in item_ids]
         for column in columns:
-            for item, text in zip(items.tolist(), cells.as_text(sheet, column).to_pylist(), strict=True):
+            for item, text in zip(items.tolist(), _texts(sheet, column), strict=True):
                 parts[item].add(" ".join(unicodedata.normalize("NFC", text).split()))
         return np.array([separator.join(sorted(part - {""})) for part in parts], dtype=object)
 
-    roles = [f"item={sheet.name(key)}", *(f"title={sheet.name(column)}" for column in [title] if column is not None)]
+    roles = [f"item={sheet.name(key)}", *([] if title is None else [f"title={sheet.name(title)}"])]
     roles += [f"text={sheet.name(column)}" for column in worded]
     log.info(f"Read {sheet.source} ({sheet.layout}; {', '.join(roles)}): {counted(len(item_ids), 'item')}")
     titles = None if title is None else gathered([title], " / ")
     return Items(sheet.source, item_ids, titles, gathered(worded, " ") if worded else None)
 
 
-def _is_words(sheet: Sheet, column: int) -> bool:
-    """Not numbers, dates, links, or the same for every item."""
-    sample = [str(cell) for cell in sheet.columns[column].drop_null()[:1000].to_pylist() if cell != ""]
-    words = [cell for cell in sample if "://" not in cell and sum(map(str.isalpha, cell)) > sum(map(str.isdigit, cell))]
-    return 2 * len(words) > len(sample) and len(cells.distinct(sheet, column)[0]) > 1
+def _find_key(sheet: Sheet, told: Told, known: Array) -> int:
+    """Of the columns that may hold the ids, the one that has the data's."""
+    flat = [column for column in range(sheet.width) if not is_list(sheet.columns[column])]
+    named = [column for column in KEY.candidates(sheet) if column in flat]
+    found = {column: cells.count_among(sheet, column, known) for column in named}
+    if not any(found.values()):
+        unique = [column for column in flat if column == 0 or cells.never_repeats(sheet, column, fewest=1)]
+        found = {column: cells.count_among(sheet, column, known) for column in named + unique}
+    best = [column for column, count in found.items() if count >= 0.9 * max(found.values())]
+    best = [column for column in best if not cells.is_row_number(sheet, column)] or best
+    if len(best) < 2 or not any(found.values()):
+        return best[0] if best else 0
+    sizes = {column: len(cells.distinct(sheet, column)[0]) for column in best}
+    finest = [column for column in best if sizes[column] == max(sizes.values())]
+    if len(finest) > 1 and len({tuple(_texts(sheet, column)) for column in finest}) > 1:
+        raise told.which(sheet, "item", finest)
+    return finest[0]
+
+
+def _find_title(sheet: Sheet, key: int) -> int | None:
+    """Of a track's name and its artist's, the one that goes with the key."""
+    if sheet.header is None:
+        return key + 1 if key + 1 < sheet.width else None
+    titles = TITLE.candidates(sheet, [key])
+    own = [column for column in titles if noun_of(sheet.plain_name(column)) in ("", noun_of(sheet.plain_name(key)))]
+    return next(iter(own or titles), None)
+
+
+def _texts(sheet: Sheet, column: int) -> list[str]:
+    own = sheet.columns[column]
+    if is_list(own):
+        return list(pc.binary_join(own.cast(pa.list_(pa.string())), "|").fill_null("").to_pylist())
+    return list(cells.as_text(sheet, column).to_pylist())
+
+
+def _is_text(sheet: Sheet, column: int) -> bool:
+    """Words that are not the same for every item."""
+    own = sheet.columns[column]
+    if is_list(own):
+        return bool(pa.types.is_string(own.type.value_type) or pa.types.is_large_string(own.type.value_type))
+    return cells.holds_words(sheet, column) and len(cells.distinct(sheet, column)[0]) > 1

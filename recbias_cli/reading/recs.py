@@ -2,19 +2,20 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from recbias_cli.data.ratings import positions
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
 from recbias_cli.reading import cells
-from recbias_cli.reading.columns import ITEM, MODEL, RANK, SCORE, USER, user_and_item
+from recbias_cli.reading.columns import USER, Told, describe
 from recbias_cli.reading.formulas import unguarded
-from recbias_cli.reading.sheet import Sheet, plain
+from recbias_cli.reading.recs_columns import LISTED, ORDER, RecsRoles, find_roles
+from recbias_cli.reading.shapes import long_form
+from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.sources import read_sheet
 from recbias_cli.settings import Source
 
@@ -30,31 +31,43 @@ class Recs:
     users: Array
     items: Array
     scores: Array  # minus the rank, if the file has no scores
+    tied: Array  # per row, whether only the file's order puts it after the one before
 
 
-def read_recs(given: Any, known: Mapping[str, Array], columns: str | None = None) -> list[Recs]:
-    """From a path (or `NAME=PATH`) or a DataFrame, a list of them, or a mapping from names to them.
+@dataclass(frozen=True)
+class Known:
+    """The data that the lists go with."""
 
-    Most rows must match the ids that `known` has for "user" and for "item".
-    """
+    user_ids: Array
+    item_ids: Array
+    column_names: Mapping[str, str] = field(default_factory=dict)  # by role
+    new_users: bool = False  # whether most users may be new to it
+
+
+def read_recs(given: Any, known: Known, columns: str | None = None) -> list[Recs]:
+    """From a path (or `NAME=PATH`) or a DataFrame, a list of them, or a mapping from names to them."""
     several = given if isinstance(given, list | tuple) else [given]
     sources = list(given.items()) if isinstance(given, Mapping) else list(map(_named, several))
-    found = [recs for name, source in sources for recs in _read(name, source, known, columns)]
-    names = [recs.name for recs in found]
-    if twice := [name for name in names if names.count(name) > 1]:
-        if (
-            len(sources) == 1
-            or any(name for name, _ in sources)
-            or len({str(source) for _, source in sources}) < len(sources)
-        ):
-            raise InputError(
-                f"two sets of lists are called {twice[0]!r}; name each, as in --recs old=a.csv --recs new=b.csv"
-            )
-        labels = (
-            str(source) if isinstance(source, str | Path) else f"model {n}" for n, (_, source) in enumerate(sources, 1)
-        )
-        return read_recs(dict(zip(labels, several, strict=True)), known, columns)
-    return found
+    told = Told.parse("--recs-columns", columns, ORDER)
+    found = [
+        (place, recs)
+        for place, (name, source) in enumerate(sources)
+        for recs in _read(name, source, known, told, alone=len(sources) == 1)
+    ]
+    if _repeated([recs.name for _, recs in found]) and not any(name for name, _ in sources):
+        labels = [str(one) if isinstance(one, str | Path) else f"model {n}" for n, (_, one) in enumerate(sources, 1)]
+        places = [place for place, _ in found]
+        found = [
+            (place, replace(recs, name=labels[place] if places.count(place) == 1 else f"{labels[place]}: {recs.name}"))
+            for place, recs in found
+        ]
+    if twice := _repeated([recs.name for _, recs in found]):
+        raise InputError(f"two sets of lists are called {twice!r}; name each, as in --recs old=a.csv --recs new=b.csv")
+    return [recs for _, recs in found]
+
+
+def _repeated(names: list[str]) -> str | None:
+    return next((name for name in names if names.count(name) > 1), None)
 
 
 def _named(source: Source) -> tuple[str | None, Source]:
@@ -64,81 +77,74 @@ def _named(source: Source) -> tuple[str | None, Source]:
     return None, source
 
 
-def _read(name: str | None, source: Source, known: Mapping[str, Array], columns: str | None) -> list[Recs]:
-    own_names = [plain(column) for column in (columns or "").split(",")[:2] if not column.strip().isdigit()]
-    sheet = read_sheet(source, {*USER, *ITEM, *RANK, *SCORE, *MODEL, *own_names} - {""})
-    roles = _roles(sheet, own_names)
-    user_ids, users = cells.ids(sheet, roles["user"])
-    item_ids, items = cells.ids(sheet, roles["item"])
-    user_ids = _matched(sheet, "user", user_ids, users, known.get("user"))
-    item_ids = _matched(sheet, "item", item_ids, items, known.get("item"))
-    ranks = cells.numbers(sheet, roles["rank"]) if "rank" in roles else -cells.numbers(sheet, roles["score"])
-    scores = cells.numbers(sheet, roles["score"]) if roles.keys() >= {"rank", "score"} else -ranks
-    names, models = ([name or re.sub(r"\.\w+(\.gz|\.bz2)?$", "", sheet.source)], np.zeros(len(users), dtype=int))
-    if "model" in roles:
-        spellings, models = cells.distinct(sheet, roles["model"])
-        labels = [unguarded(label) or "unnamed" for label in spellings]
-        names = labels if not name else [name] if len(labels) == 1 else [f"{name}: {label}" for label in labels]
-    described = ", ".join(f"{role}={sheet.name(column)}" for role, column in roles.items())
+def _read(name: str | None, source: Source, known: Known, told: Told, alone: bool) -> list[Recs]:
+    like_the_data = {role: own for role, own in known.column_names.items() if role in ("user", "item")}
+    sheet = read_sheet(source, replace(told, columns=like_the_data | dict(told.columns)).header_names(USER, LISTED))
+    if not alone:  # the option may be meant for another of the files
+        meant = {role: own for role, own in told.columns.items() if sheet.header is None or not own[:1].isdigit()}
+        told = replace(told, columns={}).preferring(sheet, meant) if sheet.header else told
+    sheet, told = long_form(sheet, told.preferring(sheet, like_the_data), LISTED, known.item_ids)
+    roles = find_roles(sheet, told, known.user_ids, known.item_ids)
+    user_ids, users = cells.ids(sheet, roles.user, known.user_ids)
+    item_ids, items = cells.ids(sheet, roles.item, known.item_ids)
+    if not known.new_users:
+        _check_ids(sheet, "user", user_ids, users, known.user_ids)
+    _check_ids(sheet, "item", item_ids, items, known.item_ids)
+    names, models = _models(sheet, roles.model, name)
     size = f"{counted(len(users), 'row')}, {counted(len(names), 'model')}"
-    log.info(f"Read {sheet.source} ({sheet.layout}; {described}): {size}")
-    order = np.lexsort((items, -scores, ranks, users, models))
-    same_place = (np.diff(ranks[order]) == 0) & (np.diff(users[order]) == 0) & (np.diff(models[order]) == 0)
-    if "rank" in roles and 3 * same_place.sum() > len(order):
-        raise InputError(
-            f"{sheet.source} has several lists per user, since its ranks repeat; "
-            "call the column that tells them apart 'model', or save them as separate files"
-        )
-    parts = np.split(order, np.cumsum(np.bincount(models))[:-1])
+    log.info(f"Read {sheet.source} ({describe(sheet, vars(roles))}): {size}")
+
+    order, scores, tied = _ranking(sheet, told, roles, models.astype(np.int64) * len(user_ids) + users)
+    parts = np.split(np.arange(len(order)), np.cumsum(np.bincount(models))[:-1])
     return [
-        Recs(label, sheet.source, user_ids, item_ids, users[rows], items[rows], scores[rows])
+        Recs(label, sheet.source, user_ids, item_ids, users[order[rows]], items[order[rows]], scores[rows], tied[rows])
         for label, rows in zip(names, parts, strict=True)
     ]
 
 
-def _roles(sheet: Sheet, own_names: list[str]) -> dict[str, int]:
-    advice = "give it the header user,item,rank or user,item,score"
-    if sheet.header is None:
-        if len(sheet.columns) != 3:
-            raise InputError(f"{sheet.source} has {len(sheet.columns)} columns and no header; {advice}")
-        return {"user": 0, "item": 1, _rank_or_score(sheet, advice): 2}
-    own = [sheet.find([name]) for name in own_names]
-    user, item = own if len(own) == 2 and None not in own else user_and_item(sheet, advice)
-    roles = {
-        "user": user,
-        "item": item,
-        "rank": sheet.find(RANK),
-        "score": sheet.find(SCORE),
-        "model": sheet.find(MODEL),
-    }
-    if roles["rank"] is None and roles["score"] is None:
-        raise InputError(f"{sheet.source} has no column that orders the lists; {advice}")
-    return {role: column for role, column in roles.items() if column is not None}
+def _models(sheet: Sheet, column: int | None, name: str | None) -> tuple[list[str], Array]:
+    """Their names, and which of them each row belongs to."""
+    if column is None:
+        return [name or re.sub(r"\.\w+(\.gz|\.bz2)?$", "", sheet.source)], np.zeros(len(sheet), dtype=int)
+    spellings, models = cells.distinct(sheet, column)
+    labels = [unguarded(label) or "unnamed" for label in spellings]
+    if name:
+        labels = [name] if len(labels) == 1 else [f"{name}: {label}" for label in labels]
+    return labels, models
 
 
-def _rank_or_score(sheet: Sheet, advice: str) -> str:
-    values, users = cells.numbers(sheet, 2), cells.distinct(sheet, 0)[1]
-    if (values != np.round(values)).any():
-        return "score"
-    order = np.lexsort((values, users))
-    places = np.arange(len(users)) - np.searchsorted(users[order], users[order])
-    within = np.diff(users) == 0
-    counts_down = within.any() and (np.diff(values)[within] == -1).all() and within.sum() > 1
-    if values.min() in (0, 1) and (values[order] == places + values.min()).all() and not counts_down:
-        return "rank"
-    raise InputError(f"{sheet.source}: column 3 may hold ranks or scores; {advice}")
+def _ranking(sheet: Sheet, told: Told, roles: RecsRoles, lists: Array) -> tuple[Array, Array, Array]:
+    """The order of the rows, list by list and best first; and in that order their scores, and which are tied."""
+    ranks = None if roles.rank is None else cells.numbers(sheet, roles.rank)
+    scores = None if roles.score is None else cells.numbers(sheet, roles.score)
+    if ranks is not None and scores is not None and ranks.min() == ranks.max():  # as some TREC runs have it
+        ranks = None
+    keys = [key for key in (None if scores is None else -scores, ranks) if key is not None]
+    order = np.lexsort((*keys, lists))  # stable, so ties keep the file's order
+    follows = np.diff(lists[order], prepend=-1) == 0
+    if ranks is not None and 3 * np.sum(follows & (np.diff(ranks[order], prepend=np.nan) == 0)) > len(order):
+        raise _several_lists(sheet, told, roles)
+    tied = follows & np.logical_and.reduce([np.diff(key[order], prepend=np.nan) == 0 for key in keys] or [False])
+    if scores is None:
+        places = np.arange(len(order)) - np.searchsorted(lists[order], lists[order])
+        return order, -(places + 1.0 if ranks is None else ranks[order]), tied
+    return order, scores[order], tied
 
 
-def _matched(sheet: Sheet, kind: str, ids: Array, rows: Array, known: Array | None) -> Array:
-    """The ids as the data spells them, unless most rows do not match."""
-    bare = np.array([unguarded(name) for name in ids.tolist()], dtype=object)
-    if known is None:
-        return bare
-    ids = max(bare, ids, key=lambda spelling: int((positions(spelling, known) >= 0).sum()))
-    strange = positions(ids, known) < 0
+def _several_lists(sheet: Sheet, told: Told, roles: RecsRoles) -> InputError:
+    others = [column for column in range(sheet.width) if column not in vars(roles).values()]
+    others = [column for column in others if not cells.is_row_number(sheet, column)]
+    if others:
+        advice = f"name the column that tells them apart, as in {told.advice(sheet, model=others[0])}"
+    else:
+        advice = f"save them as separate files or, if those are ties, say {told.advice(sheet, rank=None)}"
+    return InputError(f"{sheet.source} has several lists per user, since its ranks repeat; {advice}")
+
+
+def _check_ids(sheet: Sheet, kind: str, ids: Array, rows: Array, known: Array) -> None:
+    strange = ~cells.are_among(ids, known)
     if strange[rows].mean() > 0.5:
         raise InputError(
             f"{strange[rows].mean():.0%} of the {kind} ids in {sheet.source} are not in the data: it has "
-            f"{ids[strange][0]!r}, the data has ids such as {known[0]!r} (ids are compared as text)"
+            f"{ids[strange][0]!r}, the data has ids such as {known[0]!r}; export the lists with the data's own ids"
         )
-    return ids

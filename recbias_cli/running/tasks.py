@@ -91,7 +91,8 @@ def recommend(algorithms: Sequence[Algorithm], fold: Fold, rng: Rng) -> list[tup
         scores = fitted.score(np.arange(block.start, block.stop))
         tested = slice(test.indptr[block.start], test.indptr[block.stop])
         test_scores[tested] = scores[test.users[tested] - block.start, test.items[tested]]
-        hide_seen(scores, train, block)
+        if not fold.protocol.keep_seen:
+            hide_seen(scores, train, block)
         for support, pool in pools.items():
             if support:
                 scores[:, train.popularity < support] = np.nan

@@ -11,6 +11,7 @@ from recbias_cli.data.splits import unsplit
 from recbias_cli.messages import InputError, counted
 from recbias_cli.metrics.registry import list_metrics, summarise
 from recbias_cli.metrics.run import Fold, Run
+from recbias_cli.metrics.soundness import id_mix_up
 from recbias_cli.numerics import Array, stream
 from recbias_cli.ranking import yardsticks
 from recbias_cli.ranking.ranker import EMPTY
@@ -56,8 +57,8 @@ def audit(setup: Setup, recs: Any = None, fail_if: Sequence[str] = (), listed_on
     )
     rng = stream(setup.seed, "yardstick")
     for name, made in (
-        ("pop-rank", yardsticks.most_popular(fold.train, n)),
-        ("random", yardsticks.at_random(fold.train, n, rng)),
+        ("pop-rank", yardsticks.most_popular(fold.train, n, fold.protocol.keep_seen)),
+        ("random", yardsticks.at_random(fold.train, n, rng, fold.protocol.keep_seen)),
     ):
         lists[f"{name} (yardstick)" if name in lists else name] = made
     runs = {label: Run(fold, users, made[users]) for label, made in lists.items()}
@@ -88,13 +89,18 @@ def audit(setup: Setup, recs: Any = None, fail_if: Sequence[str] = (), listed_on
         ),
     ]
     breaches = [breach for limit in limits for breach in limit.breaches(summary.merge(checks))]
-    return bench.result(tables, [head_finding(bench), *findings(summary, groups, checks, n)], breaches=breaches)
+    mix_ups = [f"{label}: {reason}" for label in models if (reason := id_mix_up(runs[label]))]
+    for mix_up in mix_ups:
+        bench.note(f"Do not trust the figures of {mix_up}")
+    sentences = [f"Do not trust the figures of {mix_up}." for mix_up in mix_ups]
+    sentences += [head_finding(bench), *findings(summary, groups, checks, n)]
+    return bench.result(tables, sentences, breaches=breaches + mix_ups * bool(limits))
 
 
 def _gather(bench: Workbench, given: Any) -> tuple[Fold, dict[str, Placed]]:
     """The fold, and each model's lists."""
     split = bench.split() if bench.setup.names_a_split else unsplit(bench.data)
-    files = [] if given is None else read_recs(given, bench.loaded.ids, bench.setup.columns)
+    files = [] if given is None else read_recs(given, bench.loaded.known, bench.setup.recs_columns)
     bench.facts["algorithms"] |= {recs.name: {"file": recs.source} for recs in files}
     longest = max((int(np.bincount(recs.users).max()) for recs in files), default=bench.protocol.top_n)
     if longest < bench.protocol.top_n and bench.setup.top_n is None and not bench.options["fail_if"]:

@@ -11,6 +11,7 @@ ODDITIES = {
     "unknown_items": "places with an item that is not in the data (left empty)",
     "repeated_items": "places that repeat an item (left empty)",
     "seen_items": "places with an item that the user already has (kept)",
+    "tied_scores": "places that tie with the one before (the file's order is kept)",
     "short_lists": "lists shorter than {n}",
     "long_lists": "lists longer than {n} (cut; see --top-n)",
     "missing_users": "users without a list",

@@ -1,6 +1,6 @@
 """Lists on their way in from a file, and on their way out to one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,21 +35,21 @@ def place(recs: Recs, train: Ratings, length: int) -> Placed:
     inside = (places < length) & (users >= 0)
     first = np.zeros(len(users), dtype=bool)
     first[np.unique(recs.users.astype(np.int64) * len(recs.item_ids) + recs.items, return_index=True)[1]] = True
-    kept, lists = inside & first & (items >= 0), Lists.empty(train.n_users, length)
+    kept, lists = inside & first & (items >= 0), Lists.empty(train.n_users, length, np.float64)
     lists.items[users[kept], places[kept]] = items[kept]
-    lists.scores[users[kept], places[kept]] = np.clip(recs.scores[kept], -1e38, 1e38)
+    lists.scores[users[kept], places[kept]] = np.clip(recs.scores[kept], -1e300, 1e300)
     oddities = {
         "unknown_users": len(np.unique(recs.users[users < 0])),
         "unknown_items": int((inside & (items < 0)).sum()),
         "repeated_items": int((inside & ~first).sum()),
         "seen_items": int((train.find(users[kept], items[kept]) >= 0).sum()),
+        "tied_scores": int((inside & recs.tied).sum()),
     }
     return Placed(lists, np.bincount(users[users >= 0], minlength=train.n_users), oddities)
 
 
 def read_candidates(bench: Workbench, given: Any, new_users: bool = False) -> list[Recs]:
-    known = {kind: ids for kind, ids in bench.loaded.ids.items() if kind == "item" or not new_users}
-    found = read_recs(given, known, bench.setup.columns)
+    found = read_recs(given, replace(bench.loaded.known, new_users=new_users), bench.setup.recs_columns)
     for recs in found:
         if np.bincount(recs.users).max() <= bench.protocol.top_n:
             raise InputError(
@@ -72,9 +72,13 @@ def candidate_pool(bench: Workbench, recs: Recs, train: Ratings, length: int, ra
         bench.note(f"{recs.name}: kept " + ", ".join(counted(count, kind) for kind, count in odd.items() if count))
     if repeats := placed.oddities["repeated_items"]:
         bench.note(f"{recs.name}: dropped {counted(repeats, 'repeated candidate')}")
+    if ties := placed.oddities["tied_scores"]:
+        bench.note(f"{recs.name}: kept the file's order for {counted(ties, 'tied score')}")
     lists = placed.lists.pick(np.argsort(placed.lists.items == EMPTY, axis=1, kind="stable"))
     if (np.diff(lists.scores, axis=1) > 0).any():
-        raise InputError(f"{recs.source}: the scores do not fall with the rank; keep only the column that is right")
+        raise InputError(
+            f"{recs.source}: the scores do not fall with the rank; say --recs-columns score= or rank= to ignore one"
+        )
     return Pool(lists, wider, rated)
 
 

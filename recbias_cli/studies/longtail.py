@@ -89,7 +89,7 @@ def _papers_protocol(setup: Setup) -> Setup:
 
 def _search(bench: Workbench, workload: Workload, base: Algorithm, target: float) -> tuple[float, float]:
     """The lambda whose tail share on a holdout of the training part is nearest the target, and that share."""
-    validation = bench.workload(hold_out(workload.split.train(), bench.setup, "validation"))
+    validation = bench.workload(hold_out(workload.split.training_log(), bench.setup, "validation"))
     shares: dict[float, float] = {}
 
     def share(value: float) -> float:

@@ -30,7 +30,7 @@ class Stage:
 def model_stages(bench: Workbench, split: Split, algorithm: Algorithm, length: int) -> tuple[Stage, Stage]:
     """Validation is a holdout of the training part; for the test the model is fitted again on all of it."""
     stages = []
-    for part in (hold_out(split.train(), bench.setup, "validation"), split):
+    for part in (hold_out(split.training_log(), bench.setup, "validation"), split):
         fold = bench.workload(part).fold()
         if not (made := bench.lists(fold.train, [algorithm], length)):
             raise RecbiasError(f"{algorithm.label} {bench.failures[algorithm.label]}")

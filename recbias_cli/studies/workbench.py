@@ -36,8 +36,10 @@ class Workbench:
         self.facts: dict[str, Any] = {"algorithms": {}}
         with recording_warnings(self.notes):
             self.loaded = loading.load(setup)
-        self.data = self.loaded.given.data if self.loaded.given else self.loaded.ratings
-        self.protocol = Protocol(setup.top_n or TOP_N, self._relevant(), setup.gini_bin, setup.gini_normalise)
+        self.data = self.loaded.given.data.merged() if self.loaded.given else self.loaded.ratings
+        self.protocol = Protocol(
+            setup.top_n or TOP_N, self._relevant(), setup.gini_bin, setup.gini_normalise, setup.seen == "keep"
+        )
 
     def note(self, message: str) -> None:
         log.warning(message)
@@ -84,6 +86,8 @@ class Workbench:
         tested = split.data.values[split.tested_in >= 0]
         if self.protocol.relevant is not None and tested.max() < self.protocol.relevant:
             raise InputError(f"no test rating is {self.protocol.relevant:g} or more; lower --relevant")
+        if self.protocol.keep_seen and len(split.data) == len(self.data):
+            self.note("No user has an item twice, so with --seen keep a seen item in a list is always a miss")
         if split.folds == 1:
             trained = np.bincount(split.data.users[split.tested_in < 0], minlength=split.data.n_users)
             if cold := int(np.count_nonzero((trained == 0) & (split.data.profile_sizes > 0))):

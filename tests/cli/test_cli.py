@@ -31,7 +31,7 @@ from tests.support import SMALL_NAME
         ("accuracy --dataset ml1n", "did you mean 'ml1m'"),
         ("accuracy --dataset absent.csv", "no such file"),
         ("accuracy --dataset empty.csv", "is empty"),
-        ("accuracy --dataset .", "not a regular file"),
+        ("accuracy --dataset .", "without a table"),
         ("accuracy --out empty.csv/results", "cannot write"),
         ("accuracy --cache-dir empty.csv", "cannot write"),
         ("accuracy --folds 3 --holdout 0.2", "one split"),

@@ -14,20 +14,24 @@ from hypothesis import strategies as st
 from recbias_cli.data.splits import time_holdout
 from recbias_cli.messages import InputError
 from recbias_cli.reading import sources
-from recbias_cli.reading.interactions import Reading, read_ratings
+from recbias_cli.reading.interactions import Reading, read_log
 from recbias_cli.reading.items import read_items
-from recbias_cli.reading.recs import read_recs
+from recbias_cli.reading.recs import Known, read_recs
 from tests.support import triples
 
 CLEAN = "user,item,rating\nann,0123,4\nann,123,3.5\nBjörn,NA,5\nBjörn,123,2\n"
 ROWS = CLEAN.partition("\n")[2]
 EXPECTED = [("Björn", "123", 2), ("Björn", "NA", 5), ("ann", "0123", 4), ("ann", "123", 3.5)]
-KNOWN = {"user": np.array(["ann"]), "item": np.array(["0123", "123", "NA"], dtype=object)}
+KNOWN = Known(np.array(["ann"]), np.array(["0123", "123", "NA"], dtype=object))
 
 
 def file(content, name="ratings.csv"):
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
     return name
+
+
+def read_ratings(source, reading=None):
+    return read_log(source, reading).ratings
 
 
 def read(content, **reading):
@@ -104,12 +108,12 @@ def test_one_line_says_how_the_file_was_read(caplog):
         ('Title\n\nuser,item,rating,note\n1,2,3,"a\nb"\n\n1,3,good,\n', "line 7, column 'rating': 'good'"),
         ("user,item,rating\n1,2,3\n1,3\n2,2,4\n", "line 3, column 'rating': the empty cell"),
         ("user,item,rating\n1,2,3\n1,3,3,5\n2,2,4\n", "line 3: 4 values"),
-        ("user,item,rating\n1,2,3\n,3,4\n", "line 3, column 'user'"),
+        ("user,item,rating\n1,2,3\n3,,4\n", "line 3, column 'item'"),
         ("user,item,rating\n1,9.78E+12,3\n", "a spreadsheet rounded it"),
         ('user,item,rating\n1,"2,3\n1,3,4\n2,2,5\n', "line 2"),
         ("who,what,much\n1,2,3\n1,3,4\n", "--columns"),
         ("user,item,mark\n1,2,3\n1,3,4\n", "'mark' may hold ratings"),
-        ("user,item,rating,rating\n1,2,3,4\n", "more than one column"),
+        ("user,item,rating,rating\n1,2,3,4\n", "value=3 or --columns value=4"),
         ("1,1,1\n1,2,1\n2,1,2\n2,2,5\n", "--feedback"),
         ("user,item,value\n1,1,40\n1,2,75\n", "--feedback"),
         ("user,item,rating\n1,1,0\n1,2,7\n", "--zeros"),
@@ -149,6 +153,7 @@ def test_a_file_past_the_limit_is_refused_before_it_is_unpacked(monkeypatch):
         ("user,item\n1,1\n1,1\n1,2\n", {}, [2, 1], True),
         ('user,item,plays\n1,1,"1,024"\n1,1,4\n1,2,0\n1,3,2\n', {}, [1028, 2], True),
         ("user,item,plays\n1,1,1.000\n1,2,13.000\n", {}, [1, 13], True),
+        ("user;item;qty\n1,0;1;2\n1;1;3\n1;2;(1)\n1;3;1-\n", {}, [5], True),
         ("user,item,is_click\n1,1,1\n1,2,0\n", {}, [1], True),
         ("user,item,rating,date\n1,1,4,\n1,2,5,2024-01-01\n", {}, [4, 5], False),
         ("1,1,1700000000\n1,2,1700000500\n", {}, [1, 1], True),
@@ -201,7 +206,7 @@ def test_integer_ids_sort_by_number_and_others_as_text():
 
 def test_items_keep_quotes_that_are_text_and_ignore_links():
     content = 'id\tname\turl\ttags\n123\t"Weird" Al\thttp://a\tfunny\nNA\t"Open\thttp://b\tsad\n'
-    data = read_items(file(content, "items.tsv")).describe(read(CLEAN))
+    data = read_items(file(content, "items.tsv"), KNOWN.item_ids).describe(read(CLEAN))
     assert data.titles.tolist() == ["", '"Weird" Al', '"Open']
     assert data.texts.tolist() == ["", "funny", "sad"]
 
@@ -218,7 +223,7 @@ def test_lists_are_ordered_by_rank_or_score(content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("user,item\nann,NA\n", "no column that orders"),
+        ("user,item\nann,NA\n", "no column that is known to order"),
         ("ann,NA,3\nann,123,2\nann,0123,1\n", "ranks or scores"),
         ("user,item,rank,day\nann,NA,1,mon\nann,123,1,tue\n", "several lists per user"),
         ("ann,NA,7\nann,123,9\n", "ranks or scores"),

@@ -43,7 +43,7 @@ def test_every_oddity_is_counted_and_said():
         "long_lists",
         "missing_users",
     )
-    assert counts == {"algorithm": "mine", "untested_users": 0, **dict.fromkeys(kinds, 1)}
+    assert counts == {"algorithm": "mine", "untested_users": 0, "tied_scores": 0, **dict.fromkeys(kinds, 1)}
     assert result["audit"]["avg_popularity"][0] == pytest.approx((1 + 2 + 1) / 3)
     assert result.findings[-1].count(": 1") == 7
 

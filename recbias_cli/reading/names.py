@@ -1,0 +1,55 @@
+"""What people call their columns. Names are spelt as `plain` spells them, and the likeliest come first."""
+
+import re
+
+ID_ENDINGS = ("id", "idx", "key", "no", "number", "")
+
+
+def plain(name: str) -> str:
+    """A column name without case, punctuation, or RecBole's `:type`."""
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.strip().lower())
+
+
+def noun_of(name: str) -> str:
+    """`track` for `track_id` and for `Track Name`."""
+    return re.sub(rf"({'|'.join(ID_ENDINGS)}name|title)$", "", plain(name))
+
+
+def _words(nouns: str, endings: tuple[str, ...] = ("",)) -> tuple[str, ...]:
+    return tuple(noun + ending for noun in nouns.split() for ending in endings)
+
+
+_THINGS = "item movie product book track song artist article video game film business anime recipe content"
+
+USER = _words("user customer visitor member client reviewer account profile person", ID_ENDINGS) + _words("uid u")
+VISIT = _words("session", ID_ENDINGS) + _words("username")  # the user, if nothing else is
+ITEM = _words(_THINGS, ID_ENDINGS) + _words("isbn asin parentasin sku stockcode iid i")
+TITLE = _words("title name") + _words(_THINGS, ("title", "name")) + _words("label")
+ITEMS = _words(_THINGS, ("s", "ids", "list")) + _words("history sequence")  # several in one cell
+RECOMMENDED = (
+    *_words("recommend recommended rec predicted top", ("item", "itemid", "items", "itemids")),
+    *_words("recommendations recommendation recs recommended predictions prediction topn topk"),
+)
+TEXT = _words("text genres genre description plot tags category")
+
+RATING = _words("rating ratings bookrating userrating movierating stars starrating overall grade")
+BOUGHT = _words("quantity qty purchases purchased units")  # negative for a return
+COUNT = BOUGHT + _words("count counts plays playcount listens listencount clicks click clicked isclick views")
+COUNT += _words("interactions frequency")
+AMOUNT = COUNT + _words("playtime hours minutes seconds watchtime dwelltime")
+ANY_VALUE = _words("weight value label like liked target feedback preference rate r")
+
+TIME = _words("timestamp time datetime date ts unixtime unixreviewtime epoch eventtime createdat tdat ratedon ratedat")
+TIME += _words("updatedat eventdate ratingdate reviewdate orderdate invoicedate")
+
+EVENT = _words("event interaction action behavior behaviour activity", ("type", "name"))
+EVENT += _words("event behavior behaviour")
+MAYBE_EVENT = _words("action activity interaction type")  # or something about the item, such as a genre
+EVENT_TYPES = _words("view viewed pageview pv click clicked impression purchase purchased buy transaction order")
+EVENT_TYPES += _words("cart addtocart removefromcart checkout wishlist fav like dislike play skip return refund")
+
+RANK = _words("rank position pos ranking order slot ranks")
+SCORE = _words("score prediction predictedrating pred predscore similarity est estimate relevance probability scores")
+MODEL = _words("algorithm model algo modelname system recommender modelversion variant")
+
+ROW_NUMBER = re.compile(r"(unnamed\d+|indexlevel\d+|level\d|index|row|rowid|rownumber|x|1)?")  # pandas' and R's

@@ -1,0 +1,91 @@
+"""Typed and nested tables to a sheet: DataFrames, Parquet and JSON. Arrow reads them."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recbias_cli.messages import InputError
+from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet
+
+JSON_START = re.compile(rb'^\s*(?P<array>\[\s*)?\{\s*"', re.MULTILINE)
+JSON_BLOCK = 1 << 24  # bytes; also the longest line
+
+
+def is_list(column: Column) -> bool:
+    return bool(pa.types.is_nested(column.type))  # a sheet holds no records: their fields are its columns
+
+
+def frame_sheet(frame: pd.DataFrame) -> Sheet:
+    if any(frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    columns = [_frame_column(cells) for _, cells in frame.items()]
+    names = [str(name) for name in frame.columns]
+    if not any(isinstance(name, str) for name in frame.columns):
+        return Sheet("DataFrame", "in memory", None, columns, np.arange(1, len(frame) + 1))
+    return _table_sheet("DataFrame", "in memory", pa.table(columns, names))
+
+
+def _frame_column(cells: "pd.Series[Any]") -> Column:
+    if cells.dtype == object and any(map(pd.api.types.is_list_like, cells.head(SAMPLE_ROWS))):
+        try:
+            return pa.array(cells)
+        except pa.ArrowException:
+            pass  # mixed contents, which are text unless they are needed
+    return pa.array(cells.astype("str") if cells.dtype == object else cells)
+
+
+def parquet_sheet(name: str, raw: bytes) -> Sheet:
+    from pyarrow import parquet
+
+    try:
+        return _table_sheet(name, "Parquet", parquet.ParquetFile(pa.BufferReader(raw)).read())
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"cannot read {name}: {error}") from None
+
+
+def json_sheet(name: str, raw: bytes) -> Sheet:
+    """From JSON Lines, or from one array of records."""
+    from pyarrow import json
+
+    start = JSON_START.match(raw)
+    advice = "save one record a line, as pandas' to_json(path, orient='records', lines=True) does"
+    try:
+        if start and start["array"]:
+            document = b'{"rows":' + raw[start.start("array") :] + b"}"
+            options = json.ReadOptions(block_size=len(document) + 1), json.ParseOptions(newlines_in_values=True)
+            rows = json.read_json(pa.BufferReader(document), *options)["rows"]
+            return _table_sheet(name, "JSON", pa.Table.from_struct_array(pc.list_flatten(rows)))
+        if not re.search(rb"\}\s*[\r\n]\s*\{", raw[: JSON_BLOCK + 1]):
+            raise InputError(f"{name} is one JSON object, not a table; {advice}")
+        return _table_sheet(
+            name, "JSON Lines", json.read_json(pa.BufferReader(raw), json.ReadOptions(True, JSON_BLOCK))
+        )
+    except (pa.ArrowException, OverflowError) as error:
+        raise InputError(f"cannot read {name}: {str(error)[:160]}; {advice}, with one type in each field") from None
+
+
+def _table_sheet(name: str, layout: str, table: Any) -> Sheet:
+    fields = [field for own in zip(table.column_names, table.columns, strict=True) for field in _fields(*own)]
+    header, columns = [name for name, _ in fields], [column for _, column in fields]
+    return Sheet(name, layout, header, columns, np.arange(1, len(table) + 1))
+
+
+def _fields(name: str, column: Column) -> Iterator[tuple[str, Column]]:
+    """A column of records as a column per field, and one of lists of records as a column of lists per field."""
+    if pa.types.is_struct(column.type):
+        for field, values in zip(column.type, column.flatten(), strict=True):
+            yield from _fields(f"{name}.{field.name}", values)
+    elif pa.types.is_map(column.type):
+        entry = pa.struct([("item", column.type.key_type), ("score", column.type.item_type)])
+        yield from _fields(name, column.cast(pa.list_(entry)))
+    elif is_list(column) and pa.types.is_struct(column.type.value_type):
+        offsets = np.append(0, np.cumsum(pc.list_value_length(column).fill_null(0).to_numpy()))
+        for inner, values in _fields(name, pc.list_flatten(column)):
+            yield inner, pa.chunked_array([pa.LargeListArray.from_arrays(offsets, values.combine_chunks())])
+    else:
+        yield name, column

@@ -1,0 +1,40 @@
+"""A spreadsheet to a sheet."""
+
+import io
+
+import numpy as np
+import pyarrow as pa
+
+from recbias_cli.messages import InputError
+from recbias_cli.reading.header import HeaderNames, locate_table, text_sheet
+from recbias_cli.reading.sheet import SAMPLE_ROWS, Sheet
+
+ENDINGS = (".xlsx", ".xlsm", ".xls", ".ods")
+
+
+def workbook_sheet(name: str, raw: bytes, names: HeaderNames) -> Sheet:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
+        pages = {
+            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+            for title in book.sheet_names
+        }
+    except CalamineError as error:
+        raise InputError(f"cannot read {name}: {error}") from None
+    tables = {title: [list(map(_cell_text, row)) for row in rows] for title, rows in pages.items() if rows}
+    starts = {title: locate_table(rows[:SAMPLE_ROWS], names) for title, rows in tables.items()}
+    titles = [title for title in tables if starts[title][1]] or list(tables)
+    if not titles:
+        raise InputError(f"{name} is empty")
+    if len(titles) > 1:
+        raise InputError(f"{name} has several sheets with a table ({', '.join(titles)}); save the one to read alone")
+    rows, (start, has_header) = tables[titles[0]], starts[titles[0]]
+    columns = [pa.array(cells, pa.string()) for cells in zip(*rows[start:], strict=True)]
+    lines = np.arange(start + 1, len(rows) + 1)
+    return text_sheet(name, f"sheet {titles[0]!r}", columns, lines, has_header, sum(map(any, rows[:start])))
+
+
+def _cell_text(cell: object) -> str:
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
