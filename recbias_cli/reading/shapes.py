@@ -123,7 +123,7 @@ def _holds_lists(sheet: Sheet, column: int, known_items: Array | None) -> bool:
     users = USER.candidates(sheet) or [0]
     pieces = pc.list_flatten(_split(pa.chunked_array([pa.array(several)]))).to_pylist()
     if known_items is not None:
-        return 2 * np.count_nonzero(cells.are_among(np.array(pieces), known_items)) > len(pieces)
+        return bool(cells.are_among(np.array(pieces), known_items).mean() > 0.5)
     return all(re.search(r"[0-9]|^$", piece) for piece in pieces) and cells.never_repeats(sheet, users[0])
 
 
