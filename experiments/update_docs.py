@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from recbias_cli.cli.options import setup_options
+from recbias_cli.cli.options import options_for
+from recbias_cli.output import listings
 from recbias_cli.output.formats import markdown_grid
-from recbias_cli.studies import catalogue
-from recbias_cli.studies.result import Table
+from recbias_cli.output.result import Table
+from recbias_cli.parameters import parameters
+from recbias_cli.settings import GROUPS
 
 ROOT = Path(__file__).resolve().parents[1]
 PART = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -53,8 +55,12 @@ def benchmark(name: str) -> str:
 
 
 def options() -> str:
-    rows = [(f"{option.opts[0]} {option.metavar or ''}".strip(), option.help) for option in setup_options()]
-    return grid(pd.DataFrame(rows, columns=["option", "meaning"]))
+    rows = [
+        (group.__doc__, f"{option.opts[0]} {option.metavar or ''}".strip(), option.help)
+        for group in GROUPS
+        for option in options_for(parameters(group))
+    ]
+    return grid(pd.DataFrame(rows, columns=["group", "option", "meaning"]))
 
 
 def long_tail() -> str:
@@ -71,9 +77,9 @@ ACCURACY = ["rmse", "precision_ts", "ndcg_ts", "precision_all", "avg_popularity"
 FILTERED = ["precision_ts", "recall_ts", "precision_all", "recall_all"]
 PARTS: dict[str, Callable[[], str]] = {
     "options": options,
-    "algorithms": lambda: grid(catalogue.algorithms()[0].frame),
-    "rerankers": lambda: grid(catalogue.algorithms()[1].frame),
-    "metrics": lambda: grid(catalogue.metrics()[0].frame),
+    "algorithms": lambda: grid(listings.algorithms()[0].frame),
+    "rerankers": lambda: grid(listings.algorithms()[1].frame),
+    "metrics": lambda: grid(listings.metrics()[0].frame),
     "table13": lambda: side_by_side("ml1m/ml1m_accuracy", ACCURACY, ["algorithm"]),
     "table7": lambda: side_by_side("ml100k/ml100k_filter", FILTERED, ["algorithm", "setting"]),
     "longtail": long_tail,

@@ -7,7 +7,7 @@ import os
 import types
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 from recbias_cli.messages import InputError, unknown
 
@@ -24,26 +24,70 @@ class Parameter:
     low: float = -math.inf
     high: float = math.inf
     metavar: str | None = None
+    repeatable: bool = False  # on the command line
+    path: bool = False  # it may name files, which a study must not overwrite and an experiment file is relative to
+    variable: str | None = None  # of the environment, which stands in if it is not given
+
+    def as_field(self) -> Any:
+        declared = {name: value for name, value in vars(self).items() if name not in ("attribute", "type", "default")}
+        return dataclasses.field(default=self.default, metadata=declared)
 
     @property
     def choices(self) -> tuple[str, ...]:
         """The words that it may be, if it can be nothing else."""
+        return get_args(self._only_type) if get_origin(self._only_type) is Literal else ()
+
+    @property
+    def is_list(self) -> bool:
+        return get_origin(self._only_type) is Sequence
+
+    @property
+    def is_table(self) -> bool:
+        return get_origin(self._only_type) is Mapping
+
+    @property
+    def _only_type(self) -> Any:
+        """Its type without None, if that leaves just one."""
         options = get_args(self.type) if get_origin(self.type) in (Union, types.UnionType) else [self.type]
         kinds = [kind for kind in options if kind is not type(None)]
-        return get_args(kinds[0]) if len(kinds) == 1 and get_origin(kinds[0]) is Literal else ()
+        return kinds[0] if len(kinds) == 1 else None
 
     def describe(self) -> str:
         return f"{self.help} One of {', '.join(self.choices)}." if self.choices else self.help
 
     def check(self, value: object, label: str) -> Any:
         value = convert(value, self.type, label)
-        if isinstance(value, int | float):
-            check_range(label, value, self.low, self.high)
+        for number in value if isinstance(value, tuple) else [value]:
+            if isinstance(number, int | float):
+                check_range(label, number, self.low, self.high)
         return value
 
 
-def param(default: T, help: str, low: float = -math.inf, high: float = math.inf, metavar: str | None = None) -> T:
-    return dataclasses.field(default=default, metadata={"help": help, "low": low, "high": high, "metavar": metavar})
+def param(
+    default: T,
+    help: str,
+    low: float = -math.inf,
+    high: float = math.inf,
+    metavar: str | None = None,
+    *,
+    repeatable: bool = False,
+    path: bool = False,
+    variable: str | None = None,
+) -> T:
+    """A dataclass field that is a parameter."""
+    return cast(T, Parameter("", None, default, help, low, high, metavar, repeatable, path, variable).as_field())
+
+
+@dataclass(eq=False)
+class Options:
+    """A dataclass of parameters that checks them, from whichever interface they come."""
+
+    def __post_init__(self) -> None:
+        for name, parameter in parameters(self).items():
+            value = getattr(self, parameter.attribute)
+            if value is None and parameter.variable:
+                value = os.environ.get(parameter.variable) or None
+            setattr(self, parameter.attribute, parameter.check(value, name))
 
 
 def parameters(owner: Any) -> dict[str, Parameter]:
@@ -64,8 +108,8 @@ def configure(owner: type[T], name: str, values: Mapping[str, object]) -> T:
     declared, checked = parameters(owner), {}
     for key, value in values.items():
         if key not in declared:
-            raise unknown(f"{name} parameter", key, declared)
-        checked[declared[key].attribute] = declared[key].check(value, f"{name}: {key}")
+            raise unknown(f"{name} parameter".strip(), key, declared)
+        checked[declared[key].attribute] = declared[key].check(value, f"{name}: {key}" if name else key)
     return owner(**checked)
 
 
@@ -94,13 +138,14 @@ def convert(value: object, kind: Any, label: str) -> Any:
     try:
         return _scalar(value, kind)
     except (ValueError, KeyError, OverflowError):
-        raise InputError(f"{label} must be {KINDS.get(kind, 'a path')}, not {value!r}") from None
+        shown = repr(value) if isinstance(value, str | numbers.Real | None) else f"a {type(value).__name__}"
+        raise InputError(f"{label} must be {KINDS.get(kind, 'a path or a DataFrame')}, not {shown}") from None
 
 
 def _scalar(value: object, kind: Any) -> object:
     if kind is bool:
         return {"true": True, "false": False}[str(value).lower()]
-    if kind is int:
+    if kind is int and isinstance(value, str | numbers.Real):
         return int(str(value))
     if kind is float and isinstance(value, str | numbers.Real) and math.isfinite(number := float(str(value))):
         return number
@@ -120,6 +165,17 @@ def parse_pairs(spec: str, pairs: str) -> dict[str, str]:
             raise InputError(f"{spec}: write each parameter once, as key=value")
         values[key] = value
     return values
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def spelt(value: object) -> str:
+    """As one would type it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
 def check_range(label: str, value: float, low: float, high: float) -> None:

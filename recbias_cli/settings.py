@@ -1,83 +1,82 @@
-"""The options that every study shares. The CLI, experiment files and Python all fill this one class."""
+"""The options that studies share, in groups. The CLI, experiment files and Python all fill the one class `Setup`."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
+import pandas as pd
+from scipy import sparse
+
+from recbias_cli.data.dataset import Dataset
+from recbias_cli.data.ratings import Head
+from recbias_cli.data.splits import Order
 from recbias_cli.messages import InputError
-from recbias_cli.parameters import convert, param, parameters
+from recbias_cli.parameters import Options, convert, param, parameters
 
-Source = Any  # a name, a path or a pandas DataFrame
-Feedback = Literal["ratings", "implicit"]
-Zeros = Literal["drop", "keep"]
 MAX_LIST_LENGTH = 1000
-FORMATS = ("tex", "md", "parquet", "svg", "pdf")  # beside CSV and PNG
-
-# Options that say where and how work runs. They never change a result.
-RUNNING = ("data_dir", "jobs", "memory", "no_cache", "cache_dir", "cache_size", "scheduler", "quiet")
-ENVIRONMENT = {name: f"RECBIAS_{name.upper()}" for name in ("data_dir", "memory", "cache_dir", "cache_size")}
+TOP_N = 10
 
 
-@dataclass(eq=False)
-class Setup:
-    """The data, the protocol and the algorithms of a study, and how it runs."""
+@runtime_checkable
+class Fittable(Protocol):
+    """A model of the user's own, or of Surprise or implicit; or its class."""
 
-    dataset: Source = param("demo", "A named data set or your own file.", metavar="NAME|PATH")
-    algo: Any = param((), "An algorithm: name or name:key=value,... Repeatable.", metavar="SPEC")
-    rerank: Sequence[str] = param((), "Also run each algorithm with this re-ranker. Repeatable.", metavar="SPEC")
-    items: Source = param(None, "A file of item titles and text.", metavar="PATH")
+    @property
+    def fit(self) -> Callable[..., object]: ...
+
+
+@runtime_checkable
+class Reranking(Protocol):
+    """A re-ranker of the user's own, or its class."""
+
+    @property
+    def rerank(self) -> Callable[..., object]: ...
+
+
+Source: TypeAlias = Path | str | pd.DataFrame
+DataSource: TypeAlias = Source | Dataset | sparse.sparray | sparse.spmatrix
+ListSources: TypeAlias = Source | Mapping[str, Source] | Sequence[Source]
+AlgorithmSpec: TypeAlias = str | Fittable
+AlgorithmSpecs: TypeAlias = AlgorithmSpec | Mapping[str, AlgorithmSpec] | Sequence[AlgorithmSpec]
+Feedback: TypeAlias = Literal["ratings", "implicit"]
+Zeros: TypeAlias = Literal["drop", "keep"]
+
+
+@dataclass(eq=False, kw_only=True)
+class DataOptions(Options):
+    """Data"""
+
+    dataset: DataSource = param("demo", "A named data set or your own file.", metavar="NAME|PATH", path=True)
+    items: Source | None = param(None, "The catalogue: a file with a row per item.", metavar="PATH", path=True)
     columns: str | None = param(
         None, "Columns by name or number: USER,ITEM[,VALUE[,TIME]], or some by role, as item=sku.", metavar="LIST"
     )
+    items_columns: str | None = param(None, "The columns of --items: ITEM[,TITLE].", metavar="LIST")
     feedback: Feedback | None = param(None, "What the values are, where the file does not make it plain.")
     zeros: Zeros | None = param(None, "Whether a value of 0 means 'nothing here' (drop) or is real (keep).")
     scale: str | None = param(None, "The rating scale. Rows with a value off it are left out.", metavar="LOW,HIGH")
     events: str | None = param(None, "The event types that show interest, or 'all'.", metavar="TYPE,...")
     liked: float | None = param(None, "Turn the ratings from this one up into implicit feedback.", metavar="RATING")
     seen: Literal["drop", "keep"] = param("drop", "Whether lists and the test part may hold a user's own items.")
-    test_columns: str | None = param(None, "The test file's columns, if unlike the data set's.", metavar="LIST")
-    items_columns: str | None = param(None, "The columns of --items: ITEM[,TITLE].", metavar="LIST")
-    recs_columns: str | None = param(None, "The columns of --recs: USER,ITEM[,RANK[,SCORE[,MODEL]]].", metavar="LIST")
     min_user: int | None = param(None, "Keep users with at least N ratings.", low=0, metavar="N")
     min_item: int | None = param(None, "Keep items with at least N ratings.", low=0, metavar="N")
     one_pass: bool = param(False, "Apply those two limits once, not until every user and item meets them.")
     sample_users: int | None = param(None, "Keep a random sample of N users.", low=1, metavar="N")
-    test: Source = param(None, "A test file; the data set is then the training part.", metavar="PATH")
-    folds: int | None = param(None, "Cross-validation folds; 4 if no split is given.", 2, 100, metavar="K")
-    holdout: float | None = param(None, "Test on this share of the ratings.", 0.001, 0.999, metavar="SHARE")
-    split: Literal["random", "time", "user-time"] = param(
-        "random", "Hold out random ratings, the latest of all, or each user's latest."
+    head: float | str = param(
+        0.2, "The popular items: a share of the rated items or, as interactions:0.8, of the ratings.", metavar="SHARE"
     )
-    top_n: int | None = param(None, "The length of a list; 10 by default.", 1, MAX_LIST_LENGTH, metavar="N")
-    relevant: float | Literal["any"] | None = param(
-        None, "The lowest relevant test rating; by default the top fifth of the scale.", metavar="RATING|any"
-    )
-    gini_bin: int = param(20, "Items per bin in gini_binned.", low=1, metavar="N")
-    gini_normalise: bool = param(False, "Scale gini_binned so that its maximum is 1.")
     seed: int = param(0, "The seed of every random choice.", low=0, metavar="N")
-    data_dir: str | None = param(None, "Where named data sets are kept.", metavar="DIR")
-    jobs: int | None = param(None, "Worker processes; by default one per core.", 1, 1024, metavar="N")
-    memory: float | None = param(None, "Memory to plan with; by default what is free.", low=0.1, metavar="GB")
-    no_cache: bool = param(False, "Neither read nor write the result cache.")
-    cache_dir: str | None = param(None, "Where results are cached.", metavar="DIR")
-    cache_size: float | None = param(None, "The cache's size bound; by default 5.", low=0, metavar="GB")
-    scheduler: str | None = param(None, "Run the tasks on this Dask cluster.", metavar="ADDRESS")
-    quiet: bool = param(False, "No progress bar and no notes; warnings remain.")
+    data_dir: str | None = param(None, "Where named data sets are kept.", metavar="DIR", variable="RECBIAS_DATA_DIR")
 
-    def __post_init__(self) -> None:
-        for name, parameter in parameters(self).items():
-            value = getattr(self, name)
-            if value is None and name in ENVIRONMENT:
-                value = os.environ.get(ENVIRONMENT[name]) or None
-            setattr(self, name, parameter.check(value, name))
-        held_out = self.holdout is not None or self.split != "random"
-        if (self.test is not None) + (self.folds is not None) + held_out > 1:
-            raise InputError("choose one split: --test, --folds, or --holdout and --split")
-        if self.liked is not None and isinstance(self.relevant, float):
-            raise InputError("with --liked every test pair that is left is relevant, so --relevant does not apply")
+    @property
+    def dataset_name(self) -> str:
+        """A word for the data that can name a folder."""
+        if not isinstance(self.dataset, str | os.PathLike):
+            return "data"
+        return re.sub(r"[^\w-]+", "-", Path(self.dataset).name.partition(".")[0]) or "data"
 
     @property
     def rating_scale(self) -> tuple[float, float] | None:
@@ -89,12 +88,131 @@ class Setup:
         return ends[0], ends[1]
 
     @property
-    def dataset_name(self) -> str:
-        """A word for the data that can name a folder."""
-        if not isinstance(self.dataset, str | os.PathLike):
-            return "data"
-        return re.sub(r"[^\w-]+", "-", Path(self.dataset).name.partition(".")[0]) or "data"
+    def head_rule(self) -> Head:
+        of, _, share = str(self.head).rpartition(":")
+        if of not in ("", "items", "interactions") or not 0 < convert(share, float, "head") < 1:
+            raise InputError(f"--head takes a share, as 0.2 (of the items) or interactions:0.8; not {self.head!r}")
+        return Head(float(share), of_interactions=of == "interactions")
+
+
+@dataclass(eq=False, kw_only=True)
+class AlgorithmOptions(Options):
+    """Algorithms"""
+
+    algo: AlgorithmSpecs = param((), "An algorithm: name or name:key=value,...", metavar="SPEC", repeatable=True)
+    rerank: Sequence[str | Reranking] = param(
+        (), "Also run each algorithm with this re-ranker.", metavar="SPEC", repeatable=True
+    )
+    top_n: int | None = param(None, "The length of a list; 10 by default.", 1, MAX_LIST_LENGTH, metavar="N")
+
+
+@dataclass(eq=False, kw_only=True)
+class SplitOptions(Options):
+    """Test part"""
+
+    test: DataSource | None = param(
+        None, "A test file; the data set is then the training part.", metavar="PATH", path=True
+    )
+    test_columns: str | None = param(None, "The test file's columns, if unlike the data set's.", metavar="LIST")
+    folds: int | None = param(None, "Cross-validation folds; 4 if no split is given.", 2, 100, metavar="K")
+    holdout: float | None = param(None, "Test on this share of the ratings.", 0.001, 0.999, metavar="SHARE")
+    split: Order = param("random", "Hold out random ratings, the latest of all, or each user's latest.")
+    relevant: float | Literal["any"] | None = param(
+        None, "The lowest relevant test rating; by default the top fifth of the scale.", metavar="RATING|any"
+    )
 
     @property
     def names_a_split(self) -> bool:
         return self.test is not None or bool(self.folds or self.holdout) or self.split != "random"
+
+
+@dataclass(eq=False, kw_only=True)
+class ValidationOptions(Options):
+    """Test part"""
+
+    validation: DataSource | None = param(
+        None, "A file to choose settings on, in place of a holdout. Needs --test.", metavar="PATH", path=True
+    )
+
+
+@dataclass(eq=False, kw_only=True)
+class RecsOptions(Options):
+    """Data"""
+
+    recs_columns: str | None = param(None, "The columns of --recs: USER,ITEM[,RANK[,SCORE[,MODEL]]].", metavar="LIST")
+
+
+@dataclass(eq=False, kw_only=True)
+class GiniOptions(Options):
+    """Metrics"""
+
+    gini_bin: int = param(20, "Items per bin in gini_binned.", low=1, metavar="N")
+    gini_normalise: bool = param(False, "Scale gini_binned so that its maximum is 1.")
+
+
+@dataclass(eq=False, kw_only=True)
+class SignificanceOptions(Options):
+    """Metrics"""
+
+    fits: int = param(3, "Without folds: how often a random model is fitted to test its differences.", 1, 100, "N")
+
+
+@dataclass(eq=False, kw_only=True)
+class RunningOptions(Options):
+    """Running"""
+
+    jobs: int | None = param(None, "Worker processes; by default one per core.", 1, 1024, metavar="N")
+    memory: float | None = param(
+        None, "Memory to plan with; by default what is free.", low=0.1, metavar="GB", variable="RECBIAS_MEMORY"
+    )
+    no_cache: bool = param(False, "Neither read nor write the result cache.")
+    cache_dir: str | None = param(None, "Where results are cached.", metavar="DIR", variable="RECBIAS_CACHE_DIR")
+    cache_size: float | None = param(
+        None, "The cache's size bound; by default 5.", low=0, metavar="GB", variable="RECBIAS_CACHE_SIZE"
+    )
+    scheduler: str | None = param(None, "Run the tasks on this Dask cluster.", metavar="ADDRESS")
+
+
+@dataclass(eq=False, kw_only=True)
+class QuietOptions(Options):
+    """Output"""
+
+    quiet: bool = param(False, "No progress bar and no notes; warnings remain.")
+
+
+@dataclass(eq=False)
+class Setup(
+    QuietOptions,
+    RunningOptions,
+    SignificanceOptions,
+    GiniOptions,
+    ValidationOptions,
+    SplitOptions,
+    AlgorithmOptions,
+    RecsOptions,
+    DataOptions,
+):
+    """The data, the algorithms and the protocol of a study, and how it runs.
+
+    The data set and the algorithms may be given by position. Every option of the command line is a keyword.
+
+    >>> Setup("demo", ["pop-rank", "ease"], holdout=0.2).holdout
+    0.2
+    """
+
+    dataset: DataSource = parameters(DataOptions)["dataset"].as_field()  # noqa: RUF009
+    algo: AlgorithmSpecs = parameters(AlgorithmOptions)["algo"].as_field()  # noqa: RUF009
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        held_out = self.holdout is not None or (self.split != "random" and self.test is None)
+        if (self.test is not None) + (self.folds is not None) + held_out > 1:
+            raise InputError("choose one split: --test, --folds, or --holdout and --split")
+        if self.validation is not None and self.test is None:
+            raise InputError("--validation needs --test; without it, both parts are drawn from the data set")
+        if self.liked is not None and isinstance(self.relevant, float):
+            raise InputError("with --liked every test pair that is left is relevant, so --relevant does not apply")
+
+
+GROUPS: list[type[Options]] = list(reversed(Setup.__bases__))
+RUNNING = ("data_dir", *parameters(RunningOptions), *parameters(QuietOptions))  # these never change a result

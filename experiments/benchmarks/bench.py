@@ -18,10 +18,10 @@ import pandas as pd
 
 from recbias_cli import api
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.datasets import loading
 from recbias_cli.models.registry import DEFAULT
 from recbias_cli.running import memory
 from recbias_cli.running.algorithms import parse
+from recbias_cli.studies.common.preparation import prepare
 
 HERE = Path(__file__).resolve().parent
 RECBIAS = [sys.executable, "-m", "recbias_cli"]
@@ -84,8 +84,7 @@ def in_process(study: Any, setup: api.Setup, **options: Any) -> float:
 
 
 def peers(folder: Path, python: str) -> Iterator[Row]:
-    setup = api.Setup("ml1m")
-    split = loading.split(loading.load(setup), setup)
+    split = prepare(api.Setup("ml1m"))[1].split
     train, test = frame_of(split.train()), frame_of(split.test())
     train.to_csv(folder / "train.csv", index=False)
     test.to_csv(folder / "test.csv", index=False)
@@ -176,7 +175,7 @@ def jobs(folder: Path, python: str) -> Iterator[Row]:
 def scale(folder: Path, python: str) -> Iterator[Row]:
     rows: dict[str, Row] = {name: {"algorithm": name} for name in AT_SCALE}
     for label, users, ratings in (("quarter", 17_500, 2_500_000), ("full", 70_000, 10_000_000)):
-        data = loading.load(api.Setup(f"synthetic:users={users},items=10000,ratings={ratings}")).ratings
+        data = api.load(f"synthetic:users={users},items=10000,ratings={ratings}").interactions
         frame_of(data).to_parquet(folder / "scale.parquet")
         for name, row in rows.items():
             arguments = ["--dataset", folder / "scale.parquet", "--algo", name, "--holdout", 0.2, "--no-cache"]
@@ -185,7 +184,7 @@ def scale(folder: Path, python: str) -> Iterator[Row]:
             if label == "full":
                 yield row | {
                     "peak_gb": measured["peak_gb"],
-                    "estimate_gb": memory.needed([parse(name)], data, 10) / 1e9,
+                    "estimate_gb": memory.needed(parse(name).model.instance, data, 100) / 1e9,
                 }
 
 

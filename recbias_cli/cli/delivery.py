@@ -5,27 +5,21 @@ import shlex
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from recbias_cli.files import check_writable
 from recbias_cli.messages import log
+from recbias_cli.output.folder import as_json, save
+from recbias_cli.output.result import Result
+from recbias_cli.output.terminal import show_result
 from recbias_cli.settings import Setup
-
-if TYPE_CHECKING:
-    from recbias_cli.studies.result import Result
 
 FAILED, LIMIT_CROSSED = 1, 3
 
 
-def deliver(
-    study: "Callable[[], Result]", setup: Setup, folder: Path, formats: Sequence[str], json: bool = False
-) -> int:
+def deliver(study: Callable[[], Result], setup: Setup, folder: Path, formats: Sequence[str], json: bool = False) -> int:
     """Run the study, and return the exit status."""
-    from recbias_cli.output.folder import as_json, save
-    from recbias_cli.output.terminal import show_result
-
     log.setLevel(logging.WARNING if setup.quiet else logging.INFO)
     check_writable(folder.expanduser())
     result = study()

@@ -1,67 +1,59 @@
 """The commands that run no study."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from recbias_cli.cli.options import given, setup_options
-from recbias_cli.cli.program import main
+from recbias_cli.cli.options import Command, given, options_for
 from recbias_cli.messages import counted
-from recbias_cli.settings import Setup
+from recbias_cli.output import listings
+from recbias_cli.output import report as reports
+from recbias_cli.output.result import Table
+from recbias_cli.output.terminal import show_table
+from recbias_cli.parameters import parameters
+from recbias_cli.running.cache import Cache
+from recbias_cli.settings import DataOptions, RunningOptions
 
-if TYPE_CHECKING:
-    from recbias_cli.studies.result import Table
+CACHE_OPTIONS = {name: parameters(RunningOptions)[name] for name in ("cache_dir", "cache_size")}
 
 
-def _show(tables: "Iterable[Table]") -> None:
-    from recbias_cli.output.terminal import show_table
-
+def _show(tables: Iterable[Table]) -> None:
     click.echo("\n\n".join(map(show_table, tables)))
 
 
-@main.command()
+@click.command(cls=Command)
 @click.argument("folder", metavar="DIR")
 def report(folder: str) -> None:
     """One HTML page from the results in DIR."""
-    from recbias_cli.output.report import report
-
-    click.echo(report(folder))
+    click.echo(reports.report(folder))
 
 
-@main.command(params=setup_options(["data_dir"]))
+@click.command(cls=Command, params=options_for({"data_dir": parameters(DataOptions)["data_dir"]}))
 def datasets(data_dir: str | None) -> None:
     """The named data sets, and which are at hand."""
-    from recbias_cli.studies import catalogue
-
-    _show(catalogue.datasets(Setup(data_dir=data_dir).data_dir))
+    _show(listings.datasets(DataOptions(data_dir=data_dir).data_dir))
 
 
-@main.command()
+@click.command(cls=Command)
 @click.argument("name", required=False)
 def algorithms(name: str | None) -> None:
     """The algorithms and re-rankers, or one's parameters."""
-    from recbias_cli.studies import catalogue
-
-    _show(catalogue.algorithms(name))
+    _show(listings.algorithms(name))
 
 
-@main.command()
+@click.command(cls=Command)
 def metrics() -> None:
     """The metrics, their units, and which way is better."""
-    from recbias_cli.studies import catalogue
-
-    _show(catalogue.metrics())
+    _show(listings.metrics())
 
 
-@main.command(params=setup_options(["cache_dir", "cache_size"]))
+@click.command(cls=Command, params=options_for(CACHE_OPTIONS))
 @click.argument("action", type=click.Choice(["info", "clear"]), default="info")
 def cache(action: str, **values: Any) -> None:
     """Inspect or clear the result cache."""
-    from recbias_cli.running.cache import Cache
-
-    setup = Setup(**given(values))
-    store = Cache(setup.cache_dir, setup.cache_size)
+    options = RunningOptions(**given(values, CACHE_OPTIONS))
+    store = Cache(options.cache_dir, options.cache_size)
     if action == "clear":
         store.trim(0)
     sizes = [entry.st_size for entry in store.entries().values()]

@@ -1,38 +1,73 @@
-"""Click options. Those that studies share are made from the fields of `Setup`."""
+"""Click options from declared parameters, and a command that lists them in groups."""
 
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
 
-from recbias_cli.parameters import convert, parameters
-from recbias_cli.settings import ENVIRONMENT, FORMATS, Setup
+from recbias_cli.output.folder import FORMATS
+from recbias_cli.parameters import Parameter, flag
 
 
-def setup_options(names: Collection[str] | None = None) -> list[click.Parameter]:
-    options: list[click.Parameter] = []
-    for name, parameter in parameters(Setup).items():
-        if names is None or name in names:
-            flag = parameter.type is bool
-            default = f" Default: {parameter.default}." if parameter.default and not flag else ""
-            variable = f" Or set {ENVIRONMENT[name]}." if name in ENVIRONMENT else ""
-            options.append(
-                click.Option(
-                    [f"--{name.replace('_', '-')}"],
-                    help=parameter.help + default + variable,
-                    metavar=None if flag else parameter.metavar or "|".join(parameter.choices),
-                    is_flag=flag,
-                    multiple=parameter.default == (),
-                )
-            )
-    return options
+class Option(click.Option):
+    def __init__(self, names: Sequence[str], group: str = "Options", **settings: Any) -> None:
+        super().__init__(names, **settings)
+        self.group = group
 
 
-def output_options() -> list[click.Parameter]:
+class Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Refuse a second value for an option that takes one. Click would silently keep the last."""
+        _, _, occurrences = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(occurrences).items():
+            if count > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+                raise click.UsageError(f"{option.opts[0]} takes one value, but is given {count} times")
+        return super().parse_args(ctx, args)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for option in self.get_params(ctx):
+            if isinstance(option, click.Option) and (record := option.get_help_record(ctx)):
+                groups.setdefault(getattr(option, "group", "Output"), []).append(record)
+        for title, records in groups.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+
+def options_for(declared: Mapping[str, Parameter], group: str = "Options", hidden: bool = False) -> list[Option]:
     return [
-        click.Option(["--out"], metavar="DIR", help="Where the files go; by default under results/<dataset>."),
-        click.Option(
+        Option(
+            [flag(name)],
+            group,
+            help=_help(parameter),
+            metavar=None if parameter.type is bool else parameter.metavar or "|".join(parameter.choices),
+            is_flag=parameter.type is bool,
+            multiple=parameter.repeatable,
+            hidden=hidden,
+        )
+        for name, parameter in declared.items()
+    ]
+
+
+def _help(parameter: Parameter) -> str:
+    parts = [parameter.help]
+    if parameter.repeatable:
+        parts.append("Repeatable.")
+    if parameter.default and parameter.type is not bool:
+        default = parameter.default if isinstance(parameter.default, tuple) else [parameter.default]
+        parts.append(f"Default: {','.join(map(str, default))}.")
+    if parameter.variable:
+        parts.append(f"Or set {parameter.variable}.")
+    return " ".join(parts)
+
+
+def output_options() -> list[Option]:
+    return [
+        Option(["--out"], "Output", metavar="DIR", help="Where the files go; by default under results/<dataset>."),
+        Option(
             ["--format", "formats"],
+            "Output",
             type=click.Choice(FORMATS),
             multiple=True,
             help="Also write tables or figures in this format. Repeatable.",
@@ -40,25 +75,23 @@ def output_options() -> list[click.Parameter]:
     ]
 
 
-def given(values: dict[str, Any]) -> dict[str, Any]:
-    """The options that the user did give."""
-    return {name: value for name, value in values.items() if value is not None and value is not False and value != ()}
+def given(values: Mapping[str, Any], declared: Mapping[str, Parameter]) -> dict[str, Any]:
+    """Those of the declared options that the user did give. The others keep their declared defaults."""
+    found = {name: values.get(name) for name in declared}
+    return {name: _parsed(value, declared[name]) for name, value in found.items() if value not in (None, False, ())}
 
 
-def numbers(kind: type) -> Callable[[click.Context, click.Parameter, str | None], Any]:
-    """A callback that reads `1,2,3`."""
-
-    def read(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:
-        return None if text is None else [convert(part, kind, option.opts[0]) for part in text.split(",")]
-
-    return read
+def _parsed(value: Any, parameter: Parameter) -> Any:
+    if parameter.is_table:
+        return _grid(value)
+    return [part.strip() for part in value.split(",")] if parameter.is_list and not parameter.repeatable else value
 
 
-def grid(ctx: click.Context, option: click.Parameter, axes: tuple[str, ...]) -> dict[str, list[str]] | None:
+def _grid(axes: Sequence[str]) -> dict[str, list[str]]:
     values: dict[str, list[str]] = {}
     for axis in axes:
         key, _, listed = axis.partition("=")
         if not listed:
-            raise click.BadParameter(f"write key=v1,v2, not {axis!r}")
+            raise click.UsageError(f"write key=v1,v2, not {axis!r}")
         values.setdefault(key.strip(), []).extend(value.strip() for value in listed.split(","))
-    return values or None
+    return values

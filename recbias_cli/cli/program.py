@@ -2,19 +2,28 @@
 
 import atexit
 import gc
+import importlib
 import io
 import logging
 import os
 import sys
-from collections import Counter
 from typing import Any
 
 import click
 
 from recbias_cli import __version__
-from recbias_cli.messages import RESUME, SHRINK, RecbiasError, log
+from recbias_cli.messages import RESUME, SHRINK, RecbiasError, log, unknown
+from recbias_cli.study_index import STUDIES
 
 INTERRUPTED = 130
+OTHER_COMMANDS = {  # each one's module, and its line in the help
+    "run": ("studies", "Run experiment files."),
+    "report": ("information", "One HTML page from a folder of results."),
+    "datasets": ("information", "The named data sets, and which are at hand."),
+    "algorithms": ("information", "The algorithms and re-rankers, or one's parameters."),
+    "metrics": ("information", "The metrics, their units, and which way is better."),
+    "cache": ("information", "Inspect or clear the result cache."),
+}
 
 
 class Notes(logging.Handler):
@@ -25,24 +34,32 @@ class Notes(logging.Handler):
         write(one_line(record.getMessage()), file=sys.stderr)
 
 
-class Command(click.Command):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Refuse a second value for an option that takes one. Click would silently keep the last."""
-        _, _, occurrences = self.make_parser(ctx).parse_args(list(args))
-        for option, count in Counter(occurrences).items():
-            if count > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
-                raise click.UsageError(f"{option.opts[0]} takes one value, but is given {count} times")
-        return super().parse_args(ctx, args)
-
-
 class Program(click.Group):
-    command_class = Command
+    """It imports a command when that is called, so that its own help needs no heavy library."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        """Studies first, in the order in which they are defined."""
-        return sorted(self.commands, key=lambda name: not any(one.name == "out" for one in self.commands[name].params))
+        return [*STUDIES, *OTHER_COMMANDS]
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name in STUDIES:
+            from recbias_cli.cli.studies import study_command
+
+            return study_command(name)
+        if name not in OTHER_COMMANDS:
+            raise unknown("command", name, self.list_commands(ctx))
+        command: click.Command = getattr(importlib.import_module(f"recbias_cli.cli.{OTHER_COMMANDS[name][0]}"), name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Studies"):
+            formatter.write_dl([(name, study.summary) for name, study in STUDIES.items()])
+        with formatter.section("Other commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in OTHER_COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Collecting cycles while the libraries load, and again at exit, would be a fifth of a cached run.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         notes = Notes()
         log.addHandler(notes)
         log.setLevel(logging.INFO)
@@ -81,6 +98,3 @@ def main() -> None:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot take every title
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Collecting cycles while the libraries load, and again at exit, would be a fifth of a cached run.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)

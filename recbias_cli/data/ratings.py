@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from recbias_cli.numerics import Array, Sparse, ratio
+from recbias_cli.numerics import Array, Sparse, kernel, ratio
 
 INTEGER = re.compile(r"-?[0-9]{1,100}")
 
@@ -28,15 +28,35 @@ def positions(ids: Array, among: Array) -> Array:
 
 
 def _union(first: Array, second: Array) -> Array:
-    ids = np.array(list({*first, *second}), dtype=object)
+    ids = np.array(list({*first.tolist(), *second.tolist()}), dtype=object)
+    if len(ids) == len(first):
+        return first
     return np.asarray(ids[id_order(ids)])
 
 
-def ranks(order: Array) -> Array:
-    """The inverse of a permutation."""
+def inverse_permutation(order: Array) -> Array:
     inverse = np.empty(len(order), dtype=np.int32)
     inverse[order] = np.arange(len(order))
     return inverse
+
+
+@dataclass(frozen=True)
+class Head:
+    """Which items count as popular: a share of the rated items, or the fewest that hold a share of the ratings."""
+
+    share: float = 0.2
+    of_interactions: bool = False
+
+    def __str__(self) -> str:
+        if self.of_interactions:
+            return f"the most popular items that hold {self.share * 100:g}% of the interactions"
+        return f"the most popular {'fifth' if self.share == 0.2 else f'{self.share * 100:g}%'} of the rated items"
+
+    def size(self, counts: Array) -> int:
+        """`counts` are those of the rated items, descending."""
+        if self.of_interactions:
+            return int(np.count_nonzero(np.cumsum(counts) - counts < self.share * counts.sum()))
+        return int(len(counts) * self.share + 1e-9)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +77,7 @@ class Ratings:
     titles: Array | None = None
     texts: Array | None = None
     no_times: str = "the data has no time column"  # why `times` is None
+    head_rule: Head = Head()
 
     def __len__(self) -> int:
         return len(self.values)
@@ -110,9 +131,9 @@ class Ratings:
 
     @cached_property
     def head(self) -> Array:
-        """For each item, whether it is in the most rated fifth. All others are the tail."""
+        """For each item, whether it is in the head. All others are the tail."""
         head = np.zeros(self.n_items, dtype=bool)
-        head[self.by_popularity[: len(self.by_popularity) // 5]] = True
+        head[self.by_popularity[: self.head_rule.size(self.popularity[self.by_popularity])]] = True
         return head
 
     @cached_property
@@ -165,7 +186,7 @@ class Ratings:
     @cached_property
     def digest(self) -> str:
         """A checksum of all that can change a result."""
-        checksum = hashlib.sha256()
+        checksum = hashlib.sha256(repr(self.head_rule).encode())
         for words in (self.user_ids, self.item_ids, self.texts):
             checksum.update(repr(words if words is None else words.tolist()).encode())
         for numbers in (self.users, self.items, self.values, self.levels, self.times):
@@ -187,15 +208,25 @@ class Ratings:
         return ratio(np.bincount(self.items, values, self.n_items), self.popularity)
 
     def find(self, users: Array, items: Array) -> Array:
-        """The position of each pair among the ratings; -1 if it is not there or its item is -1."""
-        pairs, wanted = (np.append(self.pairs, np.iinfo(np.int64).max), users.astype(np.int64) * self.n_items + items)
-        found = np.searchsorted(pairs, wanted)
-        return np.where((pairs[found] == wanted) & (items >= 0), found, -1)
+        """The position of each pair among the ratings; -1 if it is not there or its user or item is -1."""
+        users, items = np.broadcast_arrays(users, items)
+        flat_users, flat_items = (np.asarray(part, dtype=np.int32).flatten() for part in (users, items))
+        return _find(self.indptr, self.items, flat_users, flat_items).reshape(users.shape)
+
+    def items_of(self, user: int) -> Array:
+        return self.items[self.indptr[user] : self.indptr[user + 1]]
 
     def select(self, rows: Array) -> Self:
         """Some of the ratings, under the same ids."""
         times = None if self.times is None else self.times[rows]
         return replace(self, users=self.users[rows], items=self.items[rows], values=self.values[rows], times=times)
+
+    def of_users(self, users: Array) -> Self:
+        """The ratings of these users, who are numbered in this order."""
+        sizes = self.profile_sizes[users]
+        rows = np.arange(sizes.sum()) + np.repeat(self.indptr[users] - (np.cumsum(sizes) - sizes), sizes)
+        numbers = np.repeat(np.arange(len(users), dtype=np.int32), sizes)
+        return replace(self.select(rows), user_ids=self.user_ids[users], users=numbers)
 
     def in_order(self) -> Self:
         """Sorted, so that nothing depends on the order in which the rows came."""
@@ -253,14 +284,28 @@ class Ratings:
         titles, texts = (None if words is None else np.append(words, "")[rows] for words in (titles, texts))
         return replace(self, titles=titles, texts=texts)
 
-    def under(self, user_ids: Array, item_ids: Array) -> Self:
+    def with_ids(self, user_ids: Array, item_ids: Array) -> Self:
         """The same ratings, with these ids added to its own."""
-        user_ids, item_ids = _union(self.user_ids, user_ids), _union(self.item_ids, item_ids)
-        moved = replace(
-            self,
-            user_ids=user_ids,
-            item_ids=item_ids,
-            users=positions(self.user_ids, user_ids)[self.users],
-            items=positions(self.item_ids, item_ids)[self.items],
-        ).described(positions(item_ids, self.item_ids), self.titles, self.texts)
-        return moved.select(np.argsort(moved.pairs, kind="stable"))
+        return self.reindexed(_union(self.user_ids, user_ids), _union(self.item_ids, item_ids))
+
+    def reindexed(self, user_ids: Array, item_ids: Array) -> Self:
+        """The same ratings under other ids, which must include all that have a rating."""
+        if user_ids is self.user_ids and item_ids is self.item_ids:
+            return self
+        users, items = positions(self.user_ids, user_ids), positions(self.item_ids, item_ids)
+        moved = replace(self, user_ids=user_ids, item_ids=item_ids, users=users[self.users], items=items[self.items])
+        moved = moved.described(positions(item_ids, self.item_ids), self.titles, self.texts)
+        still_in_order = (np.diff(users) > 0).all() and (np.diff(items) > 0).all()
+        return moved if still_in_order else moved.select(np.argsort(moved.pairs, kind="stable"))
+
+
+@kernel
+def _find(indptr: Array, rated: Array, users: Array, items: Array) -> Array:
+    found = np.full(len(users), -1)
+    for at in range(len(users)):
+        if users[at] >= 0:
+            start, end = indptr[users[at]], indptr[users[at] + 1]
+            place = start + np.searchsorted(rated[start:end], items[at])
+            if place < end and rated[place] == items[at]:
+                found[at] = place
+    return found

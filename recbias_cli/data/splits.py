@@ -1,14 +1,19 @@
-"""Training and test parts."""
+"""Training, validation and test parts."""
 
 from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from recbias_cli.data.ratings import Ratings, ranks
+from recbias_cli.data.ratings import Ratings, inverse_permutation, positions
 from recbias_cli.messages import InputError, counted, log
-from recbias_cli.numerics import Array, Rng
+from recbias_cli.numerics import Array, Rng, stream
 
 NEVER = -1
+HOLDOUT = 0.2
+NEARLY_ALL = 0.95
+
+Order: TypeAlias = Literal["random", "time", "user-time"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +27,8 @@ class Split:
 
     def training_log(self, fold: int = 0) -> Ratings:
         """With any repeats apart, so that it can be split again."""
-        return self.data.select(self.tested_in != fold)
+        tested = self.tested_in == fold
+        return self.data.select(~tested) if tested.any() else self.data
 
     def train(self, fold: int = 0) -> Ratings:
         return self.training_log(fold).merged()
@@ -39,13 +45,28 @@ class Split:
         return self
 
 
+@dataclass(frozen=True)
+class Holdout:
+    """A way to hold out a part of any data."""
+
+    share: float = HOLDOUT
+    order: Order = "random"
+    seed: int = 0
+
+    def of(self, data: Ratings, purpose: str) -> Split:
+        if self.order == "time":
+            return time_holdout(data, self.share)
+        draw = user_time_holdout if self.order == "user-time" else random_holdout
+        return draw(data, self.share, stream(self.seed, "holdout", purpose))
+
+
 def unsplit(data: Ratings) -> Split:
     return Split(data, np.full(len(data), NEVER, dtype=np.int8), 1, "no test part")
 
 
 def cross_validation(data: Ratings, folds: int, rng: Rng) -> Split:
     """Each user's ratings are shuffled and dealt to the folds, starting where the last user's ended."""
-    dealt = ranks(np.argsort(data.users + rng.random(len(data)))) % folds
+    dealt = inverse_permutation(np.argsort(data.users + rng.random(len(data)))) % folds
     return Split(data, dealt.astype(np.int8), folds, f"{folds}-fold cross-validation").checked()
 
 
@@ -70,15 +91,30 @@ def user_time_holdout(data: Ratings, share: float, rng: Rng) -> Split:
     return _holdout(data, held, f"a holdout of each user's latest {share * 100:g}%")
 
 
-def given_test(train: Ratings, test: Ratings, source: str, keep_seen: bool = False) -> Split:
-    """Two data sets as one. Unless `keep_seen`, a test pair that is also in training is left out."""
+def order_between(train: Ratings, test: Ratings) -> Order:
+    """How a given test part was held out, as far as the times tell."""
+    if train.times is None or test.times is None:
+        return "random"
+    if np.mean(test.times >= np.quantile(train.times, 0.99)) >= NEARLY_ALL:
+        return "time"
+    latest = np.full(train.n_users + 1, np.nan)  # the last is for users without a history
+    np.fmax.at(latest, train.users, train.times)
+    own_latest = latest[positions(test.user_ids, train.user_ids)[test.users]]
+    known = ~np.isnan(own_latest)
+    later = test.times[known] >= own_latest[known]
+    return "user-time" if known.any() and later.mean() >= NEARLY_ALL else "random"
+
+
+def side_by_side(train: Ratings, test: Ratings, source: str, keep_seen: bool = False) -> tuple[Ratings, Ratings]:
+    """Two data sets under the same ids. Unless `keep_seen`, a test pair that is also in training is left out."""
     for kind, trained, tested in (("user", train.user_ids, test.user_ids), ("item", train.item_ids, test.item_ids)):
         if set(trained).isdisjoint(tested):
             raise InputError(
                 f"no {kind} of {source} (such as {tested[0]!r}) is in the data (such as {trained[0]!r}); "
                 "export both with the same ids, or name its columns with --test-columns"
             )
-    train, test = train.under(test.user_ids, test.item_ids), test.under(train.user_ids, train.item_ids)
+    train = train.with_ids(test.user_ids, test.item_ids)
+    test = test.reindexed(train.user_ids, train.item_ids)
     repeated = (train.find(test.users, test.items) >= 0) & (not keep_seen)
     if repeated.all():
         raise InputError(
@@ -88,10 +124,18 @@ def given_test(train: Ratings, test: Ratings, source: str, keep_seen: bool = Fal
         pairs = counted(int(repeated.sum()), "pair")
         log.warning(f"{source}: left out {pairs} that the training data has too (--seen keep would test on them)")
         test = test.select(~repeated)
-    both = {name: np.append(getattr(train, name), getattr(test, name)) for name in ("users", "items", "values")}
-    data = replace(train, **both, times=None)  # type: ignore[arg-type]
+    return train, test
+
+
+def given_test(train: Ratings, test: Ratings, source: str, keep_seen: bool = False) -> Split:
+    train, test = side_by_side(train, test, source, keep_seen)
+    users, items = np.append(train.users, test.users), np.append(train.items, test.items)
+    times = None
+    if train.times is not None:  # validation data may have to follow them
+        times = np.append(train.times, np.full(len(test), train.times.max()) if test.times is None else test.times)
+    data = replace(train, users=users, items=items, values=np.append(train.values, test.values), times=times)
     order = np.argsort(data.pairs, kind="stable")
-    return _holdout(data.select(order), order >= len(train), f"the test file {source}")
+    return _holdout(data.select(order), order >= len(train), f"the file {source}")
 
 
 def _times(data: Ratings) -> Array:
@@ -101,7 +145,7 @@ def _times(data: Ratings) -> Array:
 
 
 def _latest_of_each_user(data: Ratings, order: Array, how_many: Array) -> Array:
-    return np.asarray(ranks(order) >= (data.indptr[1:] - how_many.astype(int))[data.users])
+    return np.asarray(inverse_permutation(order) >= (data.indptr[1:] - how_many.astype(int))[data.users])
 
 
 def _holdout(data: Ratings, held: Array, description: str) -> Split:

@@ -78,6 +78,7 @@ class Named:
     files: Files = field(default_factory=list)
     own: tuple[str, ...] = ()  # patterns, of which one must match
     folders: tuple[str, ...] = ()
+    caveat: str = ""  # follows its name wherever results are shown
     origin: str = ""  # where the user can get them
     published: dict[str, float] = field(default_factory=dict)  # the statistics that a reconstruction aims at
 
@@ -196,11 +197,12 @@ def _movies(about: str, archive: Archive, ending: str) -> Named:
 
 
 DATASETS = {
-    "demo": Named("Synthetic, in the shape of ml400k", lambda: Synthetic().generate()),
+    "demo": Named("Synthetic, in the shape of ml400k", lambda: Synthetic().generate(), caveat=" (synthetic)"),
     "ml400k": Named(
         "A reconstruction of the 2015 paper's sample of ml10m, with plots",
         _read_ml400k,
         [(ML10M, "ratings.dat"), (PLOTS, PLOT_FILE)],
+        caveat=" (a reconstruction)",
         published={
             "users": 4896,
             "items": 963,

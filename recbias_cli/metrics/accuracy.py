@@ -1,5 +1,7 @@
 """How right the predictions and the lists are."""
 
+from functools import partial
+
 import numpy as np
 
 from recbias_cli.data.ratings import Ratings
@@ -7,12 +9,14 @@ from recbias_cli.metrics.registry import metric
 from recbias_cli.metrics.run import Run
 from recbias_cli.numerics import Array, kernel, ratio
 
+accuracy_metric = partial(metric, kind="accuracy")
+
 
 def _errors(run: Run) -> Array | None:
     if run.predictions is None or not run.predictions.are_ratings or not run.fold.rated:
         return None
     scores = np.nan_to_num(run.predictions.scores.astype(float), nan=run.train.mean)
-    return np.asarray(np.clip(scores, *run.train.scale) - run.fold.test.values)
+    return np.asarray(np.clip(scores, *run.train.scale) - run.fold.test.values)[run.own_tests]
 
 
 def _discounts(run: Run) -> Array:
@@ -27,47 +31,47 @@ def _test_hits(run: Run) -> tuple[Array, Array] | None:
     return (run.test_lists >= lowest).sum(axis=1), (~np.isnan(run.test_lists)).sum(axis=1)
 
 
-def _if_wanted(run: Run, values: Array) -> Array:
-    return np.where(np.isnan(run.wanted), np.nan, values)
+def _if_any_relevant(run: Run, values: Array) -> Array:
+    return np.where(np.isnan(run.relevant_counts), np.nan, values)
 
 
-@metric("lower", "rating points", "model")
+@accuracy_metric("lower", "rating points", "model")
 def rmse(run: Run) -> float | None:
     """Root mean squared error over all test ratings. Scores are clipped; an unscorable pair gets the mean."""
     return None if (errors := _errors(run)) is None else float(np.sqrt(np.mean(errors**2)))
 
 
-@metric("lower", "rating points", "model")
+@accuracy_metric("lower", "rating points", "model")
 def mae(run: Run) -> float | None:
     """Mean absolute error over the same ratings."""
     return None if (errors := _errors(run)) is None else float(np.mean(np.abs(errors)))
 
 
-@metric("higher", "share", "model")
+@accuracy_metric("higher", "share", "model")
 def prediction_coverage(run: Run) -> float | None:
     """The share of test ratings that the model could score."""
-    return None if run.predictions is None else float(np.mean(~np.isnan(run.predictions.scores)))
+    return None if run.predictions is None else float(np.mean(~np.isnan(run.predictions.scores[run.own_tests])))
 
 
-@metric("higher", "share", "model")
+@accuracy_metric("higher", "share", "model")
 def precision_ts(run: Run) -> Array | None:
     """Relevant share of the top N when only the user's test items are ranked (the TS list)."""
-    return None if (counts := _test_hits(run)) is None else _if_wanted(run, ratio(*counts, otherwise=0))
+    return None if (counts := _test_hits(run)) is None else _if_any_relevant(run, ratio(*counts, otherwise=0))
 
 
-@metric("higher", "share", "model")
+@accuracy_metric("higher", "share", "model")
 def recall_ts(run: Run) -> Array | None:
     """The share of a user's relevant test items that are in the TS list."""
-    return None if (counts := _test_hits(run)) is None else counts[0] / run.wanted
+    return None if (counts := _test_hits(run)) is None else counts[0] / run.relevant_counts
 
 
-@metric("higher", "0-1", "model")
+@accuracy_metric("higher", "0-1", "model")
 def f1_ts(run: Run) -> Array | None:
     """The harmonic mean of each user's precision_ts and recall_ts."""
-    return None if (counts := _test_hits(run)) is None else 2 * counts[0] / (counts[1] + run.wanted)
+    return None if (counts := _test_hits(run)) is None else 2 * counts[0] / (counts[1] + run.relevant_counts)
 
 
-@metric("higher", "0-1", "model")
+@accuracy_metric("higher", "0-1", "model")
 def ndcg_ts(run: Run) -> Array | None:
     """The 2015 paper's nDCG: the TS list, with gain 2^rating, over all test users."""
     if run.test_lists is None:
@@ -77,39 +81,39 @@ def ndcg_ts(run: Run) -> Array | None:
     return ratio(*gains)
 
 
-@metric("higher", "share", "test")
+@accuracy_metric("higher", "share", "test")
 def precision_all(run: Run) -> Array:
     """Relevant share of the top N when all unseen items are ranked (the All list)."""
-    return _if_wanted(run, run.hits.sum(axis=1) / run.fold.protocol.top_n)
+    return _if_any_relevant(run, run.hits.sum(axis=1) / run.fold.protocol.top_n)
 
 
-@metric("higher", "share", "test")
+@accuracy_metric("higher", "share", "test")
 def recall_all(run: Run) -> Array:
     """The share of a user's relevant test items that are in the All list."""
-    return np.asarray(run.hits.sum(axis=1) / run.wanted)
+    return np.asarray(run.hits.sum(axis=1) / run.relevant_counts)
 
 
-@metric("higher", "0-1", "test")
+@accuracy_metric("higher", "0-1", "test")
 def f1_all(run: Run) -> Array:
     """The harmonic mean of each user's precision_all and recall_all."""
-    return np.asarray(2 * run.hits.sum(axis=1) / (run.fold.protocol.top_n + run.wanted))
+    return np.asarray(2 * run.hits.sum(axis=1) / (run.fold.protocol.top_n + run.relevant_counts))
 
 
-@metric("higher", "0-1", "test")
+@accuracy_metric("higher", "0-1", "test")
 def ndcg_all(run: Run) -> Array:
     """Ranking quality of the All list: gain 1 for a relevant item, discounted by log2(rank + 1)."""
     discounts = _discounts(run)
-    ideal = (np.arange(len(discounts)) < run.wanted[:, None]) @ discounts
+    ideal = (np.arange(len(discounts)) < run.relevant_counts[:, None]) @ discounts
     return ratio(run.hits @ discounts, ideal)
 
 
-@metric("higher", "0-1", "test")
+@accuracy_metric("higher", "0-1", "test")
 def mrr(run: Run) -> Array:
     """1 / the rank of the first relevant item in the All list; 0 without one."""
-    return _if_wanted(run, run.hits.any(axis=1) / (run.hits.argmax(axis=1) + 1))
+    return _if_any_relevant(run, run.hits.any(axis=1) / (run.hits.argmax(axis=1) + 1))
 
 
-@metric("higher", "probability", "model")
+@accuracy_metric("higher", "probability", "model")
 def auc(run: Run) -> Array | None:
     """The chance that a relevant item outscores another candidate. Empty after a re-ranker."""
     return None if run.predictions is None or run.predictions.auc is None else run.predictions.auc[run.users]

@@ -6,7 +6,7 @@ from scipy import sparse
 from recbias_cli import numerics
 from recbias_cli.metrics.concentration import binned_gini, gini_index
 from recbias_cli.metrics.registry import metric
-from recbias_cli.metrics.run import GROUPS, Run
+from recbias_cli.metrics.run import NEW, Run
 from recbias_cli.numerics import Array, Sparse, blocks, jensen_shannon, mean_of, ratio
 from recbias_cli.ranking.ranker import EMPTY
 
@@ -54,7 +54,7 @@ def items_recommended(run: Run) -> float:
 
 @metric("higher", "share")
 def catalogue_share(run: Run) -> float:
-    """items_recommended as a share of all items."""
+    """items_recommended as a share of the catalogue."""
     return items_recommended(run) / run.train.n_items
 
 
@@ -84,7 +84,7 @@ def diversity(run: Run) -> float | None:
 
 @metric("higher", "share")
 def tail_share(run: Run) -> Array:
-    """A list's share of items outside the head, the most rated fifth (APT, APLT)."""
+    """A list's share of items outside the head, by default the most rated fifth (APT, APLT)."""
     return run.list_mean(~run.train.head)
 
 
@@ -127,7 +127,7 @@ def upd(run: Run) -> float:
     """How far a list's mix of popular, middling and rare items is from its user's (Jensen-Shannon)."""
     listed = np.column_stack([run.list_mean(run.train.popularity_class == kind) for kind in range(3)])
     divergences, groups = jensen_shannon(run.fold.class_shares[run.users], listed), run.fold.groups[run.users]
-    return float(mean_of(np.array([mean_of(divergences[groups == group]) for group in range(len(GROUPS))])))
+    return float(mean_of(np.array([mean_of(divergences[groups == group]) for group in range(NEW)])))
 
 
 def _disparity(chosen: Array, possible: Array) -> float:
@@ -144,7 +144,7 @@ def pop_rsp(run: Run) -> float:
     """How unequal the chances of a head and of a tail item to be recommended are."""
     sizes = run.train.profile_sizes[run.users] * (not run.fold.protocol.keep_seen)
     seen_head = np.nansum(run.fold.head_share[run.users] * sizes)
-    unseen = len(sizes) * _head_and_tail(run, run.train.by_popularity) - [seen_head, sizes.sum() - seen_head]
+    unseen = len(sizes) * _head_and_tail(run, np.arange(run.train.n_items)) - [seen_head, sizes.sum() - seen_head]
     return _disparity(_head_and_tail(run, run.lists[run.filled]), np.round(unseen))
 
 

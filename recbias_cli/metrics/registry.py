@@ -1,6 +1,6 @@
 """Every metric by name. A new one is a function with the `metric` decorator."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
@@ -8,9 +8,10 @@ import numpy as np
 
 from recbias_cli.messages import InputError, unknown
 from recbias_cli.metrics.run import Run
-from recbias_cli.numerics import Array, mean_of
+from recbias_cli.numerics import Array
 
 Better = Literal["higher", "lower", "nearer 0", "neither"]
+Needs = Literal["lists", "test", "model"]
 Value = Array | float | None  # per user (NaN: left out), of the whole run, or not applicable
 Measure = TypeVar("Measure", bound=Callable[[Run], Value])
 
@@ -20,7 +21,8 @@ class Metric:
     compute: Callable[[Run], Value]
     better: Better
     unit: str
-    needs: Literal["lists", "test", "model"]  # lists alone; a test part too; a model's scores too
+    needs: Needs  # lists alone; a test part too; a model's scores too
+    kind: Literal["accuracy", "bias"]
 
     @property
     def about(self) -> str:
@@ -35,10 +37,10 @@ METRICS: dict[str, Metric] = {}
 
 
 def metric(
-    better: Better, unit: str, needs: Literal["lists", "test", "model"] = "lists"
+    better: Better, unit: str, needs: Needs = "lists", kind: Literal["accuracy", "bias"] = "bias"
 ) -> Callable[[Measure], Measure]:
     def register(compute: Measure) -> Measure:
-        METRICS[compute.__name__] = Metric(compute, better, unit, needs)
+        METRICS[compute.__name__] = Metric(compute, better, unit, needs, kind)
         return compute
 
     return register
@@ -53,16 +55,16 @@ def find_goal(name: str) -> Metric:
     return METRICS[name]
 
 
-def list_metrics(tested: bool) -> list[str]:
+def list_metrics(tested: bool) -> dict[str, Metric]:
     """Those that can be measured on lists alone, with or without a test part."""
-    return [name for name, entry in METRICS.items() if entry.needs == "lists" or (tested and entry.needs == "test")]
+    return {name: one for name, one in METRICS.items() if one.needs == "lists" or (tested and one.needs == "test")}
 
 
-def measure(run: Run, names: Iterable[str] = METRICS) -> dict[str, Array]:
-    """Each metric's per-user values, or its one value (NaN if it does not apply)."""
-    values = {name: METRICS[name].compute(run) for name in names}
-    return {name: np.asarray(np.nan if value is None else value, dtype=float) for name, value in values.items()}
-
-
-def summarise(run: Run, names: Iterable[str]) -> dict[str, float]:
-    return {name: float(mean_of(values)) for name, values in measure(run, names).items()}
+def select(names: Sequence[str], among: Mapping[str, Metric] = METRICS) -> dict[str, Metric]:
+    for name in names:
+        if name in METRICS and name not in among:
+            lacking = "a test part" if METRICS[name].needs == "test" else "a model's scores, which lists do not have"
+            raise InputError(f"{name} needs {lacking}")
+        if name not in among:
+            raise unknown("metric", name, among)
+    return {name: among[name] for name in names}

@@ -1,5 +1,6 @@
 """What a metric sees: one fold, and one algorithm's lists on it."""
 
+import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -7,10 +8,11 @@ from typing import Self
 import numpy as np
 
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.numerics import Array, mean_of
-from recbias_cli.ranking.ranker import EMPTY
+from recbias_cli.numerics import Array, kernel, mean_of
+from recbias_cli.ranking.ranker import EMPTY, exposure_of
 
-GROUPS = ("niche", "diverse", "blockbuster")
+GROUPS = ("niche", "diverse", "blockbuster", "new")
+NEW = GROUPS.index("new")
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,13 @@ class Protocol:
     gini_bin: int = 20
     gini_normalise: bool = False
     keep_seen: bool = False  # whether a list may hold items that its user already has
+
+    def describe(self, tested: bool) -> str:
+        """For a caption."""
+        if not tested:
+            return f"top {self.top_n}"
+        relevant = "every test pair" if self.relevant is None else f"test ratings of {self.relevant:g} or more"
+        return f"top {self.top_n}; relevant: {relevant}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +53,20 @@ class Fold:
     def tested_users(self) -> Array:
         return np.flatnonzero(self.test.profile_sizes)
 
+    def at(self, top_n: int) -> "Fold":
+        """With another cut-off. What has been worked out about the data stays."""
+        other = copy.copy(self)
+        object.__setattr__(other, "protocol", replace(self.protocol, top_n=top_n))
+        return other
+
+    def with_history(self, users: Array) -> Array:
+        return np.asarray(users[self.train.profile_sizes[users] > 0])
+
+    def run(self, lists: Array, users: Array | None = None, predictions: "Predictions | None" = None) -> "Run":
+        """Everyone's lists, to be measured for `users`: by default the test users who have a history."""
+        users = self.with_history(self.tested_users) if users is None else users
+        return Run(self, users, lists[users, : self.protocol.top_n], predictions)
+
     @cached_property
     def profile_popularity(self) -> Array:
         return self.train.user_average(self.train.popularity[self.train.items])
@@ -58,10 +81,15 @@ class Fold:
 
     @cached_property
     def groups(self) -> Array:
-        """Each user's place in GROUPS, by the head's share of the profile; -1 without a profile."""
-        order = np.argsort(self.head_share, kind="stable")[: np.count_nonzero(self.train.profile_sizes)]
-        groups, fifth = np.full(self.train.n_users, -1), len(order) // 5
-        groups[order] = np.repeat([0, 1, 2], [fifth, len(order) - 2 * fifth, fifth])
+        """Each user's place in GROUPS: the lowest and the highest fifth by their profile's mean popularity.
+
+        Users of equal popularity share the group of the middle one of them.
+        """
+        known = self.train.profile_sizes > 0
+        _, level, counts = np.unique(self.profile_popularity[known], return_inverse=True, return_counts=True)
+        middle, total = np.cumsum(counts) - counts / 2, counts.sum()
+        groups = np.full(self.train.n_users, NEW)
+        groups[known] = (1 - (middle < total // 5) + (middle > total - total // 5))[level]
         return groups
 
 
@@ -82,7 +110,7 @@ class Run:
     lists: Array  # a row of top_n items for each of them
     predictions: Predictions | None = None
 
-    def of(self, chosen: Array) -> Self:
+    def for_users(self, chosen: Array) -> Self:
         """The lists of some of the users."""
         return replace(self, users=self.users[chosen], lists=self.lists[chosen], predictions=None)
 
@@ -101,13 +129,18 @@ class Run:
     @cached_property
     def exposure(self) -> Array:
         """How often each item is recommended."""
-        return np.bincount(self.lists[self.filled], minlength=self.train.n_items)
+        return exposure_of(self.lists, self.train.n_items)
 
     @cached_property
-    def wanted(self) -> Array:
+    def relevant_counts(self) -> Array:
         """Each user's number of relevant test items, NaN for none: they are left out of accuracy."""
         counts = self.fold.relevant.profile_sizes[self.users]
         return np.where(counts > 0, counts, np.nan)
+
+    @cached_property
+    def own_tests(self) -> Array:
+        """For each test rating, whether its user is measured."""
+        return np.isin(self.fold.test.users, self.users, kind="table")
 
     @cached_property
     def hits(self) -> Array:
@@ -125,12 +158,23 @@ class Run:
         test = self.fold.test
         if eligible is not None and not eligible.all():
             test, scores = test.select(eligible), scores[eligible]
-        order, places = np.lexsort((-scores, test.users)), np.arange(len(test)) - test.indptr[test.users]
-        ratings = np.full((test.n_users, self.fold.protocol.top_n), np.nan)
-        shown = places < self.fold.protocol.top_n
-        ratings[test.users[shown], places[shown]] = test.values[order][shown]
-        return np.asarray(ratings[self.users])
+        return _ordered(test.indptr, test.values, scores.astype(float), self.users, self.fold.protocol.top_n)
 
     def list_mean(self, of_items: Array) -> Array:
         """The mean of an item statistic over each list's items that have it; NaN if none has."""
         return mean_of(np.where(self.filled, of_items[self.lists], np.nan), axis=1)
+
+
+@kernel
+def _ordered(indptr: Array, values: Array, scores: Array, users: Array, n: int) -> Array:
+    ratings, best = np.full((len(users), n), np.nan), np.empty(n)
+    for row, user in enumerate(users):
+        for count, at in enumerate(range(indptr[user], indptr[user + 1])):
+            score = -np.inf if np.isnan(scores[at]) else scores[at]
+            if count < n or score > best[n - 1]:
+                place = min(count, n - 1)
+                while place and best[place - 1] < score:
+                    best[place], ratings[row, place] = best[place - 1], ratings[row, place - 1]
+                    place -= 1
+                best[place], ratings[row, place] = score, values[at]
+    return ratings

@@ -11,18 +11,27 @@ ALPHA = 0.05
 JACKKNIFE_GROUPS = 20
 
 
-def paired_t_test(first: Array, second: Array) -> float:
-    """The two-tailed p-value over the pairs that have both values; NaN with fewer than two."""
-    differences = first - second
-    differences = differences[~np.isnan(differences)]
-    if len(differences) < 2:
+def paired_t_test(first: Array, second: Array, by_fit: Array | None = None) -> float:
+    """The two-tailed p-value over the pairs that have both values; NaN with fewer than two.
+
+    Users are not independent if a random fit moves them all. `by_fit` then holds the mean difference under each of
+    several fits. Its variance is added, and the degrees of freedom are Welch's.
+    """
+    samples = [first - second, *([] if by_fit is None else [by_fit])]
+    samples = [sample[~np.isnan(sample)] for sample in samples]
+    if min(map(len, samples)) < 2:
         return np.nan
-    mean, error = differences.mean(), differences.std(ddof=1) / np.sqrt(len(differences))
-    return float(2 * stdtr(len(differences) - 1, -abs(mean) / error)) if error else float(mean == 0)
+    variances = np.array([sample.var(ddof=1) / len(sample) for sample in samples])
+    mean, variance = samples[0].mean(), variances.sum()
+    if not variance:
+        return float(mean == 0)
+    freedom = variance**2 / np.sum(variances**2 / [len(sample) - 1 for sample in samples])
+    return float(2 * stdtr(freedom, -abs(mean) / np.sqrt(variance)))
 
 
-def bonferroni(p_values: Array) -> Array:
-    return np.asarray(np.minimum(1, p_values * np.count_nonzero(~np.isnan(p_values))))
+def bonferroni(p_values: Array, at_least: int = 0) -> Array:
+    """Corrected for the number of tests that were made, or for `at_least` so many."""
+    return np.asarray(np.minimum(1, p_values * max(at_least, int(np.count_nonzero(~np.isnan(p_values))))))
 
 
 def margin_of_error(statistics: Callable[[Array], Array], users: int, rng: Rng) -> Array:

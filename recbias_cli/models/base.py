@@ -17,6 +17,7 @@ class Dial:
 
     parameter: str
     values: tuple[float, ...]
+    neutral: float | None = None  # the value that changes nothing, if the parameter's default is another
 
 
 @dataclass

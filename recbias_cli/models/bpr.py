@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import erf, erfinv
 
-from recbias_cli.data.ratings import Ratings, ranks
+from recbias_cli.data.ratings import Ratings, inverse_permutation
 from recbias_cli.models.base import Dial, FactorModel
 from recbias_cli.numerics import Array, Rng, aligned_zeros, kernel
 from recbias_cli.parameters import param
@@ -60,7 +60,7 @@ class Sampler:
 
     def __init__(self, train: Ratings, omega: float, omega_neg: float) -> None:
         self.omegas = omega, omega_neg
-        self.place = ranks(np.argsort(train.popularity, kind="stable"))
+        self.place = inverse_permutation(np.argsort(train.popularity, kind="stable"))
         self.users = np.flatnonzero(train.profile_sizes < train.n_items).astype(np.int32)
         self.indptr = train.indptr
         # A rated item's gap is how many unrated items come before it. The k-th unrated item is then

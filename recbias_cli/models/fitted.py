@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from recbias_cli.data.ratings import Ratings, ranks
+from recbias_cli.data.ratings import Ratings, inverse_permutation
 from recbias_cli.messages import ModelError
 from recbias_cli.models.base import Diverged, Model
 from recbias_cli.numerics import Array, Rng, kernel
@@ -22,17 +22,20 @@ class Fitted:
         known_items, self.n_items = train.popularity > 0, int(np.count_nonzero(train.popularity))
         self.columns = np.where(known_items, np.cumsum(known_items) - 1, self.n_items).astype(np.uint32)
         self.known_users = train.profile_sizes > 0
-        self.rows = ranks(np.argsort(~self.known_users, kind="stable")).astype(int)  # the known first
-        with _failures():
+        self.rows = inverse_permutation(np.argsort(~self.known_users, kind="stable")).astype(int)  # the known first
+        with as_model_errors():
             self.model = copy.deepcopy(model)
+            untouched = copy.deepcopy(rng)
             self.model.fit(train.compact(), rng)
+        # A plug-in may draw random numbers of its own.
+        self.is_random = rng.random() != untouched.random() or not model.cacheable
 
     def score(self, users: Array) -> Array:
         known = self.known_users[users] | (not self.model.personal)
         block = np.empty((len(users), len(self.columns)), dtype=np.float32)
         block[~known] = np.nan
         if known.any():
-            with _failures():
+            with as_model_errors():
                 scores = self.model.score(self.rows[users[known]])
                 if scores.shape != (expected := (int(known.sum()), self.n_items)):
                     raise ModelError(f"score() returned shape {scores.shape}, not users x items {expected}")
@@ -56,7 +59,7 @@ def _spread(scores: Array, rows: Array, columns: Array, block: Array) -> bool:
 
 
 @contextmanager
-def _failures() -> Iterator[None]:
+def as_model_errors() -> Iterator[None]:
     """Whatever goes wrong in a model is that model's failure."""
     try:
         with np.errstate(all="ignore"):

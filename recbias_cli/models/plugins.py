@@ -73,8 +73,15 @@ class OwnImplicit(Wrapper, FactorModel):  # type: ignore[misc]
         return implicit_factors(self.prototype, train, rng)
 
 
-def load_plugin(name: str, values: Mapping[str, object]) -> Model:
-    """`module:Class`, looked for in the working folder too, built with the given parameters."""
+def load_model(name: str, values: Mapping[str, object]) -> Model:
+    return wrap_model(build_plugin(name, values, "fit", "fit(train, rng) and score(users)"))
+
+
+def build_plugin(name: str, values: Mapping[str, object], method: str, methods: str) -> Any:
+    """`module:Class`, looked for in the working folder too, built with the given parameters.
+
+    Only a class that has `method` is built. `methods` says for a message what it should have.
+    """
     module_name, _, class_name = name.partition(":")
     if module_name.endswith(".py"):
         raise InputError(f"name the module, not its file: {module_name.removesuffix('.py')}:{class_name}")
@@ -88,17 +95,15 @@ def load_plugin(name: str, values: Mapping[str, object]) -> Model:
     if not hasattr(module, class_name):
         raise unknown(f"class in {module_name}", class_name, [one for one in dir(module) if one[0].isupper()])
     factory = getattr(module, class_name)
-    if not (inspect.isclass(factory) and hasattr(factory, "fit")) and module_name.partition(".")[0] != "implicit":
-        raise InputError(f"{name} is not a class with fit(train, rng) and score(users)")
+    if not (inspect.isclass(factory) and hasattr(factory, method)) and module_name.partition(".")[0] != "implicit":
+        raise InputError(f"{name} is not a class with {methods}")
     try:
-        return wrap(factory(**_arguments(values)))
-    except InputError:
-        raise
+        return factory(**_arguments(values))
     except Exception as error:
         raise InputError(f"cannot build {name}: {error}") from None
 
 
-def wrap(instance: Any) -> Model:
+def wrap_model(instance: Any) -> Model:
     if _descends(instance, "AlgoBase"):
         return OwnSurprise(instance)
     if _descends(instance, "MatrixFactorizationBase"):
@@ -109,6 +114,18 @@ def wrap(instance: Any) -> Model:
     except (AttributeError, TypeError):
         raise InputError(f"{type(instance).__name__} needs the methods fit(train, rng) and score(users)") from None
     return OwnModel(instance)
+
+
+def is_fitted(model: Model) -> bool:
+    """Whether the object that the user gave can score already."""
+    prototype = getattr(model, "prototype", None)
+    if not isinstance(model, OwnModel):
+        return getattr(prototype, "trainset", None) is not None or getattr(prototype, "user_factors", None) is not None
+    try:
+        with redirect_stdout(sys.stderr):
+            return np.size(copy.deepcopy(model).score(np.array([0]))) > 1
+    except Exception:
+        return False
 
 
 def _descends(instance: Any, ancestor: str) -> bool:

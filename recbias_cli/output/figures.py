@@ -17,8 +17,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from recbias_cli.metrics.registry import METRICS
 from recbias_cli.output.cells import printable
+from recbias_cli.output.result import Chart, Table
 from recbias_cli.output.style import RC, looks
-from recbias_cli.studies.result import Chart, Table
 
 Series = dict[str, pd.DataFrame]
 Styles = dict[str, dict[str, Any]]
@@ -35,7 +35,7 @@ def draw(table: Table, dataset: str, formats: Sequence[str]) -> dict[str, bytes]
     with matplotlib.rc_context(RC), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
         figure = (_rows if chart.kind == "rows" else _panels)(chart, series, looks(list(series)))
         width, height = figure.get_size_inches()
-        title = textwrap.fill(printable(f"{table.title}: {dataset}"), int(width / 0.095))
+        title = textwrap.fill(printable(f"{table.caption}: {dataset}"), int(width / 0.095))
         figure.text(0.12 / width, 1 - 0.12 / height, title, fontsize=11, fontweight="bold", va="top")
         contents = {ending: io.BytesIO() for ending in formats}
         for ending, content in contents.items():

@@ -13,17 +13,24 @@ from recbias_cli.files import protect_inputs, remove_abandoned_parts, write_file
 from recbias_cli.messages import InputError, RecbiasError, log, unknown
 from recbias_cli.output.formats import TEXT_FORMATS, as_parquet, has_guarded_ids
 from recbias_cli.output.manifests import NAME, VERSION, Manifest, checksum, manifests_in
+from recbias_cli.output.result import Result, Table
 from recbias_cli.parameters import convert
 from recbias_cli.running.cache import library_versions
-from recbias_cli.settings import FORMATS
-from recbias_cli.studies.result import Result, Table
 
+FORMATS = ("tex", "md", "parquet", "svg", "pdf")  # beside CSV and PNG
 TYPESET_ROWS = 500  # longer tables are data, not something to print
 FIGURE_FORMATS = ("svg", "pdf")
 
 
 def save(result: Result, folder: str | Path, formats: Sequence[str] = (), command: str | None = None) -> list[Path]:
-    """Write each table as CSV and each figure as PNG, and in `formats` (tex, md, parquet, svg, pdf) too."""
+    """Write each table as CSV and each figure as PNG, and in `formats` (tex, md, parquet, svg, pdf) too.
+
+    Returns the files that were written. `command` is recorded in the manifest.
+
+    >>> from recbias_cli import api
+    >>> [path.name for path in save(api.stats(api.Setup("synthetic:users=50,items=40,ratings=600")), "out")]
+    ['table03_dataset.csv', 'long_tail.csv', 'long_tail.png', 'manifest_stats.json']
+    """
     folder, contents = Path(folder).expanduser(), dict[str, bytes]()
     formats = convert(formats, Sequence[str], "formats")
     for ending in set(formats) - set(FORMATS):
@@ -93,7 +100,12 @@ def _manifest(
         **result.facts,
         "libraries": {"recbias": __version__, "python": platform.python_version(), **library_versions()},
         "tables": [
-            {"name": table.name, "title": table.title, "main_columns": table.shown, "best": sorted(table.best)}
+            {
+                "name": table.name,
+                "title": table.caption,
+                "main_columns": table.shown if table.printed else [],
+                "best": sorted(table.best),
+            }
             for table in result.tables.values()
         ],
         "files": {name: checksum(content) for name, content in contents.items()},
@@ -137,9 +149,7 @@ def _or_null(cell: Any) -> Any:
 
 def _files(table: Table, dataset: str, formats: Sequence[str]) -> dict[str, bytes]:
     typeset = [
-        ending
-        for ending in formats
-        if ending in TEXT_FORMATS and table.shown != () and len(table.frame) <= TYPESET_ROWS
+        ending for ending in formats if ending in TEXT_FORMATS and table.printed and len(table.frame) <= TYPESET_ROWS
     ]
     contents = {ending: TEXT_FORMATS[ending](table, dataset).encode() for ending in ("csv", *typeset)}
     if "parquet" in formats:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from recbias_cli.output.cells import BEST_MEANS, is_numeric, printable, readable, with_content
+from recbias_cli.output.result import Table
 from recbias_cli.reading.formulas import guarded
-from recbias_cli.studies.result import Table
 
 LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -70,7 +70,7 @@ def _typeset(table: Table, escape: Callable[[str], str], bold: str) -> tuple[lis
 
 
 def _caption(table: Table, dataset: str) -> str:
-    return printable(f"{table.title}, {dataset}." + (f" Bold: {BEST_MEANS}." if table.best else ""))
+    return printable(f"{table.caption}, {dataset}." + (f" Bold: {BEST_MEANS}." if table.best else ""))
 
 
 def as_latex(table: Table, dataset: str) -> str:

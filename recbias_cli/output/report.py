@@ -17,23 +17,11 @@ from recbias_cli.output.cells import BEST_MEANS, is_numeric, readable, with_cont
 from recbias_cli.output.folder import not_ours, write
 from recbias_cli.output.manifests import NAME, VERSION, Manifest, manifests_in
 from recbias_cli.reading.formulas import unguarded
+from recbias_cli.study_index import STUDIES
 
 MOST_ROWS = 300
 SIGNATURE = b"A recbias report on"  # in every page that this module wrote
 TEXT_COLUMNS = dict.fromkeys(("algorithm", "other", "user", "item", "title", "dataset"), "str")
-HEADINGS = {  # in the order of the page
-    "audit": "Audit",
-    "mitigate": "The best fix within the budget",
-    "stats": "The data",
-    "accuracy": "Accuracy",
-    "popularity": "Popularity",
-    "coverage": "Coverage",
-    "simulate": "Over time",
-    "tune": "Parameters",
-    "pba": "Personalized Bias Adjustment",
-    "longtail": "The long tail",
-    "recommend": "Lists",
-}
 
 
 @dataclass
@@ -45,7 +33,13 @@ class Section:
 
 
 def report(folder: str | Path) -> Path:
-    """Write `report.html` for the results in a folder and its subfolders, and return its path."""
+    """Write `report.html` for the results in a folder and its subfolders, and return its path.
+
+    >>> from recbias_cli import api
+    >>> _ = api.save(api.stats(api.Setup("synthetic:users=50,items=40,ratings=600")), "out")
+    >>> report("out").as_posix()
+    'out/report.html'
+    """
     folder = Path(folder).expanduser()
     target = folder / "report.html"
     if target.exists() and not (target.is_file() and SIGNATURE in target.read_bytes()):
@@ -56,7 +50,7 @@ def report(folder: str | Path) -> Path:
     manifests = [one for place in dict.fromkeys(path.parent for path in paths) for one in _of_the_latest_data(place)]
     claimed: set[Path] = set()
     sections = [section for manifest in manifests if (section := _section(manifest, folder, claimed))]
-    sections.sort(key=lambda section: list(HEADINGS).index(section.manifest["study"]))
+    sections.sort(key=lambda section: list(STUDIES).index(section.manifest["study"]))
     if others := _other_tables(manifests, claimed):
         sections.append(Section("Other tables in the folder", exhibits=others))
     if not sections:
@@ -101,7 +95,7 @@ def _section(manifest: Manifest, root: Path, claimed: set[Path]) -> Section | No
     folder, content = manifest.path.parent, manifest.content
     place = "" if folder == root else f" ({folder.relative_to(root).as_posix()})"
     try:
-        section = Section(content.get("experiment", HEADINGS[content["study"]]) + place, content)
+        section = Section(content.get("experiment", STUDIES[content["study"]].heading) + place, content)
         for table in content["tables"]:
             file = folder / f"{Path(table['name']).name}.csv"
             if file not in claimed and manifest.is_intact(file.name) and (exhibit := _exhibit(file, table, manifest)):

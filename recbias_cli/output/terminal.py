@@ -6,7 +6,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from recbias_cli.output.cells import BEST_MEANS, is_numeric, printable, readable, with_content
-from recbias_cli.studies.result import Result, Table
+from recbias_cli.output.result import Result, Table
 
 GAP = "  "
 PROSE = ("about", "title")  # these take the room that is left
@@ -25,7 +25,8 @@ class Column:
 
 
 def show_result(result: Result) -> str:
-    width, tables = shutil.get_terminal_size((100, 24)).columns, result.tables.values()
+    width = shutil.get_terminal_size((100, 24)).columns
+    tables = [table for table in result.tables.values() if table.printed]
     parts = [f"{result.study} on {printable(result.dataset)}", *filter(None, map(show_table, tables))]
     parts += [f"* {BEST_MEANS}"] if any(table.best for table in tables) else []
     sentences = [
@@ -45,7 +46,7 @@ def show_table(table: Table) -> str:
             Column("", list(frame.columns), False),
             Column("", [readable(frame[name])[0] for name in frame.columns], True),
         ]
-        return "\n".join([table.title, *_lines(columns, width)[2:]])
+        return "\n".join([textwrap.fill(printable(table.caption), width), *_lines(columns, width)[2:]])
     columns = []
     for name in frame.columns:
         cells = readable(frame[name])
@@ -54,7 +55,7 @@ def show_table(table: Table) -> str:
         columns.append(Column(name, cells, is_numeric(frame[name])))
     pages = ("\n".join(_lines(page, width)) for page in _pages(columns, width))
     more = f"\n... {len(table.frame) - len(frame):,} more in {table.name}.csv" if len(table.frame) > len(frame) else ""
-    return textwrap.fill(printable(table.title), width) + "\n" + "\n\n".join(pages) + more
+    return textwrap.fill(printable(table.caption), width) + "\n" + "\n\n".join(pages) + more
 
 
 def _pages(columns: list[Column], width: int) -> list[list[Column]]:

@@ -1,7 +1,7 @@
-"""What every re-ranker is."""
+"""What every re-ranker is: fitted once, and from then on a function of one user's candidates and history."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -9,23 +9,30 @@ import numpy as np
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.models.base import Dial
-from recbias_cli.numerics import Array, ratio
+from recbias_cli.numerics import Array, Rng, ratio
 from recbias_cli.parameters import param
-from recbias_cli.ranking.ranker import EMPTY, Lists
+from recbias_cli.ranking.ranker import EMPTY, Lists, top_n
 from recbias_cli.settings import MAX_LIST_LENGTH
 
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """Every user's candidates, best first and without gaps."""
+    """Some users' candidates, best first and without gaps, and what those users already have."""
 
     lists: Lists
-    train: Ratings
+    history: Ratings  # when fitting, this is the training data
     rated: bool = False  # whether the scores are predicted ratings
+
+    def top(self, depth: int) -> "Pool":
+        return self if self.lists.items.shape[1] <= depth else replace(self, lists=self.lists.top(depth))
 
     @cached_property
     def filled(self) -> Array:
         return np.asarray(self.lists.items != EMPTY)
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.asarray(self.filled.sum(axis=1))
 
     @cached_property
     def scaled_scores(self) -> Array:
@@ -34,49 +41,103 @@ class Pool:
     def scaled(self, values: Array) -> Array:
         """A value per candidate, brought to 0-1 for each user; NaN in empty places."""
         values = np.where(self.filled, values.astype(float), np.nan)
-        low, high = (np.fmin.reduce(values, axis=1, keepdims=True), np.fmax.reduce(values, axis=1, keepdims=True))
+        low, high = np.fmin.reduce(values, axis=1, keepdims=True), np.fmax.reduce(values, axis=1, keepdims=True)
         return np.where(self.filled, ratio(values - low, high - low, otherwise=0), np.nan)
 
 
 @dataclass(frozen=True, eq=False)
-class Reranked:
-    lists: Lists
+class Evidence:
+    """Candidates, and the held-out items that their users found relevant."""
+
+    pool: Pool
+    relevant: Ratings
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """What a re-ranker is fitted on."""
+
+    pool: Pool
+    top_n: int
+    rng: Rng
+    evidence: Evidence | None = None  # from validation data, for one that `learns`
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """All that a fitted re-ranker knows. None of it is about a user."""
+
+    per_item: dict[str, Array] = field(default_factory=dict)  # each ends with the value for an unknown item
+    numbers: dict[str, Array] = field(default_factory=dict)
+    plugin: object = None  # the user's own fitted object, which cannot be stored
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    places: Array  # for each user, those of the pool to show, in order; then EMPTY
+    scores: Array | None = None  # per candidate, if not the model's
     offsets: Array | None = None  # per candidate, from a re-ranker that changes the predictions themselves
+
+    def lists(self, pool: Pool) -> Lists:
+        return (pool.lists if self.scores is None else Lists(pool.lists.items, self.scores)).pick(self.places)
 
 
 @dataclass
 class Reranker(ABC):
     """A dataclass whose fields are its parameters, and whose docstring's first line describes it."""
 
-    dial: ClassVar[Dial]
+    dial: ClassVar[Dial | None] = None
+    learns: ClassVar[bool] = False  # whether it needs `Evidence`
+    cacheable: ClassVar[bool] = True
 
     candidates: int = param(100, "How many of each user's best items it chooses from.", 2, 10 * MAX_LIST_LENGTH)
 
-    def apply(self, pool: Pool, n: int) -> Reranked:
-        if pool.lists.items.shape[1] > self.candidates:
-            pool = Pool(pool.lists.top(self.candidates), pool.train, pool.rated)
-        return self.rerank(pool, min(n, pool.lists.items.shape[1]))
+    def fit(self, training: Training) -> "FittedReranker":
+        return FittedReranker(self, self.learn(replace(training, pool=training.pool.top(self.candidates))))
 
     @abstractmethod
-    def rerank(self, pool: Pool, n: int) -> Reranked: ...
+    def learn(self, training: Training) -> State: ...
+
+    @abstractmethod
+    def choose(self, state: State, pool: Pool, n: int) -> Choice:
+        """A user's row may depend only on the state and on their own candidates and history."""
+
+
+@dataclass(frozen=True, eq=False)
+class FittedReranker:
+    reranker: Reranker
+    state: State
+
+    def choose(self, pool: Pool, n: int) -> Choice:
+        pool = pool.top(self.reranker.candidates)
+        return self.reranker.choose(self.state, pool, min(n, pool.lists.items.shape[1]))
+
+    def rerank(self, pool: Pool, n: int) -> Lists:
+        return self.choose(pool, n).lists(pool)
 
 
 @dataclass
 class Chooser(Reranker):
     """Chooses n candidates, which are then shown in the model's own order."""
 
-    dial = Dial("strength", (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1))
+    dial = Dial("strength", (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1), neutral=0)
 
     strength: float = param(0.5, "From 0 (no change) to 1.", 0, 1)
 
     @abstractmethod
-    def choose(self, pool: Pool, n: int) -> Array:
-        """For each user, n different places in the pool; empty ones only after all filled ones."""
+    def places(self, state: State, pool: Pool, n: int) -> Array:
+        """For each user, up to n different places in the pool, in any order; EMPTY for none."""
 
-    def rerank(self, pool: Pool, n: int) -> Reranked:
-        return Reranked(pool.lists.pick(np.sort(self.choose(pool, n))))
+    def choose(self, state: State, pool: Pool, n: int) -> Choice:
+        places = self.places(state, pool, n).astype(np.int32)
+        return Choice(np.sort(places.view(np.uint32)).view(np.int32))  # unsigned, EMPTY sorts last
 
 
 def best_places(values: Array, n: int) -> Array:
-    """The places of each row's n highest values; NaN last, ties to the earlier place."""
-    return np.argsort(-values, axis=1, kind="stable")[:, :n]
+    """The places of each row's n highest values, without NaN; ties go to the earlier place."""
+    return top_n(values, n).items
+
+
+def with_unknown(values: Array, unknown: float) -> Array:
+    """For `State.per_item`."""
+    return np.append(values, np.array(unknown, dtype=values.dtype))

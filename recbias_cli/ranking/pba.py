@@ -8,8 +8,7 @@ import numpy as np
 from recbias_cli.models.base import Dial
 from recbias_cli.numerics import Array, kernel
 from recbias_cli.parameters import param
-from recbias_cli.ranking.base import Pool, Reranked, Reranker, best_places
-from recbias_cli.ranking.ranker import Lists
+from recbias_cli.ranking.base import Choice, Pool, Reranker, State, Training, best_places, with_unknown
 
 
 @dataclass
@@ -27,21 +26,26 @@ class Pba(Reranker):
     popularity: Literal["share", "log"] = param("share", "pop(i): n / max n, or log(1 + n) / log(1 + max n).")
     rate: float = param(0.05, "The step size.", 0, 0.1)
     steps: int = param(1000, "Gradient steps.", 0, 100_000)
+    ratings: Literal["own", "mean"] = param("own", "In the user's bias: their ratings, or the items' mean ratings.")
 
-    def rerank(self, pool: Pool, n: int) -> Reranked:
-        train, (low, high) = pool.train, pool.train.scale
+    def learn(self, training: Training) -> State:
+        train = training.pool.history
         pop = np.log1p(train.popularity) if self.popularity == "log" else train.popularity
-        pop = pop / pop.max()
-        user_bias = train.user_average(pop[train.items] * (1 if train.implicit else train.values))
-        scores = (
-            pool.lists.scores.astype(np.float32).astype(float)
-            if pool.rated
-            else low + (high - low) * pool.scaled_scores
-        )
-        sizes = np.where(np.isnan(user_bias), 0, pool.filled.sum(axis=1))
+        means = np.ones(train.n_items) if train.implicit else np.nan_to_num(train.item_means)
+        per_item = {"pop": with_unknown(pop / pop.max(), 0), "mean_rating": with_unknown(means, 0)}
+        return State(per_item, {"scale": np.array(train.scale)})
+
+    def choose(self, state: State, pool: Pool, n: int) -> Choice:
+        history, pop, (low, high) = pool.history, state.per_item["pop"], state.numbers["scale"]
+        own = self.ratings == "own" and not history.implicit
+        ratings = history.values if own else state.per_item["mean_rating"][history.items]
+        user_bias = history.user_average(pop[history.items] * ratings)
+        # In single precision, so that ratings that were read from a file take the same path as the model's own.
+        scores = pool.lists.scores.astype(np.float32) if pool.rated else low + (high - low) * pool.scaled_scores
+        scores, sizes = scores.astype(float), np.where(np.isnan(user_bias), 0, pool.sizes)
         offsets = _descend(scores, pop[pool.lists.items], sizes, user_bias, n, self.lambda_, self.rate, self.steps)
-        adjusted = Lists(pool.lists.items, (scores + offsets).astype(np.float32))
-        return Reranked(adjusted.pick(best_places(scores + offsets, n)), offsets if pool.rated else None)
+        adjusted = scores + offsets
+        return Choice(best_places(adjusted, n), adjusted.astype(np.float32), offsets if pool.rated else None)
 
 
 @kernel

@@ -1,13 +1,15 @@
 """Re-rankers that put a price or a bonus on each item."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from recbias_cli.numerics import Array, kernel
-from recbias_cli.ranking.base import Chooser, Pool, best_places
+from recbias_cli.numerics import Array
+from recbias_cli.ranking.base import Chooser, Pool, State, Training, best_places, with_unknown
+from recbias_cli.ranking.ranker import exposure_of
 
-PASSES = 5
+ROUNDS = 24
 PRIOR_RATINGS = 10  # average ones, added to each item's own
 
 
@@ -15,8 +17,11 @@ PRIOR_RATINGS = 10  # average ones, added to each item's own
 class Discount(Chooser):
     """The score minus strength times log popularity, both scaled to 0-1 for each user."""
 
-    def choose(self, pool: Pool, n: int) -> Array:
-        popularity = pool.scaled(np.log1p(pool.train.popularity)[pool.lists.items])
+    def learn(self, training: Training) -> State:
+        return State({"popularity": with_unknown(training.pool.history.popularity, 0)})
+
+    def places(self, state: State, pool: Pool, n: int) -> Array:
+        popularity = pool.scaled(np.log1p(state.per_item["popularity"][pool.lists.items]))
         return best_places(pool.scaled_scores - self.strength * popularity, n)
 
 
@@ -28,54 +33,50 @@ class Gems(Chooser):
     implicit feedback it is 1. It chooses by (1 - strength) * score + strength * bonus.
     """
 
-    def choose(self, pool: Pool, n: int) -> Array:
-        train = pool.train
+    def learn(self, training: Training) -> State:
+        train = training.pool.history
         loved = train.values >= train.top_fifth
-        shares = (np.bincount(train.items, loved, train.n_items) + PRIOR_RATINGS * loved.mean()) / (
-            train.popularity + PRIOR_RATINGS
-        )
-        bonus = np.where(train.head, 0, shares)[pool.lists.items]
+        lovers = np.bincount(train.items, loved, train.n_items) + PRIOR_RATINGS * loved.mean()
+        shares = lovers / (train.popularity + PRIOR_RATINGS)
+        return State({"bonus": with_unknown(np.where(train.head, 0, shares), loved.mean())})
+
+    def places(self, state: State, pool: Pool, n: int) -> Array:
+        bonus = state.per_item["bonus"][pool.lists.items]
         return best_places((1 - self.strength) * pool.scaled_scores + self.strength * bonus, n)
 
 
 @dataclass
 class Exposure(Chooser):
-    """Spreads recommendations over the catalogue, across users.
+    """Spreads recommendations over the catalogue, with a price on the items that are shown often.
 
-    An item in c other users' lists has the price c / (c + 1): steepest for the first few showings,
-    which are those that move coverage and the Gini index. Users take turns to choose the best by
-    (1 - strength) * score - strength * price, for five passes. Each turn raises one total (all
-    scores less all prices paid), so the lists settle.
+    An item that is shown e times has the price e / (e + 1): steepest for the first few showings, which are those
+    that move coverage and the Gini index. It chooses by (1 - strength) * score - strength * price.
     """
 
-    def choose(self, pool: Pool, n: int) -> Array:
-        showings = np.arange(len(pool.filled) + 1)
-        prices = self.strength * showings / (showings + 1)
-        values = (1 - self.strength) * pool.scaled_scores
-        return _take_turns(pool.lists.items, values, pool.filled.sum(axis=1), prices, pool.train.n_items, n)
+    def learn(self, training: Training) -> State:
+        pool, n_items = training.pool, training.pool.history.n_items
+
+        def showings(prices: Array) -> Array:
+            places = self.places(State({"price": with_unknown(prices, 0)}), pool, training.top_n)
+            return exposure_of(pool.lists.pick(places).items, n_items)
+
+        prices = settled_prices(showings, lambda shown: shown / (shown + 1), n_items, ROUNDS)
+        return State({"price": with_unknown(prices, 0)})
+
+    def places(self, state: State, pool: Pool, n: int) -> Array:
+        prices = state.per_item["price"][pool.lists.items]
+        return best_places((1 - self.strength) * pool.scaled_scores - self.strength * prices, n)
 
 
-@kernel
-def _take_turns(items: Array, values: Array, sizes: Array, prices: Array, n_items: int, n: int) -> Array:
-    chosen, shown, best = np.empty((len(items), n), np.int64), np.zeros(n_items, np.int64), np.empty(n)
-    for user in range(len(items)):
-        chosen[user] = np.arange(n)
-        for place in range(min(n, sizes[user])):
-            shown[items[user, place]] += 1
-    for _ in range(PASSES):
-        for user in range(len(items)):
-            if sizes[user] <= n:
-                continue
-            for place in chosen[user]:
-                shown[items[user, place]] -= 1
-            for place in range(sizes[user]):
-                value = values[user, place] - prices[shown[items[user, place]]]
-                if place < n or value > best[n - 1]:
-                    at = min(place, n - 1)
-                    while at and best[at - 1] < value:
-                        best[at], chosen[user, at] = best[at - 1], chosen[user, at - 1]
-                        at -= 1
-                    best[at], chosen[user, at] = value, place
-            for place in chosen[user]:
-                shown[items[user, place]] += 1
-    return chosen
+def settled_prices(
+    showings: Callable[[Array], Array], price: Callable[[Array], Array], size: int, rounds: int
+) -> Array:
+    """Prices under which things are shown about as often as their price assumes.
+
+    Lists are chosen again and again under the last prices, and the showings are averaged with falling weights, as
+    in the Frank-Wolfe method.
+    """
+    shown = showings(np.zeros(size)).astype(float)
+    for done in range(rounds):
+        shown += 2 / (done + 3) * (showings(price(shown)) - shown)
+    return price(shown)

@@ -10,6 +10,7 @@ from recbias_cli.numerics import Array, kernel
 
 EMPTY = -1
 CHUNK = 128
+SHORT = 20  # places
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +27,20 @@ class Lists:
     def top(self, n: int) -> Self:
         return type(self)(self.items[:, :n], self.scores[:, :n])
 
+    def copy(self) -> Self:
+        return type(self)(self.items.copy(), self.scores.copy())
+
     def pick(self, places: Array) -> Self:
-        """The entries at these places of each row."""
-        return type(self)(np.take_along_axis(self.items, places, 1), np.take_along_axis(self.scores, places, 1))
+        """The entries at these places of each row. The place EMPTY gives an empty one."""
+        rows, empty = np.arange(len(places))[:, None], places == EMPTY
+        return type(self)(
+            np.where(empty, EMPTY, self.items[rows, places]), np.where(empty, np.nan, self.scores[rows, places])
+        )
+
+
+def exposure_of(lists: Array, n_items: int) -> Array:
+    """How often each item is shown."""
+    return np.bincount(lists[lists != EMPTY], minlength=n_items)
 
 
 def hide_seen(scores: Array, train: Ratings, block: slice) -> None:
@@ -40,16 +52,32 @@ def hide_seen(scores: Array, train: Ratings, block: slice) -> None:
 def top_n(scores: Array, n: int) -> Lists:
     if n < 1:
         raise ValueError("a list has at least one place")
-    lists = Lists.empty(len(scores), n)
+    lists = Lists.empty(len(scores), n, scores.dtype.type)
     _select(scores, lists.items, lists.scores)
     return lists
 
 
 @kernel
+def _lower_bound(scores: Array, n: int, tops: Array) -> Array:
+    """A score under the n-th best. For a long list, one that few others pass saves most insertions."""
+    tops[:] = -np.inf
+    if n <= SHORT or len(scores) < 2 * len(tops):
+        return tops[0]  # type: ignore[no-any-return]
+    for start in range(0, len(scores) - len(tops) + 1, len(tops)):
+        part = scores[start : start + len(tops)]
+        for at in range(len(tops)):
+            tops[at] = part[at] if part[at] > tops[at] else tops[at]
+    ordered = np.partition(tops, len(tops) - n)
+    ordered[0] = -np.inf
+    return np.nextafter(ordered[len(tops) - n], ordered[0])  # type: ignore[no-any-return]
+
+
+@kernel
 def _select(scores: Array, items: Array, best: Array) -> None:
     n = items.shape[1]
+    tops = np.empty(4 * n, scores.dtype)
     for row in range(len(scores)):
-        count, lowest = 0, np.float32(-np.inf)
+        count, lowest = 0, _lower_bound(scores[row], n, tops)
         for start in range(0, scores.shape[1], CHUNK):
             chunk, better = scores[row, start : start + CHUNK], np.int32(0)
             for at in range(len(chunk)):  # SIMD finds that most chunks hold nothing of interest

@@ -41,10 +41,13 @@ def as_text(sheet: Sheet, column: int) -> Column:
 
 def distinct(sheet: Sheet, column: int) -> tuple[Array, Array]:
     """A column's distinct texts, and which of them each row has."""
-    cells = as_text(sheet, column)
-    encoded = pc.dictionary_encode(cells)
-    encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
-    return encoded.dictionary.to_numpy(zero_copy_only=False), encoded.indices.to_numpy()
+    return encoded(as_text(sheet, column))
+
+
+def encoded(cells: Column) -> tuple[Array, Array]:
+    coded = pc.dictionary_encode(cells)
+    coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
+    return coded.dictionary.to_numpy(zero_copy_only=False), coded.indices.to_numpy()
 
 
 def sample(sheet: Sheet, column: int) -> list[str]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import InputError, counted, log
@@ -12,11 +13,12 @@ from recbias_cli.reading import cells, names, times
 from recbias_cli.reading.columns import ITEM, USER, Told, describe
 from recbias_cli.reading.events import choose_events, without_guests
 from recbias_cli.reading.log_columns import Roles, check_for_unnamed_ratings, find_roles, parse_columns
+from recbias_cli.reading.records import IN_MEMORY
 from recbias_cli.reading.shapes import long_form
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.sources import read_sheet
 from recbias_cli.reading.values import Scale, Values, off_the_scale, read_values
-from recbias_cli.settings import Feedback, Source, Zeros
+from recbias_cli.settings import DataSource, Feedback, Zeros
 
 
 @dataclass(frozen=True)
@@ -40,15 +42,20 @@ class Log:
     column_names: dict[str, str] = field(default_factory=dict)  # by role
     has_events: bool = False
     listed: bool = False  # whether it has a line for each user
+    integer_ids: frozenset[str] = frozenset()  # the roles whose ids came as numbers in memory
 
 
-def read_log(source: Source, reading: Reading | None = None) -> Log:
+def read_log(source: DataSource, reading: Reading | None = None) -> Log:
     reading = reading or Reading()
     told = parse_columns("--columns", reading.columns)
-    return log_from(read_sheet(source, told.header_names(USER, ITEM)), told, reading)
+    found = log_from(read_sheet(source, told.header_names(USER, ITEM)), told, reading)
+    if sparse.issparse(source):  # each of its columns is an item, with or without a rating
+        catalogue = np.arange(source.shape[1]).astype(str).astype(object)  # type: ignore[union-attr]
+        return replace(found, ratings=found.ratings.with_ids(found.ratings.user_ids, catalogue))
+    return found
 
 
-def read_test(source: Source, train: Log, reading: Reading, columns: str | None = None) -> Log:
+def read_test(source: DataSource, train: Log, reading: Reading, columns: str | None = None) -> Log:
     """A test file, read as the training data was unless `columns` says otherwise.
 
     For a file without a rating column that goes with ratings, the values are NaN.
@@ -84,7 +91,7 @@ def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None =
     item_ids, items = cells.ids(sheet, roles.item, None if train is None else train.item_ids)
     rows = Ratings(user_ids, item_ids, users, items, values.numbers, _levels(values, reading.scale))
     rows = _with_times(rows, sheet, told, roles.time, time_question)
-    found = Log(rows, _column_names(sheet, roles), roles.event is not None, sheet.listed)
+    found = Log(rows, _column_names(sheet, roles), roles.event is not None, sheet.listed, _integer_ids(sheet, roles))
     source, how = sheet.source, describe(sheet, vars(roles))
     del sheet, values  # sorting needs the room
     pa.default_memory_pool().release_unused()
@@ -159,6 +166,12 @@ def _column_names(sheet: Sheet, roles: Roles) -> dict[str, str]:
     header = sheet.header or []
     found = {role: header[column] for role, column in vars(roles).items() if header and column is not None}
     return {role: name for role, name in found.items() if name and not name.isdecimal()}
+
+
+def _integer_ids(sheet: Sheet, roles: Roles) -> frozenset[str]:
+    columns = {"user": roles.user, "item": roles.item} if sheet.layout.startswith(IN_MEMORY) else {}
+    first_cells = {role: sheet.columns[column][0].as_py() for role, column in columns.items()}
+    return frozenset(role for role, cell in first_cells.items() if isinstance(cell, int | float))
 
 
 def _rule(rows: Ratings, reading: Reading) -> str:

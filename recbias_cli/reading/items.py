@@ -1,16 +1,15 @@
-"""Titles and text for the items."""
+"""The catalogue: a title, a text and other columns for each item."""
 
-import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from recbias_cli.data.dataset import Attributes
 from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
 from recbias_cli.reading import cells, names
+from recbias_cli.reading.attributes import attributes_from, gathered
 from recbias_cli.reading.columns import Role, Told
 from recbias_cli.reading.names import noun_of
 from recbias_cli.reading.records import is_list
@@ -29,17 +28,20 @@ class Items:
     ids: Array
     titles: Array | None
     texts: Array | None = None
+    attributes: Attributes = field(default_factory=Attributes)
 
     def describe(self, data: Ratings) -> Ratings:
         """`data` with these titles and texts."""
         found = positions(data.item_ids, self.ids)
-        if (found < 0).all():
+        if (found[data.by_popularity] < 0).all():
             raise InputError(
-                f"no id in {self.source} (such as {self.ids[0]!r}) is in the data (such as {data.item_ids[0]!r})"
+                f"no id in {self.source} (such as {self.ids[0]!r}) is in the data (such as "
+                f"{data.item_ids[data.items[0]]!r}); name the column that has them with --items-columns"
             )
         if missing := int((found < 0).sum()):
             log.warning(f"{self.source} does not describe {counted(missing, 'item')} of the data")
-        return data.described(found, self.titles, self.texts)
+        described = data.described(found, self.titles, self.texts)
+        return described if self.titles is not None else replace(described, titles=data.titles)
 
 
 def parse_columns(text: str | None = None) -> Told:
@@ -62,18 +64,12 @@ def items_from(sheet: Sheet, told: Told, known: Array) -> Items:
     worded = [column for column in range(sheet.width) if column not in (key, title) and _is_text(sheet, column)]
     item_ids, items = cells.ids(sheet, key, known)
 
-    def gathered(columns: list[int], separator: str) -> Array:
-        parts: list[set[str]] = [set() for _ in item_ids]
-        for column in columns:
-            for item, text in zip(items.tolist(), _texts(sheet, column), strict=True):
-                parts[item].add(" ".join(unicodedata.normalize("NFC", text).split()))
-        return np.array([separator.join(sorted(part - {""})) for part in parts], dtype=object)
-
     roles = [f"item={sheet.name(key)}", *([] if title is None else [f"title={sheet.name(title)}"])]
     roles += [f"text={sheet.name(column)}" for column in worded]
     log.info(f"Read {sheet.source} ({sheet.layout}; {', '.join(roles)}): {counted(len(item_ids), 'item')}")
-    titles = None if title is None else gathered([title], " / ")
-    return Items(sheet.source, item_ids, titles, gathered(worded, " ") if worded else None)
+    titles = None if title is None else gathered(sheet, [title], items, len(item_ids), " / ")
+    texts = gathered(sheet, worded, items, len(item_ids), " ") if worded else None
+    return Items(sheet.source, item_ids, titles, texts, attributes_from(sheet, key, item_ids, items))
 
 
 def _find_key(sheet: Sheet, told: Told, known: Array) -> int:
@@ -90,7 +86,7 @@ def _find_key(sheet: Sheet, told: Told, known: Array) -> int:
         return best[0] if best else 0
     sizes = {column: len(cells.distinct(sheet, column)[0]) for column in best}
     finest = [column for column in best if sizes[column] == max(sizes.values())]
-    if len(finest) > 1 and len({tuple(_texts(sheet, column)) for column in finest}) > 1:
+    if len(finest) > 1 and len({tuple(cells.as_text(sheet, column).to_pylist()) for column in finest}) > 1:
         raise told.which(sheet, "item", finest)
     return finest[0]
 
@@ -102,13 +98,6 @@ def _find_title(sheet: Sheet, key: int) -> int | None:
     titles = TITLE.candidates(sheet, [key])
     own = [column for column in titles if noun_of(sheet.plain_name(column)) in ("", noun_of(sheet.plain_name(key)))]
     return next(iter(own or titles), None)
-
-
-def _texts(sheet: Sheet, column: int) -> list[str]:
-    own = sheet.columns[column]
-    if is_list(own):
-        return list(pc.binary_join(own.cast(pa.list_(pa.string())), "|").fill_null("").to_pylist())
-    return list(cells.as_text(sheet, column).to_pylist())
 
 
 def _is_text(sheet: Sheet, column: int) -> bool:

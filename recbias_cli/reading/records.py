@@ -1,4 +1,4 @@
-"""Typed and nested tables to a sheet: DataFrames, Parquet and JSON. Arrow reads them."""
+"""Typed and nested tables to a sheet: DataFrames, SciPy matrices, Parquet and JSON. Arrow reads them."""
 
 import re
 from collections.abc import Iterator
@@ -10,9 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbias_cli.messages import InputError
+from recbias_cli.numerics import Sparse
 from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet
 
 JSON_START = re.compile(rb'^\s*(?P<array>\[\s*)?\{\s*"', re.MULTILINE)
+IN_MEMORY = "in memory"
 JSON_BLOCK = 1 << 24  # bytes; also the longest line
 
 
@@ -26,11 +28,19 @@ def frame_sheet(frame: pd.DataFrame) -> Sheet:
     columns = [_frame_column(cells) for _, cells in frame.items()]
     names = [str(name) for name in frame.columns]
     if not any(isinstance(name, str) for name in frame.columns):
-        return Sheet("DataFrame", "in memory", None, columns, np.arange(1, len(frame) + 1))
-    return _table_sheet("DataFrame", "in memory", pa.table(columns, names))
+        return Sheet("DataFrame", IN_MEMORY, None, columns, np.arange(1, len(frame) + 1))
+    return _table_sheet("DataFrame", IN_MEMORY, pa.table(columns, names))
+
+
+def matrix_sheet(matrix: Sparse) -> Sheet:
+    """A row is a user and a column an item."""
+    pairs = matrix.tocoo()
+    table = pa.table({"user": pairs.row, "item": pairs.col, "value": pairs.data.astype(float)})
+    return _table_sheet("matrix", IN_MEMORY, table.filter(pairs.data != 0))
 
 
 def _frame_column(cells: "pd.Series[Any]") -> Column:
+    cells = cells.infer_objects()
     if cells.dtype == object and any(map(pd.api.types.is_list_like, cells.head(SAMPLE_ROWS))):
         try:
             return pa.array(cells)

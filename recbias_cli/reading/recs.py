@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from recbias_cli.reading.recs_columns import LISTED, ORDER, RecsRoles, find_role
 from recbias_cli.reading.shapes import long_form
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.sources import read_sheet
-from recbias_cli.settings import Source
+from recbias_cli.settings import ListSources, Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +43,13 @@ class Known:
     new_users: bool = False  # whether most users may be new to it
 
 
-def read_recs(given: Any, known: Known, columns: str | None = None) -> list[Recs]:
+def read_recs(given: ListSources, known: Known, columns: str | None = None) -> list[Recs]:
     """From a path (or `NAME=PATH`) or a DataFrame, a list of them, or a mapping from names to them."""
-    several = given if isinstance(given, list | tuple) else [given]
-    sources = list(given.items()) if isinstance(given, Mapping) else list(map(_named, several))
+    sources: list[tuple[str | None, Source]]
+    if isinstance(given, Mapping):
+        sources = list(given.items())
+    else:
+        sources = list(map(_named, [given] if isinstance(given, Source) else given))
     told = Told.parse("--recs-columns", columns, ORDER)
     found = [
         (place, recs)
@@ -61,6 +63,8 @@ def read_recs(given: Any, known: Known, columns: str | None = None) -> list[Recs
             (place, replace(recs, name=labels[place] if places.count(place) == 1 else f"{labels[place]}: {recs.name}"))
             for place, recs in found
         ]
+    if not found:
+        raise InputError("no lists were given")
     if twice := _repeated([recs.name for _, recs in found]):
         raise InputError(f"two sets of lists are called {twice!r}; name each, as in --recs old=a.csv --recs new=b.csv")
     return [recs for _, recs in found]

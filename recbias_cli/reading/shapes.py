@@ -12,7 +12,7 @@ from recbias_cli.numerics import Array
 from recbias_cli.reading import cells, names
 from recbias_cli.reading.columns import USER, Role, Told
 from recbias_cli.reading.header import numbered
-from recbias_cli.reading.records import is_list
+from recbias_cli.reading.records import IN_MEMORY, is_list
 from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet
 
 ONWARDS = re.compile(r"([0-9]+)-")  # `2-`: this column and all that follow, as `cut` has it
@@ -49,7 +49,7 @@ def _without_column_numbers(sheet: Sheet, told: Told) -> Sheet:
     if sheet.header is not None:
         return replace(sheet, header=None) if sheet.header == ["", *map(str, range(sheet.width - 1))] else sheet
     first = [str(column[0].as_py()) for column in sheet.columns]
-    if sheet.layout == "in memory" or sheet.width < 2 or first != list(map(str, range(sheet.width))):
+    if sheet.layout == IN_MEMORY or sheet.width < 2 or first != list(map(str, range(sheet.width))):
         return sheet
     if sheet.width > WIDEST_RECORD and "space" not in sheet.layout:
         return sheet.only(np.arange(len(sheet)) > 0)

@@ -10,29 +10,32 @@ from typing import IO
 
 import pandas as pd
 import pyarrow as pa
+from scipy import sparse
 
 from recbias_cli.messages import InputError, gigabytes
 from recbias_cli.reading import workbooks
 from recbias_cli.reading.delimited import read_delimited
 from recbias_cli.reading.header import HeaderNames
 from recbias_cli.reading.parts import find_parts, join_parts
-from recbias_cli.reading.records import frame_sheet, parquet_sheet
+from recbias_cli.reading.records import frame_sheet, matrix_sheet, parquet_sheet
 from recbias_cli.reading.sheet import Sheet
-from recbias_cli.settings import Source
+from recbias_cli.settings import DataSource
 
 MAX_BYTES = 4_000_000_000  # of one file, unpacked
 UNREADABLE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, tarfile.TarError, pa.ArrowException, RuntimeError)
 
 
-def describe(source: Source) -> str:
+def describe(source: DataSource) -> str:
     """What to call a source in a message."""
-    return "DataFrame" if not isinstance(source, str | Path) else Path(source).name
+    return Path(source).name if isinstance(source, str | Path) else type(source).__name__
 
 
-def read_sheet(source: Source, names: HeaderNames) -> Sheet:
+def read_sheet(source: DataSource, names: HeaderNames) -> Sheet:
     """The table in `source`. `names` are those that mark its header."""
     if isinstance(source, pd.DataFrame):
         sheet = frame_sheet(source)
+    elif sparse.issparse(source):
+        sheet = matrix_sheet(source)
     elif not isinstance(source, str | Path):
         raise InputError(f"expected a path or a DataFrame, not {type(source).__name__}")
     elif (path := Path(source).expanduser()).is_dir():

@@ -1,111 +1,148 @@
-"""An algorithm as the user names it: `model[:key=value,...][+re-ranker[:key=value,...]]`."""
+"""An algorithm as the user names it: `[label=]model[:key=value,...][+re-ranker[:key=value,...]]`."""
 
 import inspect
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, Generic, Self, TypeVar
 
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.messages import InputError, unknown
+from recbias_cli.messages import InputError, log, unknown
 from recbias_cli.models.base import Model
-from recbias_cli.models.plugins import load_plugin, wrap
+from recbias_cli.models.plugins import is_fitted, load_model, wrap_model
 from recbias_cli.models.registry import MODELS
-from recbias_cli.parameters import configure, parse_pairs, values_of
+from recbias_cli.parameters import configure, parse_pairs, spelt, values_of
 from recbias_cli.ranking.base import Reranker
+from recbias_cli.ranking.plugins import load_reranker, wrap_reranker
 from recbias_cli.ranking.registry import RERANKERS
+from recbias_cli.settings import AlgorithmSpec, AlgorithmSpecs, Reranking
 
 PLUGIN = re.compile(r"([A-Za-z_][\w.]*):([A-Za-z_]\w*)(?::(.*))?")
+LABELLED = re.compile(r"([^=:]+)=(.+)")
 BEFORE_RERANKER = re.compile(r"\+(?=\s*[A-Za-z])")  # not the plus of 1e+3
+
+Kind = TypeVar("Kind", Model, Reranker)
+
+
+@dataclass(frozen=True, eq=False)
+class Part(Generic[Kind]):
+    """A model or a re-ranker, with the name and the parameters that it was given."""
+
+    name: str
+    given: Mapping[str, object]
+    instance: Kind
+    build: Callable[[Mapping[str, object]], Kind] | None  # None for an object that the user built
+
+    @property
+    def spec(self) -> str:
+        pairs = ",".join(f"{key}={spelt(value)}" for key, value in self.given.items())
+        return f"{self.name}:{pairs}" if pairs else self.name
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """All of them, defaults included; of a plug-in, those that were given."""
+        return values_of(self.instance) if self.instance.cacheable else dict(self.given)
+
+    @property
+    def identity(self) -> object:
+        return (self.name, self.parameters) if self.build else id(self.instance)
+
+    def varied(self, values: Mapping[str, object]) -> "Part[Kind]":
+        if self.build is None:
+            raise InputError(f"to vary the parameters of {self.name}, name it as module:Class")
+        given = {**self.given, **values}
+        return Part(self.name, given, self.build(given), self.build)
 
 
 @dataclass(frozen=True, eq=False)
 class Algorithm:
     label: str  # as typed
-    spec: str | None  # of the model alone; None for a Python object
-    name: str  # of the model; with the seed, it decides the random stream
-    model: Model
-    reranker: Reranker | None = None
-    rerank_spec: str = ""
+    model: Part[Model]  # its name and the seed decide the random stream
+    reranker: Part[Reranker] | None = None
     min_support: int = 0  # items with fewer training ratings leave the lists
 
     @property
-    def reranker_name(self) -> str:
-        return self.rerank_spec.partition(":")[0]
-
-    @property
-    def fit_identity(self) -> object:
-        """Algorithms that agree in this share a fit."""
-        return (self.name, values_of(self.model)) if self.model.cacheable else self.spec or id(self.model)
-
-    @property
-    def identity(self) -> dict[str, Any]:
-        """Every parameter, defaults included."""
-        identity: dict[str, Any] = {"model": self.name, "parameters": values_of(self.model)}
+    def description(self) -> dict[str, Any]:
+        """For the manifest."""
+        description = {"model": self.model.name, "parameters": self.model.parameters}
         if self.reranker:
-            identity["reranker"] = {"name": self.reranker_name, **values_of(self.reranker)}
-        return identity | ({"min_support": self.min_support} if self.min_support else {})
+            description["reranker"] = {"name": self.reranker.name, **self.reranker.parameters}
+        return description
 
-    def reranked(self, spec: str) -> Self:
+    def depth(self, top_n: int) -> int:
+        """How many of each user's best items it needs from the model."""
+        return max(top_n, self.reranker.instance.candidates) if self.reranker else top_n
+
+    def reranked(self, reranker: Part[Reranker]) -> Self:
         if self.reranker:
             raise InputError(f"{self.label} already has a re-ranker")
-        return replace(self, label=f"{self.label}+{spec}", reranker=parse_reranker(spec), rerank_spec=spec.strip())
+        return replace(self, label=f"{self.label}+{reranker.spec}", reranker=reranker)
 
     def varied(self, values: Mapping[str, object]) -> "Algorithm":
         """With other parameters. A key that the model and its re-ranker share needs a prefix, as in `pba.lambda`."""
-        if self.spec is None:
-            raise InputError(f"to vary the parameters of {self.label}, name it as module:Class")
-        specs = {self.name: self.spec} | ({self.reranker_name: self.rerank_spec} if self.reranker else {})
+        of_model, of_reranker = {}, {}
         for key, value in values.items():
-            owner, parameter = self.owner_of(key)
-            specs[owner] = with_values(specs[owner], {parameter: value})
-        return parse("+".join(specs.values()))
+            is_rerankers, parameter = self.owner_of(key)
+            if is_rerankers:
+                of_reranker[parameter] = value
+            else:
+                of_model[parameter] = value
+        model = self.model.varied(of_model) if of_model else self.model
+        varied = Algorithm(model.spec, model)
+        if self.reranker is None:
+            return varied
+        return varied.reranked(self.reranker.varied(of_reranker) if of_reranker else self.reranker)
 
-    def owner_of(self, key: str) -> tuple[str, str]:
-        """The name of the model or re-ranker that a key belongs to, and the key without its prefix."""
-        prefix, _, rest = key.partition(".")
-        if rest and prefix in (self.name, self.reranker_name):
-            return prefix, rest
-        if not self.reranker or key not in values_of(self.reranker):
-            return self.name, key
-        if key in values_of(self.model):
-            raise InputError(f"{self.label} has two {key}s: write {self.name}.{key} or {self.reranker_name}.{key}")
-        return self.reranker_name, key
+    def owner_of(self, key: str) -> tuple[bool, str]:
+        """Whether a key is the re-ranker's, and the key without its prefix."""
+        prefix, _, rest = key.rpartition(".")
+        if prefix == self.model.name:
+            return False, rest
+        if self.reranker is None:
+            return False, key
+        if prefix == self.reranker.name:
+            return True, rest
+        if key in self.reranker.parameters and key in self.model.parameters:
+            raise InputError(
+                f"{self.label} has two {key}s: write {self.model.name}.{key} or {self.reranker.name}.{key}"
+            )
+        only_the_plugin_may_have_it = self.model.instance.cacheable and not self.reranker.instance.cacheable
+        return key in self.reranker.parameters or (
+            only_the_plugin_may_have_it and key not in self.model.parameters
+        ), key
 
     def obstacle(self, data: Ratings) -> str | None:
         """Why it cannot run on this data."""
-        if self.model.needs == "ratings" and data.implicit:
+        if self.model.instance.needs == "ratings" and data.implicit:
             return "it predicts ratings, and the data is implicit feedback"
-        if self.model.needs == "text" and data.texts is None:
+        if self.model.instance.needs == "text" and data.texts is None:
             return "it needs item text (--items, with a column of words beside the title)"
         return None
 
 
-def parse(label: str) -> Algorithm:
-    spec, *rerankers = (part.strip() for part in BEFORE_RERANKER.split(label))
-    name, values = _split(spec)
-    if ":" in name:
-        model = load_plugin(name, values)
-    elif name in MODELS:
-        model = configure(MODELS[name], name, values)
-    elif name in RERANKERS:
-        raise InputError(f"{name} is a re-ranker: add it to an algorithm, as in bpr+{name}")
-    else:
-        raise unknown("algorithm", name, MODELS)
-    algorithm = Algorithm(spec, spec, name, model)
+def parse(text: str) -> Algorithm:
+    labelled = LABELLED.fullmatch(text)
+    label, spec = (labelled[1].strip(), labelled[2]) if labelled else (text, text)
+    model, *rerankers = (part.strip() for part in BEFORE_RERANKER.split(spec))
+    algorithm = Algorithm(model, _parse_model(model))
     for reranker in rerankers:
-        algorithm = algorithm.reranked(reranker)
+        algorithm = algorithm.reranked(parse_reranker(reranker))
     return replace(algorithm, label=label)
 
 
-def parse_reranker(spec: str) -> Reranker:
-    name, _, arguments = spec.strip().partition(":")
-    if name not in RERANKERS:
+def parse_reranker(spec: str | Reranking) -> Part[Reranker]:
+    if not isinstance(spec, str):
+        instance = spec() if inspect.isclass(spec) else spec
+        return Part(type(instance).__name__, {}, wrap_reranker(instance), None)
+    name, values = _split(spec.strip())
+    if ":" not in name and name not in RERANKERS:
         raise unknown("re-ranker", name, RERANKERS)
-    return configure(RERANKERS[name], name, parse_pairs(spec, arguments))
+    build = partial(load_reranker, name) if ":" in name else partial(configure, RERANKERS[name], name)
+    return Part(name, values, build(values), build)
 
 
-def parse_all(given: Any) -> list[Algorithm]:
+def parse_all(given: AlgorithmSpecs) -> list[Algorithm]:
     """From a spec or a model object, a list of them, or a mapping from labels to them."""
     if isinstance(given, Mapping):
         return [replace(_from_any(value), label=str(label)) for label, value in given.items()]
@@ -117,28 +154,32 @@ def parse_all(given: Any) -> list[Algorithm]:
     return algorithms
 
 
-def with_values(spec: str, values: Mapping[str, object]) -> str:
-    """A spec with these parameters added or replaced."""
-    name, own = _split(spec)
-    pairs = ",".join(f"{key}={spelt(value)}" for key, value in {**own, **values}.items())
-    return f"{name}:{pairs}" if pairs else name
+def _parse_model(spec: str) -> Part[Model]:
+    name, values = _split(spec)
+    if name in RERANKERS:
+        raise InputError(f"{name} is a re-ranker: add it to an algorithm, as in bpr+{name}")
+    if ":" not in name and name not in MODELS:
+        raise unknown("algorithm", name, MODELS)
+    build = partial(load_model, name) if ":" in name else partial(configure, MODELS[name], name)
+    return Part(name, values, build(values), build)
 
 
-def spelt(value: object) -> str:
-    return (
-        f"{value:.12g}" if isinstance(value, float) else str(value).lower() if isinstance(value, bool) else str(value)
-    )
-
-
-def _from_any(given: Any) -> Algorithm:
+def _from_any(given: AlgorithmSpec) -> Algorithm:
     if isinstance(given, str):
         return parse(given)
     instance = given() if inspect.isclass(given) else given
-    return Algorithm(type(instance).__name__, None, type(instance).__name__, wrap(instance))
+    name, model = type(instance).__name__, wrap_model(instance)
+    if not inspect.isclass(given) and is_fitted(model):
+        log.warning(
+            f"{name} is already fitted, but a study fits a copy of it afresh on its own training part. "
+            "To measure it as it is, give its lists to audit or evaluate"
+        )
+    return Algorithm(name, Part(name, {}, model, None))
 
 
 def _split(spec: str) -> tuple[str, dict[str, str]]:
     name, _, arguments = spec.partition(":")
-    if (plugin := PLUGIN.fullmatch(spec)) and name not in MODELS:
+    plugin = PLUGIN.fullmatch(spec)
+    if plugin and name not in MODELS and name not in RERANKERS:
         name, arguments = f"{plugin[1]}:{plugin[2]}", plugin[3] or ""
     return name, parse_pairs(spec, arguments)

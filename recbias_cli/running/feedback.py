@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recbias_cli.data.ratings import Ratings
+from recbias_cli.data.splits import Holdout, unsplit
 from recbias_cli.metrics.concentration import binned_gini, gini_index
-from recbias_cli.metrics.run import Fold
 from recbias_cli.numerics import Array, Rng, stream
-from recbias_cli.ranking.ranker import EMPTY
-from recbias_cli.running.tasks import Entry, Task, Workload, recommend
+from recbias_cli.ranking.ranker import EMPTY, Lists
+from recbias_cli.running.algorithms import Algorithm
+from recbias_cli.running.candidates import Entry, find_candidates
+from recbias_cli.running.pipeline import evidence_of, finish
+from recbias_cli.running.tasks import Task, Workload
 
 QUICK_TRIES = 20
 
@@ -19,14 +22,18 @@ QUICK_TRIES = 20
 class Round(Task):
     """Fit afresh on all ratings so far, measure, and choose each user's next item."""
 
+    algorithm: Algorithm
     last: int
     repeat: int
     acceptance: float
     history: tuple[Array, ...] = ()  # each earlier round's item per user
 
-    @property
-    def identity(self) -> object:
-        return ("round", self.repeat, self.acceptance, hashlib.sha256(np.array(self.history).tobytes()).hexdigest())
+    def identities(self, workload: Workload) -> list[object]:
+        reranker = self.algorithm.reranker
+        if not self.model.instance.cacheable or (reranker and not reranker.instance.cacheable):
+            return []
+        history = hashlib.sha256(np.array(self.history).tobytes()).hexdigest()
+        return [(workload.digest, workload.protocol, self.algorithm.description, self.repeat, self.acceptance, history)]
 
     @property
     def remaining(self) -> int:
@@ -36,12 +43,10 @@ class Round(Task):
         return replace(self, history=(*self.history, entries[0]["chosen"])) if self.remaining > 1 else None
 
     def run(self, workload: Workload) -> list[Entry]:
-        start, number = workload.split.data, len(self.history)
+        start, number = workload.split.train(), len(self.history)
         data = self.ratings(start, workload.seed)
-        fold = Fold(data, data.select(np.arange(0)), workload.protocol)
-        [(lists, _)] = recommend(
-            self.algorithms, fold, stream(workload.seed, self.algorithms[0].name, self.repeat, number)
-        )
+        now = Workload(unsplit(data), workload.protocol, workload.seed, Holdout(seed=workload.seed))
+        lists = self._lists(now, stream(workload.seed, self.model.name, self.repeat, number))
 
         rng, lengths = (stream(workload.seed, "choices", self.repeat, number), (lists.items != EMPTY).sum(axis=1))
         chosen = lists.items[np.arange(data.n_users), (rng.random(data.n_users) * lengths).astype(int)]
@@ -54,6 +59,15 @@ class Round(Task):
             "items_recommended": len(np.unique(lists.items[lists.items != EMPTY])),
         }
         return [{"chosen": chosen, **{name: np.array(value) for name, value in measures.items()}}]
+
+    def _lists(self, workload: Workload, rng: Rng) -> Lists:
+        fold, reranker, evidence = workload.fold(), self.algorithm.reranker, None
+        [candidates] = find_candidates(self.model.instance, fold, rng, self.depth)
+        if reranker and reranker.instance.learns:
+            validation = workload.fold(validating=True)
+            [validated] = find_candidates(self.model.instance, validation, rng, self.depth)
+            evidence = evidence_of(self.algorithm, validated, validation)
+        return finish(self.algorithm, candidates, fold, rng, evidence).lists
 
     def ratings(self, start: Ratings, seed: int) -> Ratings:
         """The data so far. New values follow the distribution of the first ratings."""
@@ -74,6 +88,6 @@ def unrated_by_popularity(data: Ratings, users: Array, popularity: Array, rng: R
             waiting = waiting[data.find(users[waiting], items[waiting]) >= 0]
     for index in waiting:  # those who have rated nearly all that is popular
         weights = popularity.copy()
-        weights[data.items[data.indptr[users[index]] : data.indptr[users[index] + 1]]] = 0
+        weights[data.items_of(users[index])] = 0
         items[index] = rng.choice(data.n_items, p=weights / weights.sum()) if weights.any() else EMPTY
     return items

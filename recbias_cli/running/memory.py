@@ -1,14 +1,13 @@
 """How much memory a task needs, and how much there is."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.running.algorithms import Algorithm
-from recbias_cli.running.tasks import BLOCK_USERS, depth
+from recbias_cli.models.base import Model
+from recbias_cli.running.candidates import BLOCK_USERS
 
 WORKER = 450e6  # Python, the libraries and a few blocks of scores
 PER_RATING = 90  # the data, its two parts, and their temporaries
@@ -17,16 +16,10 @@ PER_SCORE = 24  # of the smallest block, with its copies
 CGROUPS = Path("/sys/fs/cgroup")
 
 
-def needed(algorithms: Sequence[Algorithm], data: Ratings, top_n: int) -> float:
-    """The peak bytes of a worker that runs these algorithms of one model."""
-    lists = data.n_users * (PER_PLACE * depth(algorithms, top_n) + 16 * top_n * len(algorithms))
-    return (
-        WORKER
-        + PER_RATING * len(data)
-        + lists
-        + PER_SCORE * BLOCK_USERS * data.n_items
-        + algorithms[0].model.memory(data)
-    )
+def needed(model: Model, data: Ratings, depth: int) -> float:
+    """The peak bytes of a worker that fits this model and keeps `depth` candidates for each user."""
+    blocks = PER_SCORE * BLOCK_USERS * data.n_items
+    return WORKER + PER_RATING * len(data) + PER_PLACE * depth * data.n_users + blocks + model.memory(data)
 
 
 def available() -> float:

@@ -1,6 +1,5 @@
 """Run tasks: from the cache where possible, else on as many workers as cores and memory allow."""
 
-import hashlib
 import importlib.util
 import sys
 from bisect import insort
@@ -12,51 +11,77 @@ from typing import Any
 from tqdm import tqdm
 
 from recbias_cli.files import check_writable
-from recbias_cli.messages import SHRINK, InputError, ModelError, gigabytes, log
+from recbias_cli.messages import SHRINK, InputError, ModelError, RecbiasError, gigabytes, log
 from recbias_cli.running import memory
+from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.cache import Cache, key_of
+from recbias_cli.running.candidates import Entry
 from recbias_cli.running.tasks import Task, Workload
 from recbias_cli.running.workers import Outcome, Processes, ThisProcess, Workers
-from recbias_cli.settings import Setup
+from recbias_cli.settings import RunningOptions
 
 WORTH_A_POOL = 2.5  # estimated seconds of work
 SECONDS_PER_SCORE = 5e-9
 
 
 class Runner:
-    def __init__(self, setup: Setup) -> None:
-        self.setup = setup
-        self.cache = None if setup.no_cache else Cache(setup.cache_dir, setup.cache_size)
-        if self.cache and setup.cache_dir:
-            check_writable(Path(setup.cache_dir).expanduser())
-        self.budget = _cluster_memory(setup.scheduler) if setup.scheduler else memory.available()
-        self.budget = setup.memory * 1e9 if setup.memory else self.budget
-        self.largest = self.budget if setup.scheduler else min(self.budget, memory.process_limit())
-        self.computed = self.cached = 0
+    """Runs one study's tasks, and keeps the record of what ran and what failed."""
 
-    def too_large(self, need: float) -> str | None:
-        if need <= self.largest:
-            return None
+    def __init__(self, options: RunningOptions, quiet: bool = False) -> None:
+        self.options, self.quiet = options, quiet
+        self.cache = None if options.no_cache else Cache(options.cache_dir, options.cache_size)
+        if self.cache and options.cache_dir:
+            check_writable(Path(options.cache_dir).expanduser())
+        self.budget = _cluster_memory(options.scheduler) if options.scheduler else memory.available()
+        self.budget = options.memory * 1e9 if options.memory else self.budget
+        self.largest = self.budget if options.scheduler else min(self.budget, memory.process_limit())
+        self.computed = self.cached = 0
+        self.descriptions: dict[str, Any] = {}  # of the algorithms, by label
+        self.failures: dict[str, str] = {}
+
+    def record(self, algorithms: Sequence[Algorithm]) -> None:
+        self.descriptions |= {algorithm.label: algorithm.description for algorithm in algorithms}
+
+    def survivors(self, algorithms: Sequence[Algorithm]) -> list[Algorithm]:
+        """Those that have not failed. It is an error if all of the study's have."""
+        if self.failures and self.failures.keys() == self.descriptions.keys():
+            raise RecbiasError("; ".join(f"{label} {reason}" for label, reason in self.failures.items()))
+        return [algorithm for algorithm in algorithms if algorithm.label not in self.failures]
+
+    def obstacle(self, algorithm: Algorithm, workload: Workload) -> str | None:
+        """Why an algorithm cannot run on this data, or on this machine."""
+        data = workload.split.data
+        need = memory.needed(algorithm.model.instance, data, algorithm.depth(workload.protocol.top_n))
+        if need <= self.largest or algorithm.obstacle(data):
+            return algorithm.obstacle(data)
         return (
             f"it needs about {gigabytes(need)} of memory and {gigabytes(self.largest)} is available; "
             f"{SHRINK}, or set --memory"
         )
 
-    def run(self, workload: Workload, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:
-        """Each task and each successor with its outcome, in the order in which they finish."""
-        split = workload.split
-        basis = (split.data.digest, hashlib.sha256(split.tested_in.data).hexdigest(), workload.protocol, workload.seed)
+    def run(self, workload: Workload, tasks: Sequence[Task]) -> Iterator[tuple[Task, list[Entry]]]:
+        """Each task and each successor that succeeds, with its entries, in the order in which they finish."""
+        with self._progress(sum(task.remaining for task in tasks)) as progress:
+            for task, outcome in self._outcomes(workload, tasks):
+                if isinstance(outcome, ModelError):
+                    progress.update(task.remaining)
+                    self.failures |= dict.fromkeys(task.labels, str(outcome))
+                else:
+                    yield task, outcome
+                    progress.update(1)
+
+    def _outcomes(self, workload: Workload, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:
         fresh, waiting, running = list(tasks), list[Task](), dict[Any, Task]()
         workers: Workers | None = None
         with ExitStack() as stack:
-            progress = stack.enter_context(self._progress(sum(task.remaining for task in tasks)))
             stack.callback(self._trim)
             while fresh or waiting or running:
+                done: list[tuple[Task, Outcome]] = []
                 if fresh:
                     task = fresh.pop(0)
-                    stored = self._load(task, basis)
-                    done = [(task, stored)] if stored else []
-                    if not stored:
+                    if stored := self._load(task, workload):
+                        done.append((task, stored))
+                    else:
                         insort(waiting, task, key=lambda task: -_seconds(task, workload))
                 else:
                     if workers is None:
@@ -64,11 +89,11 @@ class Runner:
                         stack.callback(workers.close)
                     self._submit(workers, workload, waiting, running)
                     done = [(running.pop(future), outcome) for future, outcome in workers.finished(running).items()]
+                    if workers.slots > 1 and all(task.remaining == 1 for task, _ in done):
+                        self._submit(workers, workload, waiting, running)  # they go on while these are measured
                     for task, outcome in done:
-                        self._store(task, basis, outcome)
+                        self._store(task, workload, outcome)
                 for task, outcome in done:
-                    failed = isinstance(outcome, ModelError)
-                    progress.update(task.remaining if failed else 1)
                     if not isinstance(outcome, ModelError) and (successor := task.successor(outcome)):
                         fresh.append(successor)
                     yield task, outcome
@@ -77,35 +102,32 @@ class Runner:
         if self.cache and self.cache.written:
             self.cache.trim()
 
-    def _keys(self, task: Task, basis: object) -> list[str]:
-        cacheable = task.algorithms[0].model.cacheable
-        return [key_of(basis, task.identity, algorithm.identity) for algorithm in task.algorithms if cacheable]
-
-    def _load(self, task: Task, basis: object) -> Outcome | None:
-        entries = [self.cache.get(key) for key in self._keys(task, basis)] if self.cache else []
-        if not entries or None in entries:
+    def _load(self, task: Task, workload: Workload) -> Outcome | None:
+        entries = [self.cache.get(key_of(identity)) for identity in task.identities(workload)] if self.cache else []
+        usable = [entry for entry in entries if entry and task.accepts(entry)]
+        if not usable or len(usable) < len(entries):
             return None
         self.cached += 1
-        return [entry for entry in entries if entry]
+        return usable
 
-    def _store(self, task: Task, basis: object, outcome: Outcome) -> None:
+    def _store(self, task: Task, workload: Workload, outcome: Outcome) -> None:
         self.computed += 1
         if self.cache and not isinstance(outcome, ModelError):
-            for key, entry in zip(self._keys(task, basis), outcome, strict=False):
-                self.cache.put(key, entry)
+            for identity, entry in zip(task.identities(workload), outcome, strict=False):
+                self.cache.put(key_of(identity), entry)
 
     def _workers(self, workload: Workload, tasks: list[Task]) -> Workers:
-        if self.setup.scheduler:
+        if self.options.scheduler:
             from recbias_cli.running.cluster import Cluster
 
-            return Cluster(workload, self.setup.scheduler)
+            return Cluster(workload, self.options.scheduler)
         from loky import cpu_count
 
-        wanted = min(self.setup.jobs or cpu_count(), len(tasks))
+        wanted = min(self.options.jobs or cpu_count(), len(tasks))
         count = min(wanted, int(self.budget // min(_need(task, workload) for task in tasks)))
         if count < wanted:
             log.info(f"Memory ({gigabytes(self.budget)}) allows {max(1, count)} of {wanted} workers")
-        brief = self.setup.jobs is None and sum(_seconds(task, workload) for task in tasks) < WORTH_A_POOL
+        brief = self.options.jobs is None and sum(_seconds(task, workload) for task in tasks) < WORTH_A_POOL
         return ThisProcess(workload) if count < 2 or brief else Processes(workload, count)
 
     def _submit(self, workers: Workers, workload: Workload, waiting: list[Task], running: dict[Any, Task]) -> None:
@@ -115,7 +137,7 @@ class Runner:
                 return
             beside = sum(_need(other, workload) for other in running.values())
             idle = (workers.slots - len(running) - 1) * memory.WORKER
-            if not running or self.setup.scheduler or beside + idle + _need(task, workload) <= self.budget:
+            if not running or self.options.scheduler or beside + idle + _need(task, workload) <= self.budget:
                 waiting.remove(task)
                 running[workers.submit(task)] = task
 
@@ -124,7 +146,7 @@ class Runner:
         return tqdm(
             total=total,
             unit="fit",
-            disable=self.setup.quiet,
+            disable=self.quiet,
             delay=1,
             mininterval=seconds,
             miniters=1,
@@ -142,11 +164,11 @@ def _cluster_memory(address: str) -> float:
 
 
 def _need(task: Task, workload: Workload) -> float:
-    return memory.needed(task.algorithms, workload.split.data, workload.protocol.top_n)
+    return memory.needed(task.model.instance, workload.split.data, task.depth)
 
 
 def _seconds(task: Task, workload: Workload) -> float:
     """A rough guess, good enough to order tasks."""
-    data, rerankers = (workload.split.data, sum(algorithm.reranker is not None for algorithm in task.algorithms))
-    fit = task.algorithms[0].model.effort * len(data) / 1e6
-    return task.remaining * (fit + SECONDS_PER_SCORE * data.n_users * (data.n_items + 5000 * rerankers))
+    data = workload.split.data
+    fit = task.model.instance.effort * len(data) / 1e6
+    return task.remaining * (fit + SECONDS_PER_SCORE * data.n_users * data.n_items)

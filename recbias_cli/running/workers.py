@@ -15,7 +15,8 @@ from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from recbias_cli.messages import RESUME, ModelError, RecbiasError
-from recbias_cli.running.tasks import Entry, Task, Workload
+from recbias_cli.running.candidates import Entry
+from recbias_cli.running.tasks import Task, Workload
 
 Outcome = list[Entry] | ModelError
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")

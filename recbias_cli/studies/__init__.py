@@ -1,1 +1,1 @@
-"""The studies. Each takes a `Setup` and returns a `Result` of tables; none prints or writes."""
+"""A module or a folder for each study. `recbias_cli.study_index` lists them."""

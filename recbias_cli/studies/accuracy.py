@@ -8,64 +8,93 @@ import numpy as np
 import pandas as pd
 
 from recbias_cli.metrics.bias import incidence, overlap
-from recbias_cli.metrics.registry import METRICS
-from recbias_cli.settings import Setup
-from recbias_cli.studies.arguments import study
-from recbias_cli.studies.comparison import Comparison, compare_all, extremes, measured_lists
-from recbias_cli.studies.result import Chart, Result, Table
+from recbias_cli.metrics.evaluation import stacked
+from recbias_cli.metrics.registry import METRICS, select
+from recbias_cli.output.result import Chart, Table
+from recbias_cli.parameters import Options
+from recbias_cli.running.runner import Runner
+from recbias_cli.settings import (
+    Setup,
+    SignificanceOptions,
+)
+from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
+from recbias_cli.studies.common.declaration import TESTING, Draft, study
+from recbias_cli.studies.common.preparation import Named, prepare
 from recbias_cli.studies.stats import dataset_table
-from recbias_cli.studies.workbench import Workbench
 
-ACCURACY = [name for name, metric in METRICS.items() if metric.compute.__module__.endswith("accuracy")]
+ACCURACY = [name for name, metric in METRICS.items() if metric.kind == "accuracy"]
 SHOWN = ["algorithm", "rmse", "precision_ts", "recall_ts", "ndcg_ts", "precision_all", "recall_all", "ndcg_all"]
 SUMMARY = ["algorithm", "ndcg_all", "avg_popularity", "tail_share", "items_recommended", "gini"]
 AS_PUBLISHED = [
     *("algorithm", "rmse", "precision_ts", "recall_ts", "precision_all", "recall_all", "ndcg_ts"),
     *("avg_popularity", "avg_rating", "gini_binned", "items_recommended", "diversity"),
 ]
+BY_GROUP = ["precision_all", "recall_all", "ndcg_all", "avg_popularity", "tail_share"]
 
 
-@study
-def accuracy(setup: Setup) -> Result:
-    """Accuracy beside every other metric: Tables 4, 5 and 12 to 18."""
-    bench = Workbench("accuracy", setup)
-    compared = compare_all(bench, bench.algorithms())
+@study(Options, uses=[*TESTING, SignificanceOptions])
+def accuracy(setup: Setup, options: Options, runner: Runner) -> Draft:
+    """Accuracy beside every bias metric, with significance tests: Tables 4, 5 and 12 to 18.
+
+    >>> result = accuracy(Setup("synthetic:users=50,items=40,ratings=600", ["pop-rank", "ease"]))
+    >>> result["table14_summary"]["algorithm"].tolist()
+    ['pop-rank', 'ease']
+    """
+    named = Named.parse(setup)
+    loaded, workload = prepare(setup)
+    compared = compare_algorithms(
+        runner, workload, named.to_run(runner, workload), METRICS, setup.fits, select(BY_GROUP)
+    )
     chart = Chart("avg_popularity", ["ndcg_all", "items_recommended"], kind="points")
     tests = pd.concat([compared.tests(metric) for metric in METRICS], ignore_index=True)
     summary = compared.table("table14_summary", "Accuracy, popularity and coverage", list(METRICS), SUMMARY, chart)
+    groups = _groups(compared)
     tables = [
-        *([dataset_table(bench)] if bench.loaded.published else []),
+        *([dataset_table(loaded, workload.protocol)] if loaded.published else []),
         compared.table("table04_accuracy", "Accuracy", ACCURACY, SHOWN),
         replace(summary, typeset=AS_PUBLISHED),
+        Table("accuracy_groups", "By user group", groups, printed=bool((groups["group"] == "new").any())),
         Table("table05_overlap", "The algorithms with the most alike lists", _overlaps(compared), rows_shown=5),
-        Table("folds", "Every metric in every fold", compared.per_fold(), ()),
-        Table("significance", "Paired t-tests, Bonferroni-corrected", tests, ()),
+        Table("folds", "Every metric in every fold", compared.per_fold(), printed=False),
+        Table("significance", "Paired t-tests, Bonferroni-corrected", tests, printed=False),
     ]
-    return bench.result(tables, list(_findings(compared.means)))
+    return Draft(loaded, workload, tables, list(_findings(compared)))
+
+
+def _groups(compared: Comparison) -> pd.DataFrame:
+    """Each group's means over the folds. A fold without the group counts as having none of its users."""
+    frames = {}
+    for algorithm, folds in compared.folds.items():
+        by_group = pd.concat([fold.groups for fold in folds]).groupby("group", sort=False)
+        frames[algorithm.label] = by_group.mean().assign(users=by_group["users"].sum() / len(folds)).reset_index()
+    return stacked(frames)
 
 
 def _overlaps(compared: Comparison) -> pd.DataFrame:
     n_items = compared.workload.split.data.n_items
-    lists = {
-        one.label: [incidence(measured_lists(entry), n_items) for entry in folds]
-        for one, folds in compared.entries.items()
-    }
+    lists = {one.label: [incidence(fold.lists, n_items) for fold in folds] for one, folds in compared.folds.items()}
     rows = [(a, b, np.mean(list(map(overlap, lists[a], lists[b])))) for a, b in combinations(lists, 2)]
     frame = pd.DataFrame(rows, columns=["algorithm", "other", "overlap"])
     return frame.sort_values("overlap", ascending=False, kind="stable", ignore_index=True)
 
 
-def _findings(means: pd.DataFrame) -> Iterator[str]:
-    if errors := extremes(means, "rmse"):
-        best = errors[0]
-        yield (
-            f"{best['algorithm']} has the lowest prediction error (RMSE {best['rmse']:.3f}); "
-            f"its lists reach an nDCG of {best['ndcg_all']:.3f}."
-        )
-    if lists := extremes(means, "ndcg_all"):
-        best = lists[1]
-        yield (
-            f"{best['algorithm']} makes the most accurate lists (nDCG {best['ndcg_all']:.3f}), with "
-            f"{best['tail_share']:.0%} of its picks from the tail "
-            f"and {best['catalogue_share']:.0%} of the catalogue shown."
-        )
+def _findings(compared: Comparison) -> Iterator[str]:
+    if ends := compared.leaders("rmse"):
+        best = ends[0]
+        if best.rivals:
+            yield f"In prediction error, {best.tie} cannot be told apart (RMSE {best.row['rmse']:.3f} at best)."
+        else:
+            yield (
+                f"{best.name} has the lowest prediction error (RMSE {best.row['rmse']:.3f}); "
+                f"its lists reach an nDCG of {best.row['ndcg_all']:.3f}."
+            )
+    if ends := compared.leaders("ndcg_all"):
+        best = ends[1]
+        if best.rivals:
+            yield f"In list accuracy, {best.tie} cannot be told apart (nDCG {best.row['ndcg_all']:.3f} at best)."
+        else:
+            yield (
+                f"{best.name} makes the most accurate lists (nDCG {best.row['ndcg_all']:.3f}), with "
+                f"{best.row['tail_share']:.0%} of its picks from the tail "
+                f"and {best.row['catalogue_share']:.0%} of the catalogue shown."
+            )

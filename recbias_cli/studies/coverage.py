@@ -6,33 +6,45 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from recbias_cli.metrics.registry import select
 from recbias_cli.numerics import Array, mean_of, ratio
-from recbias_cli.settings import Setup
-from recbias_cli.studies.arguments import study
-from recbias_cli.studies.comparison import compare_all, extremes
-from recbias_cli.studies.result import Chart, Result, Table
+from recbias_cli.output.result import Chart, Table
+from recbias_cli.parameters import Options
+from recbias_cli.running.runner import Runner
+from recbias_cli.settings import (
+    Setup,
+    SignificanceOptions,
+)
+from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
+from recbias_cli.studies.common.declaration import TESTING, Draft, study
+from recbias_cli.studies.common.preparation import Named, prepare
 from recbias_cli.studies.stats import head_finding
-from recbias_cli.studies.workbench import Workbench
 
 TOP_BINS = np.array([0, 30, 60, 90, 120])  # of Figure 5
 LORENZ_POINTS = 201
+COVERAGE, CONCENTRATION = ["items_recommended", "catalogue_share", "tail_items"], ["gini", "gini_binned", "entropy"]
 
 
-@study
-def coverage(setup: Setup) -> Result:
-    """Tables 8 and 9 and Figures 5, 6 and 17."""
-    bench = Workbench("coverage", setup)
-    compared = compare_all(bench, bench.algorithms())
+@study(Options, uses=[*TESTING, SignificanceOptions])
+def coverage(setup: Setup, options: Options, runner: Runner) -> Draft:
+    """How much of the catalogue each algorithm shows: Tables 8 and 9 and Figures 5, 6 and 17.
+
+    >>> result = coverage(Setup("synthetic:users=50,items=40,ratings=600", "random"))
+    >>> result["table08_coverage"]["catalogue_share"].round(1).tolist()
+    [1.0]
+    """
+    named = Named.parse(setup)
+    loaded, workload = prepare(setup)
+    algorithms = named.to_run(runner, workload)
+    compared = compare_algorithms(runner, workload, algorithms, select(COVERAGE + CONCENTRATION), setup.fits)
     curves = {algorithm.label: _held_by_top(compared.exposures(algorithm)) for algorithm in compared.algorithms}
     tables = [
-        compared.table(
-            "table08_coverage", "Catalogue coverage", ["items_recommended", "catalogue_share", "tail_items"]
-        ),
-        compared.table("table09_gini", "Concentration", ["gini", "gini_binned", "entropy"]),
+        compared.table("table08_coverage", "Catalogue coverage", COVERAGE),
+        compared.table("table09_gini", "Concentration", CONCENTRATION),
         _concentration(curves),
         _lorenz(curves),
     ]
-    return bench.result(tables, [head_finding(bench), *_findings(compared.means, curves)])
+    return Draft(loaded, workload, tables, [head_finding(loaded), *_findings(compared, curves)])
 
 
 def _held_by_top(exposures: list[Array]) -> Array:
@@ -54,8 +66,8 @@ def _concentration(curves: dict[str, Array]) -> Table:
         "fig05_concentration",
         "Concentration on the most recommended items",
         pd.concat(frames, ignore_index=True),
-        (),
-        chart,
+        chart=chart,
+        printed=False,
     )
 
 
@@ -76,15 +88,16 @@ def _lorenz(curves: dict[str, Array]) -> Table:
         "recommendation_share": "Their share of recommendations",
     }
     chart = Chart("item_share", ["recommendation_share"], labels=labels)
-    return Table("fig17_lorenz", "Lorenz curves", pd.concat(frames, ignore_index=True), (), chart)
+    return Table("fig17_lorenz", "Lorenz curves", pd.concat(frames, ignore_index=True), chart=chart, printed=False)
 
 
-def _findings(means: pd.DataFrame, curves: dict[str, Array]) -> Iterator[str]:
-    if ends := extremes(means, "items_recommended"):
-        low, high = ends
-        yield (
-            f"{high['algorithm']} shows the most of the catalogue ({high['catalogue_share']:.0%}), "
-            f"{low['algorithm']} the least ({low['catalogue_share']:.1%}, {low['items_recommended']:,.0f} items)."
-        )
+def _findings(compared: Comparison, curves: dict[str, Array]) -> Iterator[str]:
+    if ends := compared.leaders("items_recommended"):
+        for end, words in zip(ends[::-1], ("most", "least"), strict=True):
+            size = f"{end.row['catalogue_share']:.1%}, {end.row['items_recommended']:,.0f} items"
+            if end.rivals:
+                yield f"Among those that show the {words} of the catalogue ({size}), {end.tie} cannot be told apart."
+            else:
+                yield f"{end.name} shows the {words} of the catalogue ({size})."
     if narrow := [label for label, curve in curves.items() if len(curve) > 120 and curve[30] >= 0.9]:
         yield f"Just 30 items fill 90% or more of the lists of {', '.join(narrow)}."

@@ -2,24 +2,31 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from recbias_cli.datasets.loading import HOLDOUT, hold_out
+from recbias_cli.data.splits import HOLDOUT
 from recbias_cli.messages import InputError, log
+from recbias_cli.metrics.registry import select
 from recbias_cli.metrics.significance import bonferroni
-from recbias_cli.parameters import check_range
+from recbias_cli.models.rank_als import RankAls
+from recbias_cli.output.result import Chart, Table
+from recbias_cli.parameters import Options, param
 from recbias_cli.running.algorithms import Algorithm, parse
+from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
-from recbias_cli.settings import Setup
-from recbias_cli.studies.arguments import study
-from recbias_cli.studies.comparison import compare_all
-from recbias_cli.studies.result import Chart, Result, Table
+from recbias_cli.settings import (
+    Setup,
+    SignificanceOptions,
+    ValidationOptions,
+)
+from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
+from recbias_cli.studies.common.declaration import TESTING, Draft, study
+from recbias_cli.studies.common.preparation import Named, checked, prepare
+from recbias_cli.studies.common.sweep import ON_TEST_DATA, Variant, sweep_frame
 from recbias_cli.studies.stats import dataset_table, head_finding
-from recbias_cli.studies.sweep import Setting, sweep_frame
-from recbias_cli.studies.workbench import Workbench
 
 LAMBDAS = (0, 0.3, 1, 2, 3, 5, 10, 30, 100)
 METRICS = ["ndcg_all", "tail_share", "tail_items", "ilbu"]
@@ -27,74 +34,92 @@ MIN_RATINGS = 30
 SEARCHED, HALVINGS = (0.01, 1000.0), 9  # the range of lambdas for a target, and the steps on a log scale
 
 
-@study
-def longtail(setup: Setup, lambdas: Sequence[float] = LAMBDAS, target_tail: float | None = None) -> Result:
-    """Figures 2 and 3 of the 2017 paper, under its protocol unless `setup` says otherwise.
+@dataclass(eq=False)
+class LongtailOptions(Options):
+    lambdas: Sequence[float] = param(LAMBDAS, "The penalties to try.", metavar="L1,L2")
+    target_tail: float | None = param(None, "Find the lambda for this tail share, on validation data.", 0, 1, "SHARE")
 
-    With `target_tail`, also the lambda that gives this tail share on validation data.
+
+@study(
+    LongtailOptions,
+    uses=[*TESTING, ValidationOptions, SignificanceOptions],
+    refuses={"rerank": "add re-ranked algorithms with --algo, as in bpr+xquad"},
+)
+def longtail(setup: Setup, options: LongtailOptions, runner: Runner) -> Draft:
+    """RankALS with a long-tail penalty: Figures 2 and 3 of the 2017 paper.
+
+    Unless told otherwise it keeps users and items with 30 ratings (in one pass), holds out 20%, and counts every
+    test rating as relevant.
+
+    >>> setup = Setup("synthetic:users=50,items=40,ratings=600", min_user=5, min_item=5)
+    >>> longtail(setup, lambdas=[3])["longtail"]["lambda"].tolist()
+    [nan, 0.0, 3.0, 0.0, 3.0]
     """
-    check_range("target_tail", target_tail or 0, 0, 1)
-    if setup.rerank:
-        raise InputError("longtail takes no --rerank; add re-ranked algorithms with --algo, as in bpr+xquad")
-    if target_tail is not None and setup.folds:
+    target, named = options.target_tail, Named.parse(setup).algorithms
+    if target is not None and setup.folds:
         raise InputError("--target-tail needs one test part: use --holdout or --test, not --folds")
-    bench = Workbench("longtail", _papers_protocol(setup), lambdas=lambdas, target_tail=target_tail)
-    own = [algorithm for algorithm in bench.named if algorithm.name == "rank-als"][:1]
-    if own and "lambda" in own[0].label:
+    base = next((one for one in named if isinstance(one.model.instance, RankAls)), parse("rank-als"))
+    if "lambda" in base.model.given:
         raise InputError("longtail varies the lambda of rank-als itself: give the values with --lambdas")
-    base, workload = own[0] if own else parse("rank-als"), bench.workload(bench.split())
-    found = [] if target_tail is None else [_search(bench, workload, base, target_tail)]
+    loaded, workload = prepare(_papers_protocol(setup))
+    found = None if target is None else _search(runner, workload.for_validation(), base, target)
 
-    others = [parse("pop-rank"), *(one for one in bench.named if one not in own and one.label != "pop-rank")]
-    settings = [Setting(one, {"algorithm": one.label, "penalty": None, "lambda": None}) for one in others]
+    others = {one.label: one for one in [parse("pop-rank"), *named] if one is not base}
+    variants = [Variant(one, {"algorithm": label, "penalty": None, "lambda": None}) for label, one in others.items()]
     for penalty in ("score", "lapdq"):
-        for value in sorted({0.0, *map(float, lambdas), *(value for value, _ in found if penalty == "score")}):
-            values = {"penalty": penalty, "lambda": value}
-            settings.append(Setting(base.varied(values), {"algorithm": base.label, **values}))
-    compared = compare_all(bench, bench.checked([setting.algorithm for setting in settings]), workload)
-    frame = sweep_frame(compared, settings)[["algorithm", "penalty", "lambda", *METRICS]]
-    ran = [setting for setting in settings if setting.algorithm in compared.entries]
-    plain = next((setting.algorithm for setting in ran if setting.columns["lambda"] == 0), None)
+        for value in sorted({0.0, *options.lambdas, *([found[0]] if found and penalty == "score" else [])}):
+            values = {"penalty": penalty, "lambda": float(value)}
+            variants.append(Variant(base.varied(values), {"algorithm": base.label, **values}))
+    algorithms = checked(runner, workload, [variant.algorithm for variant in variants])
+    frame = _sweep(compare_algorithms(runner, workload, algorithms, select(METRICS), setup.fits), variants)
+
+    chart = Chart("lambda", METRICS[:3], "series", log_x=True)
+    shown = ["algorithm", "penalty", "lambda", *METRICS, "p_ndcg_all", "p_tail_share"]
+    sweep = Table("longtail", f"Accuracy against the long tail: {ON_TEST_DATA}", frame, shown, chart)
+    tables, findings = [dataset_table(loaded, workload.protocol), sweep], [head_finding(loaded), *_findings(frame)]
+    if found and target is not None:
+        value, share = found
+        row = frame[(frame["penalty"] == "score") & (frame["lambda"] == value)][["lambda", *METRICS]]
+        row = row.assign(target_tail=target, validation_tail_share=share)
+        tables.append(Table("longtail_target", "The lambda for the wanted tail share, on test data", row))
+        verdict = "already gives" if value == 0 else "reaches"
+        verdict = verdict if share >= target - 0.02 else "falls short, but comes nearest with"
+        findings.append(f"For a tail share of {target:.0%}, lambda {value:g} {verdict} {share:.1%} on validation data.")
+    return Draft(loaded, workload, tables, findings)
+
+
+def _papers_protocol(setup: Setup) -> Setup:
+    """Limits that the user gives are applied as in every other study."""
+    if setup.min_user is None or setup.min_item is None:
+        one_pass = setup.one_pass or (setup.min_user is None and setup.min_item is None)
+        user, item = (MIN_RATINGS if limit is None else limit for limit in (setup.min_user, setup.min_item))
+        log.info(f"After the 2017 paper, filtering with --min-user {user} --min-item {item}{' --one-pass' * one_pass}")
+        setup = replace(setup, min_user=user, min_item=item, one_pass=one_pass)
+    holdout = setup.holdout if setup.names_a_split else HOLDOUT
+    return replace(setup, holdout=holdout, relevant="any" if setup.relevant is None else setup.relevant)
+
+
+def _sweep(compared: Comparison, variants: list[Variant]) -> pd.DataFrame:
+    """With a test of each penalised variant against the plain one."""
+    frame = sweep_frame(compared, variants)
+    ran = [variant for variant in variants if variant.algorithm in compared.folds]
+    plain = next((variant.algorithm for variant in ran if variant.columns["lambda"] == 0), None)
     for metric in METRICS:
         tests = [
             compared.p_value(one.algorithm, plain, metric) if plain and one.columns["lambda"] else np.nan for one in ran
         ]
         frame[f"p_{metric}"] = bonferroni(np.array(tests))
     frame["series"] = frame["algorithm"] + (":penalty=" + frame["penalty"]).fillna("")
-
-    chart = Chart("lambda", METRICS[:3], "series", log_x=True)
-    shown = ["algorithm", "penalty", "lambda", *METRICS, "p_ndcg_all", "p_tail_share"]
-    tables = [dataset_table(bench), Table("longtail", "Accuracy against the long tail", frame, shown, chart)]
-    findings = [head_finding(bench), *_findings(frame)]
-    for value, share in found:
-        row = frame[(frame["penalty"] == "score") & (frame["lambda"] == value)][["lambda", *METRICS]]
-        row = row.assign(target_tail=target_tail, validation_tail_share=share)
-        tables.append(Table("longtail_target", "The lambda for the wanted tail share, on test data", row))
-        verdict = "reaches" if share >= (target_tail or 0) - 0.02 else "falls short, but comes nearest with"
-        verdict = "already gives" if value == 0 and verdict == "reaches" else verdict
-        findings.append(
-            f"For a tail share of {target_tail:.0%}, lambda {value:g} {verdict} {share:.1%} on validation data."
-        )
-    return bench.result(tables, findings)
+    return frame
 
 
-def _papers_protocol(setup: Setup) -> Setup:
-    if setup.min_user is None or setup.min_item is None:
-        user, item = (MIN_RATINGS if limit is None else limit for limit in (setup.min_user, setup.min_item))
-        log.info(f"As in the 2017 paper, filtering once with --min-user {user} and --min-item {item}")
-        setup = replace(setup, min_user=user, min_item=item)
-    holdout = setup.holdout if setup.names_a_split else HOLDOUT
-    return replace(setup, one_pass=True, holdout=holdout, relevant="any" if setup.relevant is None else setup.relevant)
-
-
-def _search(bench: Workbench, workload: Workload, base: Algorithm, target: float) -> tuple[float, float]:
-    """The lambda whose tail share on a holdout of the training part is nearest the target, and that share."""
-    validation = bench.workload(hold_out(workload.split.training_log(), bench.setup, "validation"))
+def _search(runner: Runner, validation: Workload, base: Algorithm, target: float) -> tuple[float, float]:
+    """The lambda whose tail share is nearest the target, and that share."""
     shares: dict[float, float] = {}
 
     def share(value: float) -> float:
-        algorithm = base.varied({"penalty": "score", "lambda": value})
-        shares[value] = compare_all(bench, bench.checked([algorithm]), validation).means["tail_share"].mean()
+        algorithms = checked(runner, validation, [base.varied({"penalty": "score", "lambda": value})])
+        shares[value] = compare_algorithms(runner, validation, algorithms).means["tail_share"].mean()
         return shares[value]
 
     low, high = SEARCHED

@@ -1,40 +1,53 @@
 """How far each algorithm leans to popular and to highly rated items."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from recbias_cli.messages import InputError
+from recbias_cli.metrics.registry import select
 from recbias_cli.numerics import Array, mean_of, ratio
-from recbias_cli.settings import Setup
-from recbias_cli.studies.arguments import study
-from recbias_cli.studies.comparison import Comparison, compare_all, extremes
-from recbias_cli.studies.result import Chart, Result, Table
+from recbias_cli.output.result import Chart, Table
+from recbias_cli.parameters import Options, param
+from recbias_cli.running.runner import Runner
+from recbias_cli.settings import (
+    Setup,
+    SignificanceOptions,
+)
+from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
+from recbias_cli.studies.common.declaration import TESTING, Draft, study
+from recbias_cli.studies.common.preparation import Named, prepare
 from recbias_cli.studies.stats import head_finding
-from recbias_cli.studies.workbench import Workbench
 
 POPULARITY = ["avg_popularity", "avg_rating", "popularity_lift", "tail_share", "novelty", "upd", "pop_rsp", "pop_reo"]
 FILTERED = ["precision_ts", "recall_ts", "precision_all", "recall_all", "ndcg_all", "avg_popularity"]
 RATING_BINS, POPULARITY_BINS = 32, 10
 
 
-@study
-def popularity(setup: Setup, min_support: Sequence[int] = ()) -> Result:
-    """Tables 6 and 10 and Figures 1 to 4; with `min_support`, also the popularity filter of Table 7."""
-    if any(support < 1 for support in min_support):
-        raise InputError("min_support must be at least 1")
-    bench = Workbench("popularity", setup, min_support=min_support)
-    supports = sorted({0, *min_support})  # all share one fit
-    filtered = compare_all(
-        bench, [replace(one, min_support=support) for one in bench.algorithms() for support in supports]
-    )
-    workload = filtered.workload
-    compared = Comparison(workload, {one: folds for one, folds in filtered.entries.items() if not one.min_support})
+@dataclass(eq=False)
+class PopularityOptions(Options):
+    min_support: Sequence[int] = param((), "Also recommend only items with so many ratings.", low=1, metavar="P1,P2")
+
+
+@study(PopularityOptions, uses=[*TESTING, SignificanceOptions])
+def popularity(setup: Setup, options: PopularityOptions, runner: Runner) -> Draft:
+    """How far each algorithm leans to popular items: Tables 6 and 10, Figures 1 to 4, and the filter of Table 7.
+
+    >>> result = popularity(Setup("synthetic:users=50,items=40,ratings=600", "pop-rank"), min_support=[5])
+    >>> result["table07_popularity_filter"]["min_support"].tolist()
+    [0, 5]
+    """
+    named = Named.parse(setup)
+    loaded, workload = prepare(setup)
+    supports = sorted({0, *options.min_support})  # all share one fit
+    variants = [replace(one, min_support=support) for one in named.to_run(runner, workload) for support in supports]
+    metrics = select([*POPULARITY, "rating_variance", *(FILTERED if options.min_support else [])])
+    filtered = compare_algorithms(runner, workload, variants, metrics, setup.fits)
+    compared = filtered.of_only([variant for variant in filtered.algorithms if not variant.min_support])
     shown = ["algorithm", *POPULARITY[:5]]
     tables = [compared.table("table06_popularity", "Popularity of the recommended items", POPULARITY, shown)]
-    if min_support:
+    if options.min_support:
         frame = filtered.means[["algorithm", *FILTERED]].copy()
         frame.insert(1, "min_support", [variant.min_support for variant in filtered.algorithms])
         title = "With only the items that have min_support ratings"
@@ -43,12 +56,12 @@ def popularity(setup: Setup, min_support: Sequence[int] = ()) -> Result:
         compared.table("table10_rating_variance", "Rating variance of the recommended items", ["rating_variance"])
     )
     trains = [workload.split.train(fold) for fold in range(workload.split.folds)]
-    if not bench.data.implicit:
+    if not workload.split.data.implicit:
         means = [train.item_means for train in trains]
         tables.append(_spread(compared, "fig01_by_rating", "mean rating", means, RATING_BINS))
     counts = [np.where(train.popularity > 0, train.popularity, np.nan) for train in trains]
     tables.append(_spread(compared, "fig03_by_popularity", "popularity", counts, POPULARITY_BINS))
-    return bench.result(tables, [head_finding(bench), *_findings(compared.means)])
+    return Draft(loaded, workload, tables, [head_finding(loaded), *_findings(compared)])
 
 
 def _spread(compared: Comparison, name: str, statistic: str, per_fold: list[Array], count: int) -> Table:
@@ -70,15 +83,18 @@ def _spread(compared: Comparison, name: str, statistic: str, per_fold: list[Arra
         "share": "Share of recommendations",
     }
     chart = Chart("bin", ["share"], kind="rows", labels=labels)
-    return Table(name, f"Recommendations by the item's {statistic}", pd.concat(frames, ignore_index=True), (), chart)
+    frame = pd.concat(frames, ignore_index=True)
+    return Table(name, f"Recommendations by the item's {statistic}", frame, chart=chart, printed=False)
 
 
-def _findings(means: pd.DataFrame) -> Iterator[str]:
-    if ends := extremes(means, "avg_popularity"):
-        low, high = ends
-        yield (
-            f"{high['algorithm']} leans most to popular items ({high['avg_popularity']:,.0f} ratings per pick), "
-            f"{low['algorithm']} least ({low['avg_popularity']:,.0f})."
-        )
+def _findings(compared: Comparison) -> Iterator[str]:
+    means = compared.means
+    if ends := compared.leaders("avg_popularity"):
+        for end, words in zip(ends[::-1], ("most", "least"), strict=True):
+            size = f"{end.row['avg_popularity']:,.0f} ratings per pick"
+            if end.rivals:
+                yield f"Among those that lean {words} to popular items ({size}), {end.tie} cannot be told apart."
+            else:
+                yield f"{end.name} leans {words} to popular items ({size})."
     if lifted := means["algorithm"][means["popularity_lift"] > 0].tolist():
         yield f"These recommend items that are more popular than their users' own: {', '.join(lifted)}."

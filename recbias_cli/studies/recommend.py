@@ -1,43 +1,67 @@
 """The lists themselves."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from recbias_cli.data.ratings import Ratings, positions
-from recbias_cli.messages import InputError, counted
+from recbias_cli.messages import InputError, counted, log
+from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.numerics import Array, stream
-from recbias_cli.parameters import check_range
-from recbias_cli.ranking.ranker import Lists
-from recbias_cli.running.algorithms import parse_reranker
-from recbias_cli.settings import Setup
-from recbias_cli.studies.arguments import study
-from recbias_cli.studies.lists import candidate_pool, lists_frame, read_candidates
-from recbias_cli.studies.result import Result, Table
-from recbias_cli.studies.setting import Fix
-from recbias_cli.studies.workbench import Workbench
+from recbias_cli.output.result import Table
+from recbias_cli.parameters import Options, param
+from recbias_cli.ranking.base import Training
+from recbias_cli.ranking.ranker import EMPTY, Lists
+from recbias_cli.reading.recs import Recs
+from recbias_cli.running.pipeline import rank_once
+from recbias_cli.running.runner import Runner
+from recbias_cli.running.tasks import Workload
+from recbias_cli.settings import (
+    AlgorithmOptions,
+    DataOptions,
+    ListSources,
+    RecsOptions,
+    RunningOptions,
+    Setup,
+    SplitOptions,
+)
+from recbias_cli.studies.common.declaration import Draft, study
+from recbias_cli.studies.common.lists import candidate_pool, lists_frame, read_candidates
+from recbias_cli.studies.common.preparation import Named, check_candidates, prepare
+from recbias_cli.studies.mitigate.setting import Fix
 
 Made = Iterator[tuple[str, Lists, Ratings]]
 
 
-@study
-def recommend(
-    setup: Setup,
-    user: Sequence[str | int] = (),
-    random_users: int = 0,
-    recs: Any = None,
-    setting: str | Path | Mapping[str, Any] | None = None,
-) -> Result:
+@dataclass(eq=False)
+class RecommendOptions(Options):
+    user: Sequence[str | int] = param((), "Show this user's lists, with titles.", metavar="ID", repeatable=True)
+    random_users: int = param(0, "The same for N users drawn at random.", 0, 1000, "N")
+    recs: ListSources | None = param(
+        None, "Scored candidates to re-rank, in place of --algo.", metavar="[NAME=]PATH", repeatable=True, path=True
+    )
+    setting: str | Path | Mapping[str, object] | None = param(
+        None, "Apply the setting.json that mitigate wrote.", metavar="PATH", path=True
+    )
+
+
+@study(
+    RecommendOptions,
+    uses=[DataOptions, RecsOptions, AlgorithmOptions, SplitOptions, RunningOptions],
+    refuses={"folds": "it makes one set of lists; use --holdout, or no split"},
+)
+def recommend(setup: Setup, options: RecommendOptions, runner: Runner) -> Draft:
     """Everyone's lists, or with titles those of some users (Table 1).
 
-    `recs` holds scored candidates to re-rank in place of an algorithm; `setting` is what `mitigate` chose.
+    It learns from all the data, or from the training part if a split is given.
+
+    >>> len(recommend(Setup("synthetic:users=50,items=40,ratings=600", "pop-rank", top_n=2))["lists"])
+    100
     """
-    check_range("random_users", random_users, 0, 1000)
-    fix = None if setting is None else Fix.read(setting)
+    fix, recs = None if options.setting is None else Fix.read(options.setting), options.recs
     if fix:
         if setup.rerank or (fix.refits and (recs is not None or setup.algo)):
             raise InputError(
@@ -45,58 +69,70 @@ def recommend(
             )
         if recs is None and not (setup.algo or fix.algorithm):
             raise InputError("this setting re-ranks candidates: give them with --recs, or name an --algo")
-        algo = setup.algo or (fix.algorithm if recs is None else ())
+        algo = setup.algo or (fix.algorithm if recs is None else None) or ()
         setup = replace(setup, algo=algo, rerank=[fix.rerank] if fix.rerank else [], top_n=setup.top_n or fix.top_n)
     if recs is not None and (setup.algo or not (fix or setup.rerank)):
         raise InputError("--recs takes the place of --algo, and needs a --rerank or a --setting")
-    if setup.folds:
-        raise InputError("recommend makes one set of lists; in place of --folds use --holdout, or no split")
-    bench = Workbench("recommend", setup, user=user, random_users=random_users, recs=recs, setting=setting)
-    if fix and any(algorithm.reranker for algorithm in bench.named):
+    named = Named.parse(setup)
+    if fix and any(algorithm.reranker for algorithm in named.algorithms):
         raise InputError("--setting brings its own re-ranker; name the algorithm without one")
-    if fix and fix.algorithm and (others := [one.label for one in bench.named if one.label != fix.algorithm]):
-        bench.note(f"The setting was chosen for {fix.algorithm}; its budget need not hold for {others[0]}")
-    train = bench.split().train() if setup.names_a_split else bench.data
-    drawn = stream(setup.seed, "users").permutation(train.user_ids)[:random_users]
-    wanted = np.array([*map(str, user), *drawn], dtype=object)
+    if fix and fix.algorithm and (others := [one.label for one in named.algorithms if one.label != fix.algorithm]):
+        log.warning(f"The setting was chosen for {fix.algorithm}; its budget need not hold for {others[0]}")
+    loaded, workload = prepare(setup, tested=False)
+    user_ids = workload.split.data.user_ids
+    drawn = stream(setup.seed, "users").permutation(user_ids)[: options.random_users]
+    wanted = np.array([*map(str, options.user), *drawn], dtype=object)
     if recs is None:
-        _users(wanted, train)
-    made = _from_models(bench, train, fix) if recs is None else _from_candidates(bench, train, recs, fix)
-    frame = pd.concat(
-        [lists_frame(label, lists, data, _users(wanted, data)) for label, lists, data in made], ignore_index=True
-    )
+        _find_users(wanted, user_ids)
+        made = _from_models(runner, workload, named, fix)
+    else:
+        known = replace(loaded.known(workload.split.data), new_users=True)
+        files = read_candidates(recs, known, setup.recs_columns, workload.protocol.top_n)
+        made = _from_candidates(workload, files, named, fix)
+    frame = stacked({label: _frame(lists, data, wanted) for label, lists, data in made})
     if len(wanted):
         shown = ["algorithm", *(["user"] if len(wanted) > 1 else []), "rank", "item", "popularity", "title"]
-        return bench.result(
-            [Table("table01_lists", f"Lists for user {', '.join(wanted)}", frame, shown, rows_shown=500)], []
-        )
+        table = Table("table01_lists", f"Lists for user {', '.join(wanted)}", frame, shown, rows_shown=500)
+        return Draft(loaded, workload, [table], [])
     finding = f"{counted(len(frame), 'recommendation')} for {counted(frame['user'].nunique(), 'user')}."
-    return bench.result([Table("lists", "Everyone's lists", frame, rows_shown=10)], [finding])
+    return Draft(loaded, workload, [Table("lists", "Everyone's lists", frame, rows_shown=10)], [finding])
 
 
-def _users(ids: Array, data: Ratings) -> Array | None:
-    found = positions(ids, data.user_ids)
+def _find_users(ids: Array, among: Array) -> Array:
+    found = positions(ids, among)
     if (found < 0).any():
-        raise InputError(f"the data has no user {ids[found < 0][0]!r}; its ids are like {data.user_ids[0]!r}")
-    return found if len(ids) else None
+        raise InputError(f"the data has no user {ids[found < 0][0]!r}; its ids are like {among[0]!r}")
+    return found
 
 
-def _from_models(bench: Workbench, train: Ratings, fix: Fix | None) -> Made:
-    algorithms = bench.algorithms()
+def _frame(lists: Lists, data: Ratings, wanted: Array) -> pd.DataFrame:
+    """Everyone's lists or, with titles, those of the wanted users."""
+    if not len(wanted):
+        return lists_frame(lists, data.user_ids, data.item_ids)
+    users = _find_users(wanted, data.user_ids)
+    own = Lists(lists.items[users], lists.scores[users])
+    items = own.items[own.items != EMPTY]
+    titles = "" if data.titles is None else data.titles[items]
+    return lists_frame(own, wanted, data.item_ids).assign(title=titles, popularity=data.popularity[items])
+
+
+def _from_models(runner: Runner, workload: Workload, named: Named, fix: Fix | None) -> Made:
+    algorithms = named.to_run(runner, workload)
     if fix and fix.rerank:
         algorithms = [algorithm for algorithm in algorithms if algorithm.reranker]
-    for algorithm, lists in bench.lists(train, algorithms).items():
-        yield algorithm.label, lists, train
+    for ranked in rank_once(runner, workload, algorithms):
+        yield ranked.algorithm.label, ranked.lists, ranked.fold.train
 
 
-def _from_candidates(bench: Workbench, train: Ratings, given: Any, fix: Fix | None) -> Made:
-    rerankers, n = {spec: parse_reranker(spec) for spec in bench.setup.rerank}, bench.protocol.top_n
-    for reranker in rerankers.values():
-        bench.check_candidates(reranker.candidates)
-    length = max([n, *(reranker.candidates for reranker in rerankers.values())])
-    for recs in read_candidates(bench, given, new_users=True):
-        pool = candidate_pool(bench, recs, train, length, rated=bool(fix and fix.rated))
-        if not rerankers:
-            yield recs.name, pool.lists.top(n), pool.train
-        for spec, reranker in rerankers.items():
-            yield f"{recs.name}+{spec}", reranker.apply(pool, n).lists, pool.train
+def _from_candidates(workload: Workload, files: list[Recs], named: Named, fix: Fix | None) -> Made:
+    n = workload.protocol.top_n
+    for reranker in named.rerankers:
+        check_candidates(reranker.instance.candidates, n)
+    depth = max([n, *(reranker.instance.candidates for reranker in named.rerankers)])
+    for recs in files:
+        pool = candidate_pool(recs, workload.split.train(), depth, rated=bool(fix and fix.rated))
+        if not named.rerankers:
+            yield recs.name, pool.lists.top(n), pool.history
+        for reranker in named.rerankers:
+            fitted = reranker.instance.fit(Training(pool, n, stream(workload.seed, "re-ranker", 0, 0)))
+            yield f"{recs.name}+{reranker.spec}", fitted.rerank(pool, n), pool.history

@@ -1,40 +1,55 @@
 """What an algorithm does to the data when users follow it."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import pandas as pd
 
-from recbias_cli.data.splits import unsplit
 from recbias_cli.messages import counted
-from recbias_cli.parameters import check_range
+from recbias_cli.output.result import Chart, Table
+from recbias_cli.parameters import Options, param
 from recbias_cli.running.feedback import Round
-from recbias_cli.settings import Setup
-from recbias_cli.studies.arguments import study
-from recbias_cli.studies.comparison import extremes
-from recbias_cli.studies.result import Chart, Result, Table
-from recbias_cli.studies.workbench import Workbench
+from recbias_cli.running.runner import Runner
+from recbias_cli.settings import (
+    Setup,
+)
+from recbias_cli.studies.common.declaration import FITTING, Draft, study
+from recbias_cli.studies.common.preparation import Named, prepare
 
 MEASURES = ["gini", "gini_binned", "items_recommended"]
 
 
-@study
-def simulate(setup: Setup, iters: int = 50, acceptance: float = 1.0, repeats: int = 1) -> Result:
-    """The popularity reinforcement loop of Figures 7 and 8.
+@dataclass(eq=False)
+class SimulateOptions(Options):
+    iters: int = param(50, "Rounds.", 1, 1000, "N")
+    acceptance: float = param(1.0, "The share of new ratings that come from the lists.", 0, 1, "P")
+    repeats: int = param(1, "Independent runs, shown as a band.", 1, 100, "N")
 
-    Only the share `acceptance` of new ratings comes from the lists; the rest follows the popularity
-    in the first data. With `repeats`, values are means, with the lowest and highest beside them.
+
+@study(SimulateOptions, uses=FITTING)
+def simulate(setup: Setup, options: SimulateOptions, runner: Runner) -> Draft:
+    """What happens over time when users follow the lists: the feedback loop of Figures 7 and 8.
+
+    New ratings that do not come from the lists follow the popularity in the first data.
+
+    >>> result = simulate(Setup("synthetic:users=50,items=40,ratings=600", "pop-rank"), iters=2)
+    >>> result["fig07_simulation"]["iteration"].tolist()
+    [0, 1, 2]
     """
-    check_range("iters", iters, 1, 1000)
-    check_range("acceptance", acceptance, 0, 1)
-    check_range("repeats", repeats, 1, 100)
-    bench = Workbench("simulate", setup, iters=iters, acceptance=acceptance, repeats=repeats)
-    algorithms = bench.algorithms()
-    first = [Round([one], iters, repeat, float(acceptance)) for one in algorithms for repeat in range(repeats)]
+    named, iters, repeats = Named.parse(setup), options.iters, options.repeats
+    loaded, workload = prepare(setup, tested=False)
+    algorithms = named.to_run(runner, workload)
+    runner.record(algorithms)
+    first = [
+        Round(one.model, [one.label], one.depth(workload.protocol.top_n), one, iters, repeat, options.acceptance)
+        for one in algorithms
+        for repeat in range(repeats)
+    ]
     rows: dict[str, list[dict[str, float]]] = {algorithm.label: [] for algorithm in algorithms}
-    for task, [entry] in bench.run(bench.workload(unsplit(bench.whole())), first):
+    for task, [entry] in runner.run(workload, first):
         values = {name: entry[name].item() for name in ("ratings", *MEASURES)}
-        rows[task.algorithms[0].label].append({"iteration": iters + 1 - task.remaining, **values})
-    frames = {one.label: _over_repeats(pd.DataFrame(rows[one.label]), repeats) for one in bench.survivors(algorithms)}
+        rows[task.labels[0]].append({"iteration": iters + 1 - task.remaining, **values})
+    frames = {one.label: _over_repeats(pd.DataFrame(rows[one.label]), repeats) for one in runner.survivors(algorithms)}
     frame = pd.concat(frames, names=["algorithm"]).reset_index()
 
     before, after = (
@@ -51,9 +66,9 @@ def simulate(setup: Setup, iters: int = 50, acceptance: float = 1.0, repeats: in
     shown = ["algorithm", *change.columns.drop("gini_first")]
     tables = [
         Table("simulation_summary", f"From the first data to round {iters}", change.reset_index(), shown),
-        Table("fig07_simulation", "When users follow the recommendations", frame, (), chart),
+        Table("fig07_simulation", "When users follow the recommendations", frame, chart=chart, printed=False),
     ]
-    return bench.result(tables, list(_findings(change.reset_index(), iters)))
+    return Draft(loaded, workload, tables, list(_findings(change.reset_index(), iters)))
 
 
 def _over_repeats(rows: pd.DataFrame, repeats: int) -> pd.DataFrame:
@@ -66,10 +81,10 @@ def _over_repeats(rows: pd.DataFrame, repeats: int) -> pd.DataFrame:
 
 
 def _findings(change: pd.DataFrame, iters: int) -> Iterator[str]:
-    ends = extremes(change, "gini_change")
-    for row, words in zip(ends, (" (the lowest)", " (the highest)"), strict=True) if ends else [(change.iloc[0], "")]:
+    ordered = change.sort_values("gini_change", kind="stable")
+    for _, row in ordered.iloc[sorted({0, len(ordered) - 1})].iterrows():
         verb = "concentrates" if row["gini_change"] > 0 else "spreads"
         yield (
             f"Over {counted(iters, 'round')} {row['algorithm']} {verb} the ratings: their Gini index goes from "
-            f"{row['gini_first']:.3f} to {row['gini_last']:.3f}{words}."
+            f"{row['gini_first']:.3f} to {row['gini_last']:.3f}."
         )

@@ -3,20 +3,23 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from recbias_cli.messages import InputError, unknown
+from recbias_cli.data.splits import HOLDOUT
+from recbias_cli.messages import InputError, log, unknown
 from recbias_cli.metrics.registry import find_goal
-from recbias_cli.parameters import values_of
-from recbias_cli.running.algorithms import Algorithm, parse, spelt
-from recbias_cli.settings import Setup
-from recbias_cli.studies.arguments import study
-from recbias_cli.studies.comparison import compare_all, pareto_best
-from recbias_cli.studies.result import Chart, Result, Table
-from recbias_cli.studies.sweep import Setting, changes, sweep_frame
-from recbias_cli.studies.workbench import Workbench
+from recbias_cli.output.result import Chart, Table
+from recbias_cli.parameters import Options, param, spelt
+from recbias_cli.running.algorithms import Algorithm, parse
+from recbias_cli.running.runner import Runner
+from recbias_cli.running.tasks import Workload
+from recbias_cli.settings import Setup, ValidationOptions
+from recbias_cli.studies.common.comparison import compare_algorithms
+from recbias_cli.studies.common.declaration import TESTING, Draft, study
+from recbias_cli.studies.common.preparation import Named, applicable, checked, prepare
+from recbias_cli.studies.common.sweep import ON_TEST_DATA, Variant, changes, pareto_best, sweep_frame
 
 MAX_SETTINGS = 2000
 BATCH = 50  # settings whose per-user results are held at a time
@@ -29,34 +32,25 @@ class Published:
     name: str
     title: str
     chart: Chart
-    settings: Callable[[], list[Setting]]
+    variants: Callable[[], list[Variant]]
 
 
-def _along(model: str, key: str, values: Sequence[float]) -> list[Setting]:
-    return [Setting(parse(model).varied({key: value}), {"algorithm": model, key: value}) for value in values]
+def _along(model: str, key: str, values: Sequence[float]) -> list[Variant]:
+    return [Variant(parse(model).varied({key: value}), {"algorithm": model, key: value}) for value in values]
 
 
-def _fm_lambdas() -> list[Setting]:
-    beside = [Setting(parse(spec), {"algorithm": spec}) for spec in ("fm-mcmc", "fm-mcmc:average=false")]
+def _fm_lambdas() -> list[Variant]:
+    beside = [Variant(parse(spec), {"algorithm": spec}) for spec in ("fm-mcmc", "fm-mcmc:average=false")]
     return _along("fm-als", "lambda", (0.2, 0.5, 1, 2, 5, 10, 15, 20, 30, 40)) + beside
 
 
-def _bpr_omegas() -> list[Setting]:
-    return [
-        Setting(
-            one.algorithm,
-            {
-                "algorithm": "bpr",
-                "sampling": f"bpr:{key}",
-                "value": one.columns[key],
-                "omega": 0,
-                "omega_neg": 0,
-                **one.columns,
-            },
-        )
-        for key in ("omega", "omega_neg")
-        for one in _along("bpr", key, (0, 0.5, 1, 1.2, 1.5, 2, 3))
-    ]
+def _bpr_omegas() -> list[Variant]:
+    variants = []
+    for key in ("omega", "omega_neg"):
+        for value in (0, 0.5, 1, 1.2, 1.5, 2, 3):
+            columns = {"algorithm": "bpr", "sampling": f"bpr:{key}", "value": value, "omega": 0, "omega_neg": 0}
+            variants.append(Variant(parse("bpr").varied({key: value}), columns | {key: value}))
+    return variants
 
 
 SWEEPS = {
@@ -78,42 +72,60 @@ SWEEPS = {
 }
 
 
-@study
-def tune(
-    setup: Setup,
-    grid: Mapping[str, Sequence[object]] | None = None,
-    sweep: Sequence[str] = (),
-    accuracy: str = "ndcg_all",
-    objective: str = "gini",
-) -> Result:
-    """Every setting of `grid` for the algorithms in `setup`; without either, the published sweeps.
+@dataclass(eq=False)
+class TuneOptions(Options):
+    grid: Mapping[str, Sequence[object]] | None = param(
+        None, "Values to try for --algo.", metavar="KEY=V1,V2", repeatable=True
+    )
+    sweep: Sequence[str] = param(
+        (), f"Only this published sweep: {', '.join(SWEEPS)}.", metavar="NAME", repeatable=True
+    )
+    accuracy: str = param("ndcg_all", "The accuracy metric of the Pareto front.", metavar="METRIC")
+    objective: str = param("gini", "The bias metric of the Pareto front.", metavar="METRIC")
 
-    A setting is Pareto-best if no other is at least as good in `accuracy` and `objective` and better in one.
+    @property
+    def goals(self) -> list[str]:
+        return [self.accuracy, self.objective]
+
+
+@study(TuneOptions, uses=[*TESTING, ValidationOptions])
+def tune(setup: Setup, options: TuneOptions, runner: Runner) -> Draft:
+    """Try every setting of a grid on validation data, and measure the Pareto-best ones on test data.
+
+    A setting is Pareto-best if no other is at least as good in both metrics and better in one.
+    Without an algorithm, it runs the published sweeps.
+
+    >>> result = tune(Setup("synthetic:users=50,items=40,ratings=600", "ease"), grid={"lambda": [5, 50]})
+    >>> result["tune"]["lambda"].tolist()
+    [5.0, 50.0]
     """
-    find_goal(accuracy), find_goal(objective)
-    for name in sweep:
+    for goal in options.goals:
+        find_goal(goal)
+    for name in options.sweep:
         if name not in SWEEPS:
             raise unknown("sweep", name, SWEEPS)
-    bench = Workbench("tune", setup, grid=grid, sweep=sweep, accuracy=accuracy, objective=objective)
-    if bench.named and not sweep:
-        return _own_grid(bench, grid or {}, [accuracy, objective])
-    if bench.named or grid or setup.rerank:
+    named = Named.parse(setup)
+    if named.algorithms and not options.sweep:
+        return _own_grid(setup, options, runner, named)
+    if named.algorithms or options.grid or setup.rerank:
         raise InputError("tune takes either --algo with --grid, or the published sweeps (--sweep, or nothing)")
-    return _published(bench, [SWEEPS[name] for name in dict.fromkeys(sweep or SWEEPS)], [accuracy, objective])
+    return _published(setup, options, runner)
 
 
-def _published(bench: Workbench, sweeps: list[Published], goals: list[str]) -> Result:
-    settings = [sweep.settings() for sweep in sweeps]
-    compared = compare_all(bench, bench.applicable([setting.algorithm for own in settings for setting in own]))
+def _published(setup: Setup, options: TuneOptions, runner: Runner) -> Draft:
+    loaded, workload = prepare(setup)
+    sweeps = [(SWEEPS[name], SWEEPS[name].variants()) for name in dict.fromkeys(options.sweep or SWEEPS)]
+    algorithms = [variant.algorithm for _, variants in sweeps for variant in variants]
+    compared = compare_algorithms(runner, workload, applicable(runner, workload, algorithms))
     tables, findings = [], []
-    for sweep, own in zip(sweeps, settings, strict=True):
-        if len(frame := sweep_frame(compared, own)):
-            frame["pareto"] = pareto_best(frame, goals)
-            shown = [sweep.chart.series, sweep.chart.x, *sweep.chart.y[:5]]
-            tables.append(Table(sweep.name, sweep.title, frame, shown, sweep.chart))
-            line = frame[frame[sweep.chart.series] == frame[sweep.chart.series][0]]
-            findings.append(_span(line, sweep.chart))
-    return bench.result(tables, findings)
+    for sweep, variants in sweeps:
+        frame, chart = sweep_frame(compared, variants), sweep.chart
+        if len(frame):
+            frame["pareto"] = pareto_best(frame, options.goals)
+            shown = [chart.series, chart.x, *chart.y[:5]]
+            tables.append(Table(sweep.name, f"{sweep.title}: {ON_TEST_DATA}", frame, shown, chart))
+            findings.append(_span(frame[frame[chart.series] == frame[chart.series][0]], chart))
+    return Draft(loaded, workload, tables, findings)
 
 
 def _span(line: pd.DataFrame, chart: Chart) -> str:
@@ -123,51 +135,64 @@ def _span(line: pd.DataFrame, chart: Chart) -> str:
     return f"{first['algorithm']} from {name} {first[chart.x]:g} to {last[chart.x]:g}: {moved}."
 
 
-def _own_grid(bench: Workbench, grid: Mapping[str, Sequence[object]], goals: list[str]) -> Result:
+def _own_grid(setup: Setup, options: TuneOptions, runner: Runner, named: Named) -> Draft:
+    grid, goals = options.grid or {}, options.goals
     if not 0 < math.prod(map(len, grid.values())) <= MAX_SETTINGS:
         raise InputError(f"a grid must have from 1 to {MAX_SETTINGS:,} settings")
-    grids = {algorithm: grid or _dial(algorithm) for algorithm in bench.algorithms()}
-    settings = [
-        _setting(algorithm, dict(zip(own, values, strict=True)))
+    if setup.folds:
+        log.warning(f"With folds, every rating would be test data in one; holding out 1/{setup.folds} of them instead")
+        setup = replace(setup, folds=None, holdout=1 / setup.folds)
+    loaded, workload = prepare(setup if setup.names_a_split else replace(setup, holdout=HOLDOUT))
+    grids = {algorithm: grid or _dial(algorithm) for algorithm in named.to_run(runner, workload)}
+    variants = [
+        _variant(algorithm, dict(zip(own, values, strict=True)))
         for algorithm, own in grids.items()
         for values in itertools.product(*map(dict.fromkeys, own.values()))
     ]
-    bench.checked([setting.algorithm for setting in settings])
-    workload, batches = (
-        bench.workload(bench.split()),
-        [settings[at : at + BATCH] for at in range(0, len(settings), BATCH)],
-    )
-    frames = [sweep_frame(compare_all(bench, [one.algorithm for one in batch], workload), batch) for batch in batches]
-    frame = pd.concat(frames, ignore_index=True)
-    if missing := [name for name in goals if frame[name].isna().all()]:
+    checked(runner, workload, [variant.algorithm for variant in variants])
+    tried = _measure(runner, workload.for_validation(), variants)
+    if missing := [name for name in goals if tried[name].isna().all()]:
         raise InputError(
             f"these algorithms have no {missing[0]} on this data; choose another --accuracy or --objective"
         )
-    frame["pareto"] = pareto_best(frame, goals)
+    tried["pareto"] = pareto_best(tried, goals)
+    tried["setting"] = tried.pop("setting")
+    ran = [variant for variant in variants if variant.algorithm.label not in runner.failures]
+    chosen = _measure(runner, workload, list(itertools.compress(ran, tried["pareto"])))
+
     keys = list(dict.fromkeys(key for own in grids.values() for key in own))
-    shown = list(dict.fromkeys(["algorithm", *keys, *goals, "avg_popularity", "items_recommended", "pareto"]))
-    frame["setting"] = frame.pop("setting")
+    shown = list(dict.fromkeys(["algorithm", *keys, *goals, "avg_popularity", "items_recommended"]))
     chart = Chart(goals[1], goals[:1], kind="points", ringed="pareto", notes="setting")
-    best = frame[frame["pareto"]]
-    names = [f"{label} with {setting}" for label, setting in zip(best["algorithm"], best["setting"], strict=True)]
-    finding = (
-        f"Pareto-best in {goals[0]} and {goals[1]}: {'; '.join(names[:12])}{'; and more' if len(names) > 12 else ''}."
-    )
-    return bench.result([Table("tune", "Accuracy against bias (Pareto-best ringed)", frame, shown, chart)], [finding])
+    tables = [
+        Table("tune", "Every setting on validation data (Pareto-best ringed)", tried, [*shown, "pareto"], chart),
+        Table("tune_chosen", "The Pareto-best settings on test data", chosen, [key for key in shown if key in chosen]),
+    ]
+    names = [f"{label} with {setting}" for label, setting in zip(chosen["algorithm"], chosen["setting"], strict=True)]
+    listed = "; ".join(names[:12]) + "; and more" * (len(names) > 12)
+    return Draft(loaded, workload, tables, [f"Pareto-best in {goals[0]} and {goals[1]} on validation data: {listed}."])
 
 
-def _setting(algorithm: Algorithm, values: dict[str, object]) -> Setting:
+def _measure(runner: Runner, workload: Workload, variants: list[Variant]) -> pd.DataFrame:
+    frames = []
+    for start in range(0, len(variants), BATCH):
+        batch = variants[start : start + BATCH]
+        frames.append(sweep_frame(compare_algorithms(runner, workload, [one.algorithm for one in batch]), batch))
+    return pd.concat(frames, ignore_index=True)
+
+
+def _variant(algorithm: Algorithm, values: dict[str, object]) -> Variant:
     varied, words = algorithm.varied(values), ",".join(f"{key}={spelt(value)}" for key, value in values.items())
     columns: dict[str, object] = {"algorithm": algorithm.label, "setting": words}
-    for key, value in values.items():  # as the parameter's own type, where it declares one
-        owner, parameter = algorithm.owner_of(key)
-        columns[key] = values_of(varied.model if owner == algorithm.name else varied.reranker).get(parameter, value)
-    return Setting(varied, columns)
+    for key in values:  # as the parameter's own type, where it declares one
+        is_rerankers, parameter = algorithm.owner_of(key)
+        columns[key] = (varied.reranker if is_rerankers and varied.reranker else varied.model).parameters[parameter]
+    return Variant(varied, columns)
 
 
 def _dial(algorithm: Algorithm) -> Mapping[str, Sequence[object]]:
     """Without a grid: the parameter that lessens the algorithm's bias."""
-    owner, prefix = algorithm.reranker or algorithm.model, algorithm.reranker_name + "." * bool(algorithm.reranker)
-    if owner.dial is None:
+    owner = algorithm.reranker or algorithm.model
+    dial, prefix = owner.instance.dial, f"{owner.name}." if algorithm.reranker else ""
+    if dial is None:
         raise InputError(f"say which parameters of {algorithm.label} to vary, with --grid key=v1,v2")
-    return {prefix + owner.dial.parameter: [values_of(owner)[owner.dial.parameter], *owner.dial.values]}
+    return {prefix + dial.parameter: [owner.parameters[dial.parameter], *dial.values]}

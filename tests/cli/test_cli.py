@@ -1,5 +1,3 @@
-import inspect
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,12 +5,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from recbias_cli.cli import main
 from recbias_cli.datasets.named import DATASETS
 from recbias_cli.metrics.registry import METRICS
 from recbias_cli.models.registry import MODELS
 from recbias_cli.ranking.registry import RERANKERS
-from recbias_cli.studies.registry import STUDIES
+from recbias_cli.study_index import STUDIES
 from tests.support import SMALL_NAME
 
 
@@ -93,17 +90,18 @@ def test_the_listings_name_everything(recbias, command, names):
     assert max(map(len, lines)) <= 100
 
 
-@pytest.mark.parametrize("name", STUDIES)
-def test_a_command_has_its_studys_options_and_states_their_defaults(name):
-    options = {option.name: option for option in main.commands[name].params}
-    for key, parameter in list(inspect.signature(STUDIES[name]).parameters.items())[1:]:
-        stated = re.search(r"Default: (\S+)\.$", options[key].help)
-        if stated or (parameter.default and not isinstance(parameter.default, tuple)):
-            assert type(parameter.default)(stated[1]) == parameter.default
+def test_a_command_offers_only_the_options_that_it_uses(recbias):
+    helps = {name: recbias(name, "--help").stdout for name in STUDIES}
+    assert all("Data:" in text and "--dataset" in text for text in helps.values())
+    assert "--algo" not in helps["stats"] and "--folds" not in helps["mitigate"]
+    assert "--folds" in helps["accuracy"] and "Default: 50." in helps["simulate"]
+    assert "stats has no use for --algo" in recbias("stats", "--dataset", SMALL_NAME, "--algo", "bpr").stderr
+    assert "takes no --folds" in recbias("mitigate", "--folds", 3, status=2).stderr
 
 
 def test_help_loads_no_heavy_library():
-    check = "import sys, recbias_cli.cli; sys.exit(bool({'numpy', 'pandas', 'numba'} & set(sys.modules)))"
+    check = "import sys, recbias_cli.cli as cli; cli.main(['--help'], standalone_mode=False); "
+    check += "sys.exit(bool({'numpy', 'pandas', 'numba'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 

@@ -10,10 +10,12 @@ from scipy import stats
 from scipy.spatial.distance import jensenshannon
 from sklearn.metrics import roc_auc_score
 
+from recbias_cli.data.ratings import Head
 from recbias_cli.metrics.accuracy import block_auc
 from recbias_cli.metrics.bias import incidence, overlap
 from recbias_cli.metrics.concentration import binned_gini, gini_index
-from recbias_cli.metrics.registry import METRICS, measure, summarise
+from recbias_cli.metrics.evaluation import evaluate
+from recbias_cli.metrics.registry import METRICS, select
 from recbias_cli.metrics.run import Fold, Predictions, Protocol, Run
 from recbias_cli.metrics.significance import bonferroni, margin_of_error, paired_t_test
 from recbias_cli.numerics import stream
@@ -64,7 +66,7 @@ BY_HAND = {
 def test_each_metric_on_a_case_worked_by_hand(name):
     fold = Fold(replace(TRAIN, texts=WORDS), TEST, Protocol(top_n=2, relevant=5, gini_bin=2))
     run = Run(fold, fold.tested_users, LISTS, Predictions(SCORES, True, np.ones(5, dtype=bool)))
-    assert summarise(run, [name])[name] == pytest.approx(BY_HAND[name])
+    assert evaluate(run, select([name])).means[name] == pytest.approx(BY_HAND[name])
 
 
 @given(seeds)
@@ -72,9 +74,8 @@ def test_list_accuracy_agrees_with_trec_eval(seed):
     test = from_dense(random_table(seed))
     lists = top_n(np.random.default_rng(seed).random((12, 15), dtype=np.float32), 5).items
     lists[0, 2:] = -1
-    ours = measure(
-        Run(Fold(SMALL, test, Protocol(5, 4)), np.arange(12), lists), ["ndcg_all", "precision_all", "recall_all", "mrr"]
-    )
+    run = Run(Fold(SMALL, test, Protocol(5, 4)), np.arange(12), lists)
+    ours = evaluate(run, select(["ndcg_all", "precision_all", "recall_all", "mrr"])).values
     relevant = {
         str(user): {str(item): 1 for item in test.items[(test.users == user) & (test.values >= 4)]}
         for user in range(12)
@@ -117,11 +118,26 @@ def test_overlap_by_hand():
     assert overlap(incidence(LISTS, 5), incidence(np.array([[2, 3], [1, 4], [1, 4]]), 5)) == (1 + 0.5 + 0) / 3
 
 
-def test_user_groups_are_fifths_by_the_heads_share():
+def test_user_groups_are_fifths_by_the_profiles_popularity():
     fold = Fold(SMALL, SMALL, Protocol())
     assert np.bincount(fold.groups).tolist() == [40, 120, 40]
-    assert fold.head_share[fold.groups == 0].max() <= fold.head_share[fold.groups == 1].min()
-    assert fold.head_share[fold.groups == 1].max() <= fold.head_share[fold.groups == 2].min()
+    assert (np.diff(fold.groups[np.argsort(fold.profile_popularity)]) >= 0).all()
+
+
+def test_equal_users_share_a_group():
+    table = [[0, 1, 0], [0, 0, 1], *[[1, 0, 0]] * 8, [0, 0, 0]]
+    assert Fold(from_dense(table), TEST, Protocol()).groups.tolist() == [0, 0, *[1] * 8, 3]
+
+
+@pytest.mark.parametrize(("rule", "size"), [(Head(0.4), 2), (Head(0.625, True), 2), (Head(0.7, True), 3)])
+def test_the_head_by_items_or_by_interactions(rule, size):
+    assert replace(TRAIN, head_rule=rule).head.tolist() == [True] * size + [False] * (5 - size)
+
+
+def test_a_shift_that_comes_from_the_fit_is_not_significant():
+    first, second = np.random.default_rng(0).normal(size=(2, 5000))
+    assert paired_t_test(first + 0.3, second) < 1e-9
+    assert paired_t_test(first + 0.3, second, by_fit=np.array([1.0, -0.5, 0.4])) > 0.3
 
 
 @given(seeds)

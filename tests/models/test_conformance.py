@@ -23,7 +23,7 @@ KNOWS_TASTE = sorted(
 
 
 def scores(name, data=SMALL, seed=0, **values):
-    return Fitted(parse(name).varied(values).model, data, stream(seed)).score(np.arange(data.n_users))
+    return Fitted(parse(name).varied(values).model.instance, data, stream(seed)).score(np.arange(data.n_users))
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -22,7 +22,7 @@ RATED = TABLE > 0
 
 
 def scores(spec, data=DATA):
-    return Fitted(parse(spec).model, data, stream(0)).score(np.arange(data.n_users))
+    return Fitted(parse(spec).model.instance, data, stream(0)).score(np.arange(data.n_users))
 
 
 def slopes(objective, point, step=1e-5):

@@ -9,9 +9,9 @@ import pytest
 from recbias_cli.models.registry import DEFAULT, MODELS
 from recbias_cli.output.figures import draw
 from recbias_cli.output.formats import as_csv, as_latex, as_markdown
+from recbias_cli.output.result import Chart, Table
 from recbias_cli.output.style import looks
 from recbias_cli.output.terminal import show_table
-from recbias_cli.studies.result import Chart, Table
 from tests.support import SMALL_NAME
 
 

@@ -1,5 +1,3 @@
-from collections import Counter
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,9 +6,9 @@ from scipy.spatial.distance import jensenshannon
 
 from recbias_cli.numerics import stream
 from recbias_cli.ranking import yardsticks
-from recbias_cli.ranking.base import Chooser, Pool
+from recbias_cli.ranking.base import Chooser, Pool, Training
 from recbias_cli.ranking.pba import Pba, half_gradient
-from recbias_cli.ranking.ranker import hide_seen, top_n
+from recbias_cli.ranking.ranker import Lists, hide_seen, top_n
 from recbias_cli.ranking.registry import RERANKERS
 from tests.support import from_dense, random_table, seeds
 
@@ -27,6 +25,10 @@ def pool_of(seed, ties=False):
     return Pool(top_n(scores.round() if ties else scores, 10), train, rated=True)
 
 
+def reranked(reranker, pool):
+    return reranker.fit(Training(pool, N, stream(0))).rerank(pool, N)
+
+
 def rows(items):
     return [[item for item in row if item >= 0] for row in items.tolist()]
 
@@ -40,7 +42,7 @@ def profile(train, user):
     return train.items[train.users == user].tolist()
 
 
-@given(seeds, st.integers(1, 12), st.sampled_from([9, 300]))
+@given(seeds, st.sampled_from([1, 5, 12, 30]), st.sampled_from([9, 300]))
 def test_the_ranker_equals_a_sort(seed, n, items):
     scores = np.random.default_rng(seed).choice([np.nan, *range(-1, items // 3)], (5, items)).astype(np.float32)
     expected = [sorted(np.flatnonzero(~np.isnan(row)), key=lambda item: (-row[item], item))[:n] for row in scores]
@@ -61,7 +63,7 @@ def test_yardsticks_hold_distinct_unseen_items(seed):
 @given(seed=seeds, ties=st.booleans())
 def test_strength_0_changes_nothing(name, seed, ties):
     pool = pool_of(seed, ties)
-    assert (RERANKERS[name](strength=0).apply(pool, N).lists.items == pool.lists.items[:, :N]).all()
+    assert (reranked(RERANKERS[name](strength=0), pool).items == pool.lists.items[:, :N]).all()
 
 
 def greedy(pool, value):
@@ -77,14 +79,14 @@ def greedy(pool, value):
 
 
 def reference(name, pool, strength):
-    train, candidates = pool.train, rows(pool.lists.items)
+    train, candidates = pool.history, rows(pool.lists.items)
 
     def shares(items, classes):
         return np.bincount(classes[items].astype(int), minlength=3) / max(1, len(items))
 
     def xquad(user, item, score, chosen):
         wanted, held = (shares(items, train.head)[int(train.head[item])] for items in (profile(train, user), chosen))
-        return (1 - strength) * score + strength * wanted * (1 - held)
+        return (1 - strength) * score + strength * wanted * np.prod([1 - held for _ in chosen])  # equation 4
 
     def calibrated(user, item, score, chosen):
         wanted, held = (shares(items, train.popularity_class) for items in (profile(train, user), [*chosen, item]))
@@ -100,23 +102,34 @@ def reference(name, pool, strength):
 
     if name != "exposure":
         return greedy(pool, {"xquad": xquad, "calibrated": calibrated, "discount": discount, "gems": gems}[name])
-    lists = [items[:N] for items in candidates]
-    for user in list(range(12)) * 5:
-        shown = Counter(item for other, items in enumerate(lists) if other != user for item in items)
-        scores = unit(pool.lists.scores[user, : len(candidates[user])].astype(float))
-        values = [
-            (1 - strength) * score - strength * shown[item] / (shown[item] + 1)
-            for item, score in zip(candidates[user], scores, strict=True)
-        ]
-        lists[user] = [candidates[user][place] for place in sorted(np.argsort(np.negative(values), kind="stable")[:N])]
-    return lists
+
+    def under(price):
+        return greedy(pool, lambda user, item, score, chosen: (1 - strength) * score - strength * price[item])
+
+    def showings(lists):
+        return np.bincount([item for items in lists for item in items], minlength=20)
+
+    shown = showings(under(np.zeros(20)))
+    for done in range(24):
+        shown = shown + 2 / (done + 3) * (showings(under(shown / (shown + 1))) - shown)
+    return under(shown / (shown + 1))
 
 
 @pytest.mark.parametrize("name", CHOOSERS)
 @given(seed=seeds, strength=st.sampled_from([0.13, 0.47, 0.91]))
 def test_a_re_ranker_equals_its_plain_loop(name, seed, strength):
     pool = pool_of(seed)
-    assert rows(RERANKERS[name](strength=strength).apply(pool, N).lists.items) == reference(name, pool, strength)
+    assert rows(reranked(RERANKERS[name](strength=strength), pool).items) == reference(name, pool, strength)
+
+
+@pytest.mark.parametrize("name", RERANKERS)
+@given(seed=seeds)
+def test_a_fitted_re_ranker_gives_a_user_the_same_list_alone_as_with_everyone(name, seed):
+    pool = pool_of(seed)
+    fitted = RERANKERS[name]().fit(Training(pool, N, stream(0)))
+    for user, together in enumerate(rows(fitted.rerank(pool, N).items)):
+        own = Lists(pool.lists.items[[user]], pool.lists.scores[[user]])
+        assert rows(fitted.rerank(Pool(own, pool.history.of_users([user]), rated=True), N).items) == [together]
 
 
 def test_the_pba_gradient_against_finite_differences():
@@ -134,7 +147,7 @@ def test_the_pba_gradient_against_finite_differences():
 @given(seeds)
 def test_pba_equals_its_plain_loop(seed):
     pool = pool_of(seed)
-    ours, train = Pba(lambda_=0.05, steps=80).apply(pool, N), pool.train
+    ours, train = Pba(lambda_=0.05, steps=80).fit(Training(pool, N, stream(0))).choose(pool, N), pool.history
     pop = train.popularity / train.popularity.max()
     for user, items in enumerate(rows(pool.lists.items)):
         scores, x = pool.lists.scores[user, : len(items)], np.zeros(len(items))
@@ -146,9 +159,9 @@ def test_pba_equals_its_plain_loop(seed):
             )
             x -= 0.05 * step
         np.testing.assert_allclose(ours.offsets[user, : len(items)], x, atol=1e-9)
-        assert rows(ours.lists.items)[user] == [items[place] for place in np.argsort(-(scores + x))[:N]]
+        assert rows(ours.lists(pool).items)[user] == [items[place] for place in np.argsort(-(scores + x))[:N]]
 
 
 def test_pba_without_a_step_changes_nothing():
     pool = pool_of(0, ties=True)
-    assert (Pba(steps=0).apply(pool, N).lists.items == pool.lists.items[:, :N]).all()
+    assert (reranked(Pba(steps=0), pool).items == pool.lists.items[:, :N]).all()

@@ -35,11 +35,20 @@ def test_a_row_depends_neither_on_other_algorithms_nor_on_row_order_or_blocks(mo
 
 
 @pytest.mark.parametrize(
-    "change", [("--seed", 1), ("--top-n", 5), ("--relevant", 4), ("--min-item", 20), ("--gini-bin", 7), ("--folds", 3)]
+    "change",
+    [("--seed", 1), ("--top-n", 101), ("--relevant", 4), ("--min-item", 20), ("--seen", "keep"), ("--folds", 3)],
 )
 def test_whatever_decides_a_result_is_in_its_key(recbias, change):
     recbias("coverage", *RUN[:4])
     assert ", 0 taken" in recbias("coverage", *RUN[:4], *change).stderr
+
+
+@pytest.mark.parametrize("change", [("--top-n", 5), ("--top-n", 100), ("--rerank", "xquad"), ("--rerank", "pba")])
+def test_another_cut_off_or_re_ranker_fits_nothing(recbias, change):
+    recbias("accuracy", *RUN)
+    assert "0 fits computed" in recbias("accuracy", *RUN, *change, "--out", "cached").stderr
+    recbias("accuracy", *RUN, *change, "--no-cache", "--out", "fresh")
+    assert tables_in("cached") == tables_in("fresh")
 
 
 def test_parameters_and_code_are_in_the_key_but_spelling_is_not(recbias, monkeypatch):

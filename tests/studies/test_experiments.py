@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from recbias_cli.studies.experiment import Experiment
+from recbias_cli.studies.common.experiment import Experiment
 from tests.support import ROOT, SMALL_NAME
 
 HEAD = 'version = 1\nstudy = "simulate"\n'
@@ -81,7 +81,7 @@ def test_make_runs_a_table_on_other_data(tmp_path):
 
 
 def test_a_study_that_the_data_cannot_support_is_skipped_too(recbias):
-    Path("clicks.csv").write_text("user,item\n1,1\n1,2\n2,1\n")
+    Path("clicks.csv").write_text("user,item\n1,1\n1,2\n2,1\n2,3\n")
     files = [ROOT / "experiments" / name for name in ("pba.toml", "dataset.toml")]
     assert "Skipped pba: cannot run" in recbias("run", *files, "--dataset", "clicks.csv", "--skip-missing").stderr
     assert Path("results/clicks/dataset/table03_dataset.csv").exists()

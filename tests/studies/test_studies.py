@@ -6,9 +6,10 @@ import pytest
 from scipy import stats
 
 from recbias_cli import api
+from recbias_cli.metrics.registry import METRICS
 from recbias_cli.numerics import stream
 from recbias_cli.running.feedback import Round, unrated_by_popularity
-from recbias_cli.studies.comparison import pareto_best
+from recbias_cli.studies.common.sweep import pareto_best
 from tests.support import SMALL, SMALL_NAME, frame_of, from_dense
 
 
@@ -70,7 +71,7 @@ def test_significance_follows_from_the_folds():
     folds, tests = result["folds"].set_index("algorithm")["rmse"], result["significance"].query("metric == 'rmse'")
     expected = stats.ttest_rel(folds["item-avg"], folds["fm-als"]).pvalue
     assert (len(tests), tests.iloc[0]["p_value"], tests.iloc[0]["p_adjusted"]) == pytest.approx(
-        (3, expected, 3 * expected)
+        (3, expected, len(METRICS) * expected)
     )
     assert result["table04_accuracy"]["rmse"][0] == pytest.approx(folds["item-avg"].mean())
 
@@ -122,7 +123,7 @@ def test_with_no_acceptance_the_algorithm_has_no_effect_and_repeats_differ():
 
 def test_a_later_round_keeps_the_earlier_rounds_ratings():
     data, history = from_dense([[5, 0, 0, 0], [1, 0, 0, 0], [2, 3, 4, 4]]), (np.array([1, 2, -1]), np.array([3, 1, -1]))
-    first, second = (Round([], 5, 0, 1.0, history[:count]).ratings(data, 0) for count in (1, 2))
+    first, second = (Round(None, [], 1, None, 5, 0, 1.0, history[:count]).ratings(data, 0) for count in (1, 2))
     assert (len(first), len(second)) == (8, 10)
     assert (second.values[second.find(first.users, first.items)] == first.values).all()
 
@@ -139,11 +140,20 @@ def test_pareto_by_hand():
     assert pareto_best(frame, ["ndcg_all", "gini"]).tolist() == [True, True, False, False, False]
 
 
-def test_a_grid_row_equals_that_setting_run_alone():
-    rows = api.tune(setup("bpr:epochs=3+discount"), grid={"omega": [0, 2], "strength": ["0.1", "0.9"]})["tune"]
-    alone = api.accuracy(setup("bpr:epochs=3,omega=2+discount:strength=0.1", no_cache=True))["table14_summary"]
-    assert rows[["omega", "strength"]].to_numpy().tolist() == [[0, 0.1], [0, 0.9], [2, 0.1], [2, 0.9]]
-    assert rows["gini"][2] == alone["gini"][0]
+def test_a_grid_is_chosen_on_validation_data_and_judged_on_test_data(files):
+    def tuned(test):
+        grid = {"omega": [0, 2], "strength": ["0.1", "0.9"]}
+        return api.tune(setup("bpr:epochs=3+discount", dataset="train.csv", test=test), grid=grid)
+
+    result, strangers = tuned("test.csv"), pd.read_csv("test.csv").head(300).astype({"user": str, "item": str})
+    strangers.loc[:20, ["user", "item"]] = [[f"new {row}", f"a {row}"] for row in range(21)]
+    pd.testing.assert_frame_equal(result["tune"], tuned(strangers)["tune"])
+    assert result["tune"][["omega", "strength"]].to_numpy().tolist() == [[0, 0.1], [0, 0.9], [2, 0.1], [2, 0.9]]
+    best = result["tune_chosen"].iloc[0]
+    assert result["tune_chosen"]["setting"].tolist() == result["tune"].query("pareto")["setting"].tolist()
+    spec = f"bpr:epochs=3,omega={best['omega']}+discount:strength={best['strength']}"
+    alone = api.accuracy(setup(spec, dataset="train.csv", test="test.csv", no_cache=True))["table14_summary"]
+    assert best["gini"] == alone["gini"][0]
 
 
 def test_the_published_sweeps(recbias):

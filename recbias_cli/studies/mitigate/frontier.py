@@ -4,13 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from recbias_cli.metrics.registry import list_metrics, summarise
-from recbias_cli.parameters import values_of
+from recbias_cli.metrics.evaluation import evaluate
+from recbias_cli.metrics.registry import list_metrics
+from recbias_cli.numerics import stream
+from recbias_cli.ranking.base import Training
 from recbias_cli.ranking.ranker import Lists
-from recbias_cli.ranking.registry import RERANKERS
-from recbias_cli.running.algorithms import Algorithm, parse_reranker, with_values
-from recbias_cli.studies.stages import Stage
-from recbias_cli.studies.workbench import Workbench
+from recbias_cli.running.algorithms import Algorithm, parse_reranker
+from recbias_cli.running.pipeline import rank_once
+from recbias_cli.running.runner import Runner
+from recbias_cli.studies.mitigate.stages import Stage
 
 Values = dict[str, float]
 
@@ -29,29 +31,33 @@ class Method:
 
 
 def reranking(name: str, candidates: int) -> Method:
-    dial = RERANKERS[name].dial
+    part = parse_reranker(name)
+    dial = part.instance.dial
+    assert dial
 
     def spec(strength: float) -> str:
-        return with_values(name, {dial.parameter: strength, "candidates": candidates})
+        return part.varied({dial.parameter: strength, "candidates": candidates}).spec
 
     def lists(stage: Stage, strengths: Sequence[float]) -> dict[float, Lists]:
-        return {one: parse_reranker(spec(one)).apply(stage.pool, stage.fold.protocol.top_n).lists for one in strengths}
+        training = Training(stage.pool, stage.fold.protocol.top_n, stream(0))
+        rerankers = {one: part.varied({dial.parameter: one, "candidates": candidates}).instance for one in strengths}
+        return {one: reranker.fit(training).rerank(stage.pool, training.top_n) for one, reranker in rerankers.items()}
 
-    return Method(name, dial.values, 0 if dial.parameter == "strength" else None, 5, spec, lists)
+    return Method(name, dial.values, dial.neutral, 5, spec, lists)
 
 
-def own_dial(bench: Workbench, algorithm: Algorithm) -> Method | None:
+def own_dial(runner: Runner, algorithm: Algorithm) -> Method | None:
     """The algorithm's own parameter, from its present value on. Each value costs a fit."""
-    if (dial := algorithm.model.dial) is None:
+    if (dial := algorithm.model.instance.dial) is None:
         return None
-    present, direction = values_of(algorithm.model)[dial.parameter], dial.values[-1] - dial.values[0]
+    present, direction = algorithm.model.parameters[dial.parameter], dial.values[-1] - dial.values[0]
 
     def varied(value: float) -> Algorithm:
         return algorithm.varied({dial.parameter: type(present)(value)})
 
     def lists(stage: Stage, values: Sequence[float]) -> dict[float, Lists]:
         algorithms = {varied(value): value for value in values}
-        return {algorithms[fitted]: made for fitted, made in bench.lists(stage.fold.train, list(algorithms)).items()}
+        return {algorithms[one.algorithm]: one.lists for one in rank_once(runner, stage.workload, list(algorithms))}
 
     further = [value for value in dial.values if (value - present) * direction > 0]
     return Method(dial.parameter, further, present, 2, lambda value: varied(value).label, lists, refits=True)
@@ -62,7 +68,7 @@ def sweep(method: Method, stage: Stage, floor: float) -> dict[float, Values]:
 
     def measured(strengths: Sequence[float]) -> dict[float, Values]:
         return {
-            one: summarise(stage.run(lists), list_metrics(tested=True))
+            one: evaluate(stage.run(lists), list_metrics(tested=True)).means
             for one, lists in method.lists(stage, strengths).items()
         }
 

@@ -1,8 +1,8 @@
 """What a study returns, and all that the output needs to know."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 import pandas as pd
 
@@ -32,29 +32,57 @@ class Table:
     name: str  # of its files
     title: str
     frame: pd.DataFrame
-    shown: Sequence[str] | None = None  # the columns for a terminal; None for all
+    shown: Sequence[str] | None = None  # the main columns; None for all
     chart: Chart | None = None
     best: frozenset[tuple[int, str]] = frozenset()  # cells (row, column) that are significantly best
+    printed: bool = True  # if not, it is data for a figure or for joining
     rows_shown: int = 60
     typeset: Sequence[str] | None = None  # the columns for LaTeX and Markdown, if not those that are shown
+    about_lists: bool = True  # and so under a protocol
+    protocol: str = ""  # the cut-off, and what counts as relevant
+
+    @property
+    def caption(self) -> str:
+        return f"{self.title} ({self.protocol})" if self.protocol else self.title
 
 
-@dataclass(frozen=True, eq=False)
-class Result:
-    """`result[name]` is a table as a DataFrame."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Mapping[str, pd.DataFrame]):
+    """What a study found. It maps the name of each table to a DataFrame, and shows itself in a notebook.
+
+    >>> from recbias_cli import api
+    >>> result = api.stats(api.Setup("synthetic:users=50,items=40,ratings=600"))
+    >>> list(result), result["table03_dataset"]["items"].tolist()
+    (['table03_dataset', 'long_tail'], [40])
+    """
 
     study: str
     dataset: str
     tables: dict[str, Table]
     findings: list[str]
-    facts: dict[str, Any]  # how it was made, for the manifest
+    facts: dict[str, object]  # how it was made, for the manifest
     failures: dict[str, str] = field(default_factory=dict)  # why an algorithm has no row
-    breaches: list[str] = field(default_factory=list)  # of an audit's limits
-    documents: dict[str, Any] = field(default_factory=dict)  # JSON files, by name
+    breaches: list[str] = field(default_factory=list)  # the limits that were crossed
+    documents: dict[str, object] = field(default_factory=dict)  # JSON files, by name
     inputs: Sequence[str] = ()  # files that saving must not replace
 
+    __eq__, __hash__ = object.__eq__, object.__hash__  # DataFrames have no truth value to compare by
+
     def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self.tables:
+            raise KeyError(f"{self.study} has no table {name!r}, but {', '.join(self.tables)}")
         return self.tables[name].frame
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tables)
+
+    def __len__(self) -> int:
+        return len(self.tables)
 
     def __repr__(self) -> str:
         return f"<{self.study} on {self.dataset}: {', '.join(self.tables)}>"
+
+    def _repr_html_(self) -> str:
+        from recbias_cli.output.notebook import as_html
+
+        return as_html(self)

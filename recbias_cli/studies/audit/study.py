@@ -1,53 +1,82 @@
 """How biased the lists of the user's own models are, and for whom."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from recbias_cli.data.splits import unsplit
-from recbias_cli.messages import InputError, counted
-from recbias_cli.metrics.registry import list_metrics, summarise
-from recbias_cli.metrics.run import Fold, Run
+from recbias_cli.messages import InputError, counted, log
+from recbias_cli.metrics.evaluation import by_taste, evaluate, stacked
+from recbias_cli.metrics.registry import list_metrics
+from recbias_cli.metrics.run import Run
 from recbias_cli.metrics.soundness import id_mix_up
 from recbias_cli.numerics import Array, stream
+from recbias_cli.output.result import Chart, Table
+from recbias_cli.parameters import Options, param
 from recbias_cli.ranking import yardsticks
 from recbias_cli.ranking.ranker import EMPTY
 from recbias_cli.reading.recs import read_recs
-from recbias_cli.settings import Setup
-from recbias_cli.studies.arguments import study
-from recbias_cli.studies.audit_findings import ODDITIES, findings
-from recbias_cli.studies.limits import Limit
-from recbias_cli.studies.lists import Placed, by_group, place
-from recbias_cli.studies.result import Chart, Result, Table
+from recbias_cli.running.pipeline import rank_once
+from recbias_cli.running.runner import Runner
+from recbias_cli.settings import (
+    ListSources,
+    RecsOptions,
+    Setup,
+)
+from recbias_cli.studies.audit.findings import ODDITIES, findings
+from recbias_cli.studies.audit.limits import Limit
+from recbias_cli.studies.common.declaration import TESTING, Draft, study
+from recbias_cli.studies.common.lists import Placed, place
+from recbias_cli.studies.common.preparation import Named, prepare
 from recbias_cli.studies.stats import head_finding
-from recbias_cli.studies.workbench import Workbench
 
 EXTREME_ITEMS = 10
 
 
-@study
-def audit(setup: Setup, recs: Any = None, fail_if: Sequence[str] = (), listed_only: bool = False) -> Result:
-    """Measure the lists in `recs`, and those of any algorithm in `setup`, beside two yardsticks.
+@dataclass(eq=False)
+class AuditOptions(Options):
+    recs: ListSources | None = param(
+        None, "Lists as user,item with a rank or a score.", metavar="[NAME=]PATH", repeatable=True, path=True
+    )
+    fail_if: Sequence[str] = param((), "Exit with status 3 if, say, 'gini>0.9'.", metavar="LIMIT", repeatable=True)
+    listed_only: bool = param(False, "Leave out the test users who have no list.")
 
-    With a test part its users are measured (with `listed_only`, those who have a list); without,
-    all who have a list. Limits in `fail_if` apply to the user's models, and fill `Result.breaches`.
+
+@study(AuditOptions, uses=[*TESTING, RecsOptions], refuses={"folds": "it measures one set of lists; use --holdout"})
+def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
+    """How biased your own model's lists are, and for whom, beside two yardsticks.
+
+    With a test part its users are measured; without one, all who have a list.
+
+    >>> result = audit(Setup("synthetic:users=50,items=40,ratings=600", "pop-rank"), fail_if=["gini>0.1"])
+    >>> len(result.breaches)
+    1
     """
-    if recs is None and not setup.algo:
+    named, recs = Named.parse(setup), options.recs
+    if recs is None and not named.algorithms:
         raise InputError("audit needs lists (--recs) or an algorithm (--algo)")
-    if setup.folds or (recs is not None and setup.names_a_split and setup.test is None):
+    if recs is not None and setup.names_a_split and setup.test is None:
         raise InputError("give the held-out ratings with --test: the lists' model has seen all of the data set")
-    if setup.rerank and not setup.algo:
+    if setup.rerank and not named.algorithms:
         raise InputError("--rerank needs --algo here; to re-rank a file, use recommend --recs")
     metrics = list_metrics(tested=setup.names_a_split)
-    limits = [Limit.parse(text, [*metrics, *ODDITIES]) for text in fail_if]
-    bench = Workbench("audit", setup, recs=recs, fail_if=fail_if, listed_only=listed_only)
-    fold, models = _gather(bench, recs)
+    limits = [Limit.parse(text, [*metrics, *ODDITIES]) for text in options.fail_if]
+    loaded, workload = prepare(setup, tested=False)
+    files = [] if recs is None else read_recs(recs, loaded.known(workload.split.data), setup.recs_columns)
+    runner.descriptions |= {one.name: {"file": one.source} for one in files}
+    longest = max((int(np.bincount(one.users).max()) for one in files), default=workload.protocol.top_n)
+    if longest < workload.protocol.top_n and setup.top_n is None and not limits:
+        log.warning(f"No list has more than {counted(longest, 'item')}, so that is the length measured (--top-n)")
+        workload = replace(workload, protocol=replace(workload.protocol, top_n=longest))
+    fold = workload.fold()
+    models = {one.name: place(one, fold.train, fold.protocol.top_n) for one in files}
+    for ranked in rank_once(runner, workload, named.to_run(runner, workload) if named.algorithms else []):
+        label = ranked.algorithm.label + " (fitted)" * (ranked.algorithm.label in models)
+        models[label] = Placed(ranked.lists, (ranked.lists.items != EMPTY).sum(axis=1), dict.fromkeys(ODDITIES, 0))
     listed = np.flatnonzero(np.any([placed.lengths for placed in models.values()], axis=0))
     everyone = fold.tested_users if len(fold.test) else np.arange(fold.train.n_users)
-    users = np.intersect1d(everyone, listed) if listed_only or not len(fold.test) else everyone
+    users = np.intersect1d(everyone, listed) if options.listed_only or not len(fold.test) else everyone
     if not np.isin(users, listed).any():
         raise InputError("none of the test users has a list")
 
@@ -61,13 +90,12 @@ def audit(setup: Setup, recs: Any = None, fail_if: Sequence[str] = (), listed_on
         ("random", yardsticks.at_random(fold.train, n, rng, fold.protocol.keep_seen)),
     ):
         lists[f"{name} (yardstick)" if name in lists else name] = made
-    runs = {label: Run(fold, users, made[users]) for label, made in lists.items()}
+    runs = {label: fold.run(made, fold.with_history(users)) for label, made in lists.items()}
+    counts = {"users": len(users), "new_users": len(users) - len(fold.with_history(users))}
     summary = pd.DataFrame(
-        [{"algorithm": label, "users": len(users), **summarise(run, metrics)} for label, run in runs.items()]
+        [{"algorithm": label, **counts, **evaluate(run, metrics).means} for label, run in runs.items()]
     )
-    groups = pd.DataFrame(
-        [{"algorithm": label, **row} for label, run in runs.items() for row in by_group(run, metrics)]
-    )
+    groups = stacked({label: by_taste(fold, made, users, metrics) for label, made in lists.items()})
     items = pd.concat([_extreme_items(label, runs[label]) for label in models], ignore_index=True)
 
     accuracy = ["ndcg_all"] if len(fold.test) else []
@@ -83,35 +111,17 @@ def audit(setup: Setup, recs: Any = None, fail_if: Sequence[str] = (), listed_on
             "audit_checks",
             "Oddities in the lists",
             checks,
-            ["algorithm", *(name for name in ODDITIES if checks[name].any())]
-            if checks[list(ODDITIES)].any(axis=None)
-            else (),
+            ["algorithm", *(name for name in ODDITIES if checks[name].any())],
+            printed=bool(checks[list(ODDITIES)].any(axis=None)),
         ),
     ]
     breaches = [breach for limit in limits for breach in limit.breaches(summary.merge(checks))]
     mix_ups = [f"{label}: {reason}" for label in models if (reason := id_mix_up(runs[label]))]
     for mix_up in mix_ups:
-        bench.note(f"Do not trust the figures of {mix_up}")
+        log.warning(f"Do not trust the figures of {mix_up}")
     sentences = [f"Do not trust the figures of {mix_up}." for mix_up in mix_ups]
-    sentences += [head_finding(bench), *findings(summary, groups, checks, n)]
-    return bench.result(tables, sentences, breaches=breaches + mix_ups * bool(limits))
-
-
-def _gather(bench: Workbench, given: Any) -> tuple[Fold, dict[str, Placed]]:
-    """The fold, and each model's lists."""
-    split = bench.split() if bench.setup.names_a_split else unsplit(bench.data)
-    files = [] if given is None else read_recs(given, bench.loaded.known, bench.setup.recs_columns)
-    bench.facts["algorithms"] |= {recs.name: {"file": recs.source} for recs in files}
-    longest = max((int(np.bincount(recs.users).max()) for recs in files), default=bench.protocol.top_n)
-    if longest < bench.protocol.top_n and bench.setup.top_n is None and not bench.options["fail_if"]:
-        bench.note(f"No list has more than {counted(longest, 'item')}, so that is the length measured (--top-n)")
-        bench.protocol = replace(bench.protocol, top_n=longest)
-    train = split.train() if bench.setup.names_a_split else bench.data
-    models = {recs.name: place(recs, train, bench.protocol.top_n) for recs in files}
-    for algorithm, lists in bench.lists(train, bench.algorithms() if bench.named else []).items():
-        label = f"{algorithm.label} (fitted)" if algorithm.label in models else algorithm.label
-        models[label] = Placed(lists, (lists.items != EMPTY).sum(axis=1), dict.fromkeys(ODDITIES, 0))
-    return Fold(train, split.test(), bench.protocol), models
+    sentences += [head_finding(loaded), *findings(summary, groups, checks, n)]
+    return Draft(loaded, workload, tables, sentences, breaches + mix_ups * bool(limits))
 
 
 def _lengths(lengths: Array, expected: Array, n: int) -> dict[str, int]:

@@ -10,10 +10,9 @@ from recbias_cli.datasets.named import DATASETS
 from recbias_cli.messages import unknown
 from recbias_cli.metrics.registry import METRICS
 from recbias_cli.models.registry import DEFAULT, MODELS
-from recbias_cli.parameters import parameters
+from recbias_cli.output.result import Table
+from recbias_cli.parameters import parameters, spelt
 from recbias_cli.ranking.registry import RERANKERS
-from recbias_cli.running.algorithms import spelt
-from recbias_cli.studies.result import Table
 
 
 def datasets(data_dir: str | None) -> list[Table]:

@@ -10,7 +10,7 @@ from tests.support import SMALL, write_ratings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-REAL_DATA = Path(os.environ.get("RECBIAS_DATA_DIR") or Path(__file__).parents[2] / "shared" / "data").resolve()
+REAL_DATA = Path(os.environ.get("RECBIAS_DATA_DIR") or Path(__file__).parents[1] / "shared" / "data").resolve()
 
 
 @pytest.fixture(autouse=True)

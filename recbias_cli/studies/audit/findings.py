@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from recbias_cli.studies.sweep import changes
+from recbias_cli.studies.common.sweep import changes
 
 ODDITIES = {
     "unknown_users": "users who are not in the data (not measured)",
@@ -31,7 +31,7 @@ def findings(summary: pd.DataFrame, groups: pd.DataFrame, checks: pd.DataFrame, 
             f"tail, and shows {row['catalogue_share']:.1%} of the catalogue (random: {random['catalogue_share']:.0%})."
         )
         lifts = groups[groups["algorithm"] == label].set_index("group")["popularity_lift"]
-        if lifts.notna().all():
+        if lifts[["niche", "blockbuster"]].notna().all():
             yield (
                 f"Niche users get items {1 + lifts['niche']:.2f} times as popular as their own from {label}; "
                 f"blockbuster users {1 + lifts['blockbuster']:.2f} times."

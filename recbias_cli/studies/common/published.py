@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from recbias_cli.messages import InputError
+from recbias_cli.output.result import Result, Table
 from recbias_cli.parameters import parse_pairs
-from recbias_cli.studies.result import Result, Table
 
 COLUMNS = ["table", "dataset", "algorithm", "setting", "metric", "value"]
 SETTINGS = ("min_support", "lambda")  # columns that must be 0 or empty in a row without a setting
@@ -26,14 +26,16 @@ def read_published(path: Path, tables: Sequence[str]) -> pd.DataFrame:
     return frame[frame["table"].isin(tables)] if tables else frame
 
 
-def compare(result: Result, published: pd.DataFrame, dataset: str) -> Table | None:
+def beside_published(result: Result, published: pd.DataFrame, dataset: str) -> list[Table]:
     """The published values of this data set that the result has too."""
     rows = published[published["dataset"] == dataset].rename(columns={"value": "published"})
     keys = zip(rows["algorithm"], rows["setting"], rows["metric"], strict=True)
     rows = rows.assign(ours=np.array([_ours(result, *key) for key in keys], dtype=float)).dropna(subset="ours")
     rows = rows.assign(difference=rows["ours"] - rows["published"]).reset_index(drop=True)
     shown = ["table", "algorithm", "setting", "metric", "published", "ours", "difference"]
-    return Table("comparison", "Published values and ours", rows, shown, rows_shown=12) if len(rows) else None
+    protocol = next((table.protocol for table in result.tables.values() if table.protocol), "")
+    table = Table("comparison", "Published values and ours", rows, shown, rows_shown=12, protocol=protocol)
+    return [table] if len(rows) else []
 
 
 def _ours(result: Result, algorithm: str, setting: str, metric: str) -> float:

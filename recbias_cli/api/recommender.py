@@ -1,0 +1,108 @@
+"""An algorithm on its own: fit it, and ask it for lists."""
+
+from collections.abc import Iterable
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from recbias_cli.data.dataset import Dataset
+from recbias_cli.data.ratings import positions
+from recbias_cli.messages import Inapplicable, InputError
+from recbias_cli.metrics.run import Fold
+from recbias_cli.models.fitted import Fitted
+from recbias_cli.numerics import stream
+from recbias_cli.parameters import check_range
+from recbias_cli.ranking.base import FittedReranker, Pool, Training
+from recbias_cli.running.algorithms import parse_all
+from recbias_cli.running.candidates import find_candidates, top_items
+from recbias_cli.running.pipeline import evidence_of
+from recbias_cli.running.tasks import Workload
+from recbias_cli.settings import MAX_LIST_LENGTH, TOP_N, AlgorithmSpec, DataSource, Setup, Source
+from recbias_cli.studies.common.lists import lists_frame
+from recbias_cli.studies.common.preparation import prepare
+
+
+class Recommender:
+    """A built-in algorithm, or a plug-in. Its lists equal those of `recommend` on the same data and seed.
+
+    algorithm: A name or a spec, as for `--algo`.
+    seed: The seed of its random numbers.
+    seen: "keep" lets a list hold items that its user already has.
+    parameters: Any of its parameters; `lambda_` stands for `lambda`.
+
+    >>> log = pd.DataFrame({"user": [1, 1, 2, 3], "item": [10, 11, 10, 12]})
+    >>> Recommender("ease", lambda_=1).fit(log).recommend(users=[2], top_n=1)[["user", "item", "rank"]]
+       user  item  rank
+    0     2    11     1
+    """
+
+    def __init__(
+        self,
+        algorithm: AlgorithmSpec,
+        *,
+        seed: int = 0,
+        seen: Literal["drop", "keep"] = "drop",
+        **parameters: str | float | bool,
+    ) -> None:
+        [parsed] = parse_all([algorithm])
+        values = {key.rstrip("_"): value for key, value in parameters.items()}
+        self._algorithm = parsed.varied(values) if values else parsed
+        self._seed, self._seen = seed, seen
+        self._trained: tuple[Dataset, Workload, Fold, Fitted] | None = None
+        self._rerankers: dict[int, FittedReranker] = {}  # by the lists' length
+
+    def __repr__(self) -> str:
+        return f"Recommender({self._algorithm.label!r})"
+
+    def fit(self, train: DataSource, items: Source | None = None) -> Self:
+        """Learn from a DataFrame, a Dataset, a SciPy matrix or a path. `items` has the text for `content`.
+
+        >>> Recommender("pop-rank").fit(pd.DataFrame({"user": [1, 2], "item": [10, 11]}))
+        Recommender('pop-rank')
+        """
+        loaded, workload = prepare(Setup(train, items=items, seed=self._seed, seen=self._seen), tested=False)
+        fold, model = workload.fold(), self._algorithm.model
+        if reason := self._algorithm.obstacle(fold.train):
+            raise Inapplicable(f"cannot fit {self._algorithm.label}: {reason}")
+        fitted = Fitted(model.instance, fold.train, stream(self._seed, model.name, 0))
+        self._trained, self._rerankers = (loaded.dataset, workload, fold, fitted), {}
+        return self
+
+    def recommend(self, users: Iterable[str | int] | None = None, top_n: int = TOP_N) -> pd.DataFrame:
+        """A row for each recommendation to these users, or to all: `user`, `item`, `rank` and `score`.
+
+        >>> Recommender("pop-rank").fit(pd.DataFrame({"user": [1, 2], "item": [10, 11]})).recommend()["item"].tolist()
+        [11, 10]
+        """
+        if self._trained is None:
+            raise InputError("call fit before recommend")
+        check_range("top_n", top_n, 1, MAX_LIST_LENGTH)
+        dataset, _, fold, fitted = self._trained
+        chosen = np.arange(fold.train.n_users)
+        if users is not None:
+            ids = np.array(list(dict.fromkeys(map(str, [users] if isinstance(users, str) else users))), dtype=object)
+            chosen = positions(ids, fold.train.user_ids)
+            if (chosen < 0).any():
+                raise InputError(f"the training data has no user {ids[chosen < 0][0]!r}")
+        lists = top_items(fitted, fold, chosen, self._algorithm.depth(top_n))
+        if self._algorithm.reranker:
+            pool = Pool(lists, fold.train.of_users(chosen), fitted.model.predicts_ratings)
+            lists = self._reranker(top_n).rerank(pool, top_n)
+        return dataset.with_own_ids(lists_frame(lists, fold.train.user_ids[chosen], fold.train.item_ids))
+
+    def _reranker(self, top_n: int) -> FittedReranker:
+        assert self._trained and self._algorithm.reranker
+        if top_n not in self._rerankers:
+            (_, workload, fold, fitted), algorithm, evidence = self._trained, self._algorithm, None
+            reranker, depth = self._algorithm.reranker.instance, algorithm.depth(top_n)
+            if reranker.learns:
+                validation, rng = workload.fold(validating=True), stream(self._seed, algorithm.model.name, 0)
+                [found] = find_candidates(algorithm.model.instance, validation, rng, depth)
+                evidence = evidence_of(algorithm, found, validation)
+            everyone = top_items(fitted, fold, np.arange(fold.train.n_users), depth)
+            pool = Pool(everyone, fold.train, fitted.model.predicts_ratings)
+            self._rerankers[top_n] = reranker.fit(
+                Training(pool, top_n, stream(self._seed, "re-ranker", 0, 0), evidence)
+            )
+        return self._rerankers[top_n]

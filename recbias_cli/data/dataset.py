@@ -1,0 +1,92 @@
+"""A data set: the interactions, the catalogue with its columns, and the users with theirs."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from recbias_cli.data.ratings import Ratings
+from recbias_cli.data.splits import HOLDOUT, Holdout, Order
+from recbias_cli.numerics import Array
+from recbias_cli.parameters import check_range, convert
+
+
+@dataclass(frozen=True, eq=False)
+class Attributes:
+    """Columns of facts about items or users. A cell is text, and a `|` in it parts several values."""
+
+    ids: Array = field(default_factory=lambda: np.array([], dtype=object))
+    columns: Mapping[str, Array] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """What `api.load` returns, and what every function that takes data accepts.
+
+    The items of `log` are the catalogue, so some may have no rating.
+    """
+
+    name: str  # for people; says so if the data is synthetic
+    log: Ratings  # repeats stay apart in it if lists may hold seen items
+    item_columns: Attributes = field(default_factory=Attributes)
+    user_columns: Attributes = field(default_factory=Attributes)
+    integer_ids: frozenset[str] = frozenset()  # "user" and "item", if they came as numbers in memory
+
+    def __repr__(self) -> str:
+        data = self.interactions
+        return f"<Dataset {self.name}: {len(data):,} pairs, {data.n_users:,} users, {data.n_items:,} items>"
+
+    @cached_property
+    def interactions(self) -> Ratings:
+        return self.log.merged()
+
+    @cached_property
+    def digest(self) -> str:
+        """A checksum of all of it."""
+        checksum = hashlib.sha256(self.log.digest.encode())
+        for attributes in (self.item_columns, self.user_columns):
+            for name, cells in {"": attributes.ids, **attributes.columns}.items():
+                checksum.update(repr((name, cells.tolist())).encode())
+        return checksum.hexdigest()
+
+    def split(self, holdout: float = HOLDOUT, by: Order = "random", seed: int = 0) -> tuple[Self, Self]:
+        """A training and a test part, the same that a study makes with these options.
+
+        `holdout` is the test part's share. `by` is "random", "time" or "user-time".
+
+        >>> from recbias_cli import api
+        >>> train, test = api.load("synthetic:users=50,items=40,ratings=600").split(holdout=0.25)
+        >>> len(train.to_frame()) > 2 * len(test.to_frame())
+        True
+        """
+        check_range("holdout", holdout, 0.001, 0.999)
+        split = Holdout(holdout, convert(by, Order, "by"), seed).of(self.log, "test")
+        return replace(self, log=split.training_log()), replace(self, log=split.test())
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each pair: `user`, `item`, its `rating` or `count`, and any `timestamp`.
+
+        >>> from recbias_cli import api
+        >>> api.load(pd.DataFrame({"user": [7, 7], "item": ["a", "a"]})).to_frame()
+           user item  count
+        0     7    a    2.0
+        """
+        data = self.interactions
+        columns = {"user": data.user_ids[data.users], "item": data.item_ids[data.items]}
+        columns["count" if data.implicit else "rating"] = data.values
+        if data.times is not None:
+            columns["timestamp"] = data.times
+        return self.with_own_ids(pd.DataFrame(columns))
+
+    def with_own_ids(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The frame with its `user` and `item` columns as numbers, if that is how they came."""
+        for role in self.integer_ids & set(frame.columns):
+            codes, distinct = pd.factorize(frame[role])
+            numbers = pd.to_numeric(distinct.to_numpy(dtype=object), errors="coerce")
+            if numbers.dtype.kind in "iu":  # not so if another table brought an id that is a word
+                frame = frame.assign(**{role: numbers[codes]})
+        return frame

@@ -1,0 +1,52 @@
+"""Lists to numbers. Every study measures through this one pure function."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from recbias_cli.metrics.registry import Metric
+from recbias_cli.metrics.run import GROUPS, NEW, Fold, Run
+from recbias_cli.numerics import Array, mean_of
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    users: Array  # those who were measured
+    values: dict[str, Array]  # of each metric: one per user (NaN: left out), or one in all (NaN: it does not apply)
+
+    @cached_property
+    def means(self) -> dict[str, float]:
+        return {name: float(mean_of(values)) for name, values in self.values.items()}
+
+    @property
+    def per_user(self) -> dict[str, Array]:
+        return {name: values for name, values in self.values.items() if values.ndim}
+
+
+def evaluate(run: Run, metrics: Mapping[str, Metric]) -> Evaluation:
+    values = {name: metric.compute(run) for name, metric in metrics.items()}
+    return Evaluation(
+        run.users, {name: np.asarray(np.nan if one is None else one, float) for name, one in values.items()}
+    )
+
+
+def by_taste(fold: Fold, lists: Array, users: Array, metrics: Mapping[str, Metric]) -> pd.DataFrame:
+    """A row for each group of these users: niche, diverse, blockbuster and, if there are any, new."""
+    rows = []
+    for number, group in enumerate(GROUPS):
+        members = users[fold.groups[users] == number]
+        if len(members) or number != NEW:
+            popularity = float(mean_of(fold.profile_popularity[members]))
+            means = evaluate(fold.run(lists, members), metrics).means
+            rows.append({"group": group, "users": len(members), "profile_popularity": popularity, **means})
+    return pd.DataFrame(rows)
+
+
+def stacked(frames: Mapping[str, pd.DataFrame], column: str = "algorithm") -> pd.DataFrame:
+    """One frame, with a first column that says which each row came from."""
+    parts: Sequence[pd.DataFrame] = [frame.assign(**{column: label}) for label, frame in frames.items()]
+    joined = pd.concat(parts, ignore_index=True)
+    return joined[[column, *joined.columns.drop(column)]]

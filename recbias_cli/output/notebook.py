@@ -1,0 +1,28 @@
+"""A result as a notebook shows it."""
+
+import base64
+from html import escape
+
+import pandas as pd
+
+from recbias_cli.output.cells import readable, with_content
+from recbias_cli.output.figures import draw
+from recbias_cli.output.result import Result, Table
+
+
+def as_html(result: Result) -> str:
+    failures = [f"{label} {reason}." for label, reason in result.failures.items()]
+    sentences = "".join(f"<li>{escape(text)}</li>" for text in (*result.breaches, *result.findings, *failures))
+    parts = [f"<h3>{escape(result.study)} on {escape(result.dataset)}</h3>", f"<ul>{sentences}</ul>"]
+    for table in result.tables.values():
+        if table.printed and len(table.frame):
+            parts += [f"<h4>{escape(table.caption)}: <code>{escape(table.name)}</code></h4>", _grid(table)]
+        if table.chart and len(table.frame):
+            picture = base64.b64encode(draw(table, result.dataset, ["png"])["png"]).decode()
+            parts.append(f'<img alt="{escape(table.caption)}" src="data:image/png;base64,{picture}">')
+    return "\n".join(parts)
+
+
+def _grid(table: Table) -> str:
+    frame = with_content(table.frame.head(table.rows_shown), table.shown)
+    return pd.DataFrame({name: readable(frame[name]) for name in frame.columns}).to_html(index=False)

@@ -1,0 +1,1 @@
+"""How biased the lists of a model are, and for whom."""

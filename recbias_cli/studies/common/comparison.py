@@ -1,0 +1,197 @@
+"""Several algorithms on the same folds: their means, and which differences are significant."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from recbias_cli.metrics.evaluation import Evaluation, by_taste, evaluate
+from recbias_cli.metrics.registry import METRICS, Metric
+from recbias_cli.metrics.significance import ALPHA, bonferroni, paired_t_test
+from recbias_cli.models.baselines import Random
+from recbias_cli.numerics import Array, mean_of
+from recbias_cli.output.result import Chart, Table
+from recbias_cli.ranking.ranker import exposure_of
+from recbias_cli.running.algorithms import Algorithm
+from recbias_cli.running.pipeline import rank
+from recbias_cli.running.runner import Runner
+from recbias_cli.running.tasks import Workload
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """One fit of an algorithm."""
+
+    evaluation: Evaluation
+    lists: Array  # of the users who were measured
+    is_random: bool
+    groups: pd.DataFrame | None = None
+
+
+@dataclass(frozen=True)
+class Leader:
+    """The algorithm at one end of a metric, and those that it cannot be told apart from."""
+
+    row: "pd.Series[float]"
+    rivals: list[str]
+
+    @property
+    def name(self) -> str:
+        return str(self.row["algorithm"])
+
+    @property
+    def tie(self) -> str:
+        *others, last = [self.name, *self.rivals]
+        return f"{', '.join(others)} and {last}" if others else last
+
+
+class Comparison:
+    def __init__(
+        self,
+        workload: Workload,
+        metrics: Mapping[str, Metric],
+        folds: Mapping[Algorithm, list[Measured]],
+        refits: Mapping[Algorithm, list[Measured]],
+    ) -> None:
+        self.workload, self.metrics, self.folds, self.refits = workload, metrics, folds, refits
+        self.algorithms = list(folds)
+        self._samples: dict[tuple[Algorithm, str], Array] = {}
+        self._tests: dict[str, pd.DataFrame] = {}
+
+    def of_only(self, algorithms: Sequence[Algorithm]) -> "Comparison":
+        return Comparison(self.workload, self.metrics, {one: self.folds[one] for one in algorithms}, self.refits)
+
+    @cached_property
+    def fold_values(self) -> Array:
+        """Algorithms x folds x metrics."""
+        values = [[list(fold.evaluation.means.values()) for fold in folds] for folds in self.folds.values()]
+        return np.array(values).reshape(len(values), self.workload.split.folds, len(self.metrics))
+
+    @cached_property
+    def means(self) -> pd.DataFrame:
+        """A row per algorithm: each metric's mean over the folds."""
+        frame = pd.DataFrame(mean_of(self.fold_values, axis=1), columns=list(self.metrics))
+        frame.insert(0, "algorithm", [algorithm.label for algorithm in self.algorithms])
+        return frame
+
+    def per_fold(self) -> pd.DataFrame:
+        folds = range(1, self.workload.split.folds + 1)
+        rows = pd.MultiIndex.from_product([self.means["algorithm"].tolist(), folds], names=["algorithm", "fold"])
+        return pd.DataFrame(self.fold_values.reshape(len(rows), -1), rows, list(self.metrics)).reset_index()
+
+    def exposures(self, algorithm: Algorithm) -> list[Array]:
+        """For each fold, how often each item is recommended to the test users."""
+        return [exposure_of(fold.lists, self.workload.split.data.n_items) for fold in self.folds[algorithm]]
+
+    def p_value(self, first: Algorithm, second: Algorithm, metric: str) -> float:
+        """Of a paired test that allows for the choice of users and, where a model is random, for its fit."""
+        by_fit = self._by_fit(first, metric) - self._by_fit(second, metric)
+        if metric not in self.folds[first][0].evaluation.per_user:
+            return paired_t_test(by_fit, np.zeros(len(by_fit)))
+        is_random = self._is_random(first) or self._is_random(second)
+        return paired_t_test(self._by_user(first, metric), self._by_user(second, metric), by_fit if is_random else None)
+
+    def tests(self, metric: str) -> pd.DataFrame:
+        """Every pair of algorithms that have this metric.
+
+        The correction is for the pairs within a metric or the metrics within a pair, whichever are more.
+        """
+        if metric not in self._tests:
+            values, labels = self.means[metric].to_numpy(), self.means["algorithm"].to_numpy()
+            pairs = np.array(list(combinations(np.flatnonzero(~np.isnan(values)), 2)), dtype=int).reshape(-1, 2)
+            raw = np.array([self.p_value(self.algorithms[a], self.algorithms[b], metric) for a, b in pairs])
+            first, second = pairs.T
+            adjusted = bonferroni(raw, at_least=len(METRICS))
+            names = {"metric": metric, "algorithm": labels[first], "other": labels[second]}
+            numbers = {"difference": values[first] - values[second], "p_value": raw, "p_adjusted": adjusted}
+            self._tests[metric] = pd.DataFrame(names | numbers | {"significant": adjusted < ALPHA})
+        return self._tests[metric]
+
+    def best_row(self, metric: str) -> int | None:
+        """The row with the best value, if it differs significantly from all others."""
+        merit = self.metrics[metric].merit(self.means[metric].to_numpy())
+        if self.metrics[metric].better == "neither" or np.count_nonzero(~np.isnan(merit)) < 2:
+            return None
+        row = int(np.nanargmax(merit))
+        return row if self._tests_of(self.algorithms[row], metric)["significant"].all() else None
+
+    def leaders(self, metric: str) -> tuple[Leader, Leader] | None:
+        """The lowest and the highest, leaving `random` aside; None if there is no difference."""
+        contenders = [not isinstance(algorithm.model.instance, Random) for algorithm in self.algorithms]
+        rows = self.means[contenders].dropna(subset=metric).sort_values(metric, kind="stable")
+        if rows[metric].nunique() < 2:
+            return None
+        return self._leader(rows.index[0], rows, metric), self._leader(rows.index[-1], rows, metric)
+
+    def table(
+        self,
+        name: str,
+        title: str,
+        metrics: Sequence[str],
+        shown: Sequence[str] | None = None,
+        chart: Chart | None = None,
+    ) -> Table:
+        best = frozenset((row, metric) for metric in metrics if (row := self.best_row(metric)) is not None)
+        return Table(name, title, self.means[["algorithm", *metrics]], shown, chart, best)
+
+    def _leader(self, row: int, rows: pd.DataFrame, metric: str) -> Leader:
+        algorithm, rivals = self.algorithms[row], []
+        tests = self._tests_of(algorithm, metric)
+        for other in (self.algorithms[index] for index in rows.index if index != row):
+            test = tests[(tests["algorithm"] == other.label) | (tests["other"] == other.label)].iloc[0]
+            is_exact = np.isnan(test["p_value"]) and not (self._is_random(algorithm) or self._is_random(other))
+            if not (test["significant"] or (is_exact and test["difference"] != 0)):
+                rivals.append(other.label)
+        return Leader(self.means.iloc[row], rivals)
+
+    def _tests_of(self, algorithm: Algorithm, metric: str) -> pd.DataFrame:
+        tests = self.tests(metric)
+        return tests[(tests["algorithm"] == algorithm.label) | (tests["other"] == algorithm.label)]
+
+    def _is_random(self, algorithm: Algorithm) -> bool:
+        return self.folds[algorithm][0].is_random
+
+    def _by_fit(self, algorithm: Algorithm, metric: str) -> Array:
+        return np.array(
+            [fit.evaluation.means[metric] for fit in self.folds[algorithm] + self.refits.get(algorithm, [])]
+        )
+
+    def _by_user(self, algorithm: Algorithm, metric: str) -> Array:
+        """Each user's mean over the fits."""
+        if (algorithm, metric) not in self._samples:
+            fits = self.folds[algorithm] + self.refits.get(algorithm, [])
+            values = np.full((len(fits), self.workload.split.data.n_users), np.nan)
+            for row, fit in zip(values, fits, strict=True):
+                row[fit.evaluation.users] = fit.evaluation.values[metric]
+            self._samples[algorithm, metric] = mean_of(values, axis=0)
+        return self._samples[algorithm, metric]
+
+
+def compare_algorithms(
+    runner: Runner,
+    workload: Workload,
+    algorithms: Sequence[Algorithm],
+    metrics: Mapping[str, Metric] = METRICS,
+    fits: int = 1,
+    group_metrics: Mapping[str, Metric] | None = None,
+) -> Comparison:
+    """Measure each algorithm on each fold. On a single fold, a random one is fitted `fits` times for the tests."""
+
+    def measured(these: Sequence[Algorithm], repeats: Sequence[int]) -> dict[Algorithm, list[Measured]]:
+        found = {}
+        for ranked in rank(runner, workload, these, repeats):
+            run, fold, groups = ranked.run(), ranked.fold, None
+            if group_metrics and not ranked.repeat:
+                groups = by_taste(fold, ranked.lists.items, fold.tested_users, group_metrics)
+            one = Measured(evaluate(run, metrics), run.lists, ranked.is_random, groups)
+            found[ranked.algorithm, ranked.fold_number, ranked.repeat] = one
+        places = [(fold, repeat) for fold in range(workload.split.folds) for repeat in repeats]
+        return {one: [found[one, *place] for place in places] for one in runner.survivors(these)}
+
+    folds, refits = measured(algorithms, [0]), {}
+    if workload.split.folds == 1 and len(folds) > 1 and fits > 1:
+        refits = measured([algorithm for algorithm, [first] in folds.items() if first.is_random], range(1, fits))
+    return Comparison(workload, metrics, {one: folds[one] for one in runner.survivors(list(folds))}, refits)

@@ -1,0 +1,88 @@
+"""Lists on their way in from a file, and on their way out to one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from recbias_cli.data.ratings import Ratings, positions
+from recbias_cli.messages import InputError, counted, log
+from recbias_cli.numerics import Array
+from recbias_cli.ranking.base import Pool
+from recbias_cli.ranking.ranker import EMPTY, Lists, exposure_of
+from recbias_cli.reading.recs import Known, Recs, read_recs
+from recbias_cli.settings import ListSources
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """A file's lists under the data's ids. An unknown or repeated item leaves its place empty."""
+
+    lists: Lists
+    lengths: Array  # of each user's list in the file
+    oddities: dict[str, int]
+
+
+def place(recs: Recs, train: Ratings, length: int) -> Placed:
+    users, items = (
+        positions(recs.user_ids, train.user_ids)[recs.users],
+        positions(recs.item_ids, train.item_ids)[recs.items],
+    )
+    places = np.arange(len(users)) - np.searchsorted(recs.users, recs.users)
+    inside = (places < length) & (users >= 0)
+    first = np.zeros(len(users), dtype=bool)
+    first[np.unique(recs.users.astype(np.int64) * len(recs.item_ids) + recs.items, return_index=True)[1]] = True
+    kept, lists = inside & first & (items >= 0), Lists.empty(train.n_users, length, np.float64)
+    lists.items[users[kept], places[kept]] = items[kept]
+    lists.scores[users[kept], places[kept]] = np.clip(recs.scores[kept], -1e300, 1e300)
+    oddities = {
+        "unknown_users": len(np.unique(recs.users[users < 0])),
+        "unknown_items": int((inside & (items < 0)).sum()),
+        "repeated_items": int((inside & ~first).sum()),
+        "seen_items": int((train.find(users[kept], items[kept]) >= 0).sum()),
+        "tied_scores": int((inside & recs.tied).sum()),
+    }
+    return Placed(lists, np.bincount(users[users >= 0], minlength=train.n_users), oddities)
+
+
+def read_candidates(given: ListSources, known: Known, columns: str | None, top_n: int) -> list[Recs]:
+    found = read_recs(given, known, columns)
+    for recs in found:
+        if np.bincount(recs.users).max() <= top_n:
+            raise InputError(
+                f"{recs.source} has no more than {top_n} items per user, so nothing to choose from; "
+                "give about 100 candidates per user, or lower --top-n"
+            )
+    return found
+
+
+def candidate_pool(recs: Recs, train: Ratings, depth: int, rated: bool = False) -> Pool:
+    """A file's candidates. Users and items that are new to the data stay in, without any rating."""
+    wider = train.with_ids(recs.user_ids, recs.item_ids)
+    placed = place(recs, wider, min(depth, int(np.bincount(recs.users).max())))
+    odd: dict[str, int] = {
+        "new user": int(np.count_nonzero(placed.lengths[wider.profile_sizes == 0])),
+        "new item": int(np.count_nonzero(exposure_of(placed.lists.items, wider.n_items)[wider.popularity == 0])),
+        "already seen item": placed.oddities["seen_items"],
+    }
+    if any(odd.values()):
+        log.warning(f"{recs.name}: kept " + ", ".join(counted(count, kind) for kind, count in odd.items() if count))
+    if repeats := placed.oddities["repeated_items"]:
+        log.warning(f"{recs.name}: dropped {counted(repeats, 'repeated candidate')}")
+    if ties := placed.oddities["tied_scores"]:
+        log.warning(f"{recs.name}: kept the file's order for {counted(ties, 'tied score')}")
+    lists = (
+        placed.lists.pick(np.argsort(placed.lists.items == EMPTY, axis=1, kind="stable")) if repeats else placed.lists
+    )
+    if (lists.scores[:, 1:] > lists.scores[:, :-1]).any():
+        raise InputError(
+            f"{recs.source}: the scores do not fall with the rank; say --recs-columns score= or rank= to ignore one"
+        )
+    return Pool(lists, wider, rated)
+
+
+def lists_frame(lists: Lists, user_ids: Array, item_ids: Array) -> pd.DataFrame:
+    """A row per recommendation. `user_ids` are those of the lists' rows."""
+    rows, places = np.nonzero(lists.items != EMPTY)
+    users, items = pd.array(user_ids, dtype="str")[rows], pd.array(item_ids, dtype="str")[lists.items[rows, places]]
+    return pd.DataFrame({"user": users, "item": items, "rank": places + 1, "score": lists.scores[rows, places]})

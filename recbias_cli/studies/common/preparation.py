@@ -1,0 +1,138 @@
+"""From a `Setup` to what a study runs: the split data, the protocol and the algorithms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from recbias_cli.data import splits
+from recbias_cli.data.ratings import Ratings
+from recbias_cli.data.splits import HOLDOUT, Holdout, Split
+from recbias_cli.datasets.loading import Loaded, load
+from recbias_cli.messages import Inapplicable, InputError, counted, log
+from recbias_cli.metrics.run import Protocol
+from recbias_cli.models.registry import DEFAULT
+from recbias_cli.numerics import stream
+from recbias_cli.ranking.base import Reranker
+from recbias_cli.reading.sources import describe
+from recbias_cli.running.algorithms import Algorithm, Part, parse_all, parse_reranker
+from recbias_cli.running.runner import Runner
+from recbias_cli.running.tasks import Workload
+from recbias_cli.settings import TOP_N, Setup
+
+FOLDS = 4
+
+
+@dataclass(frozen=True)
+class Named:
+    """The algorithms and re-rankers that the user named. Parse them before the data is read: a slip costs no wait."""
+
+    algorithms: list[Algorithm]
+    rerankers: list[Part[Reranker]]
+
+    @classmethod
+    def parse(cls, setup: Setup) -> "Named":
+        return cls(parse_all(setup.algo), [parse_reranker(spec) for spec in setup.rerank])
+
+    def to_run(self, runner: Runner, workload: Workload, default: Sequence[str] = DEFAULT) -> list[Algorithm]:
+        """Those that were named, else the defaults that apply; each followed by its `--rerank` variants."""
+        variants: dict[str, Algorithm] = {}
+        for algorithm in self.algorithms or applicable(runner, workload, parse_all(default)):
+            reranked = [] if algorithm.reranker else [algorithm.reranked(reranker) for reranker in self.rerankers]
+            variants |= {variant.label: variant for variant in (algorithm, *reranked)}
+        return checked(runner, workload, list(variants.values()))
+
+
+def applicable(runner: Runner, workload: Workload, algorithms: Sequence[Algorithm]) -> list[Algorithm]:
+    """Those that can run on this data; a note says why the others cannot."""
+    obstacles = {algorithm: runner.obstacle(algorithm, workload) for algorithm in algorithms}
+    if all(obstacles.values()):
+        checked(runner, workload, algorithms)
+    for reason in dict.fromkeys(filter(None, obstacles.values())):
+        names = dict.fromkeys(algorithm.model.name for algorithm in algorithms if obstacles[algorithm] == reason)
+        log.warning(f"Left out {', '.join(names)}: {reason}")
+    return [algorithm for algorithm in algorithms if not obstacles[algorithm]]
+
+
+def checked(runner: Runner, workload: Workload, algorithms: Sequence[Algorithm]) -> list[Algorithm]:
+    for algorithm in algorithms:
+        if reason := runner.obstacle(algorithm, workload):
+            raise Inapplicable(f"cannot run {algorithm.label}: {reason}")
+        if algorithm.reranker:
+            check_candidates(algorithm.reranker.instance.candidates, workload.protocol.top_n)
+    return list(algorithms)
+
+
+def check_candidates(candidates: int, top_n: int) -> None:
+    if candidates <= top_n:
+        raise InputError(f"a re-ranker needs more candidates ({candidates}) than --top-n; raise its candidates")
+
+
+def prepare(setup: Setup, tested: bool = True, refits: bool = True) -> tuple[Loaded, Workload]:
+    """Read and split the data. If no split is named, a `tested` study gets folds and any other no test part.
+
+    A study that `refits` its models after choosing trains them on a validation file too.
+    """
+    loaded = load(setup, by_time=setup.split != "random", has_test=setup.test is not None)
+    data, holdout = loaded.dataset.log, Holdout(setup.holdout or HOLDOUT, setup.split, setup.seed)
+    if setup.test is not None:
+        workload = _with_test_file(setup, loaded, refits)
+    else:
+        if setup.holdout or setup.split != "random":
+            split = holdout.of(data, "test")
+        elif setup.folds or tested:
+            split = splits.cross_validation(data, setup.folds or FOLDS, stream(setup.seed, "folds"))
+        else:
+            split = splits.unsplit(data.merged())
+        workload = Workload(split, _protocol(setup, split), setup.seed, holdout)
+    if (workload.split.tested_in >= 0).any():
+        _check_test_part(workload.split, workload.protocol)
+    return loaded, workload
+
+
+def _with_test_file(setup: Setup, loaded: Loaded, refits: bool) -> Workload:
+    assert setup.test is not None
+    train, keep_seen, validation = loaded.dataset.log, setup.seen == "keep", None
+    test = loaded.read_held_out(setup.test, setup.test_columns)
+    if setup.validation is not None:
+        held = loaded.read_held_out(setup.validation, setup.test_columns)
+        validation = splits.given_test(train, held, describe(setup.validation), keep_seen)
+        if refits and not np.isnan(held.values).any():
+            train = validation.data
+    split = splits.given_test(train, test, describe(setup.test), keep_seen)
+    order = splits.order_between(train, test) if setup.split == "random" else setup.split
+    ids = train.user_ids, train.item_ids
+    return Workload(split, _protocol(setup, split), setup.seed, Holdout(HOLDOUT, order, setup.seed), validation, ids)
+
+
+def _protocol(setup: Setup, split: Split) -> Protocol:
+    relevant = lowest_relevant(setup.relevant, split.data, split.data)
+    return Protocol(setup.top_n or TOP_N, relevant, setup.gini_bin, setup.gini_normalise, setup.seen == "keep")
+
+
+def lowest_relevant(given: float | str | None, train: Ratings, test: Ratings) -> float | None:
+    """As given, or the first rating of the scale's top fifth. None if every test pair is relevant."""
+    unrated = np.isnan(test.values).any()
+    if unrated and isinstance(given, float):
+        raise InputError("--relevant needs test ratings; without them every test pair is relevant")
+    if given is not None:
+        return given if isinstance(given, float) else None
+    return None if unrated or train.implicit else train.top_fifth
+
+
+def _check_test_part(split: Split, protocol: Protocol) -> None:
+    data, tested = split.data, split.tested_in >= 0
+    if protocol.relevant is not None and data.values[tested].max() < protocol.relevant:
+        raise InputError(f"no test rating is {protocol.relevant:g} or more; lower --relevant")
+    if protocol.keep_seen and len(data.merged()) == len(data):
+        log.warning("No user has an item twice, so with --seen keep a seen item in a list is always a miss")
+    trained = np.bincount(data.users[split.tested_in != 0], minlength=data.n_users)
+    tested_users = np.flatnonzero(np.bincount(data.users[split.tested_in == 0]))
+    new = int(np.count_nonzero(trained[tested_users] == 0))
+    if new == len(tested_users):
+        raise InputError("no test user has a training rating; keep users with more than one, with --min-user 2")
+    if new:
+        log.warning(
+            f"Of {counted(len(tested_users), 'test user')}{' in the first fold' * (split.folds > 1)}, {new:,} have no "
+            "history. Algorithms are compared on the others, and these are the group 'new'"
+        )

@@ -1,0 +1,1 @@
+"""The best fix within an accuracy budget."""
