@@ -28,7 +28,9 @@ def check_writable(folder: Path) -> None:
 
 def protect_inputs(folder: Path, names: Iterable[str], inputs: Iterable[str]) -> None:
     """Refuse to write these files over an input, given as `PATH` or `NAME=PATH`."""
-    read = {Path(path).expanduser().resolve() for given in inputs for path in (given, given.partition("=")[2])}
+    read = {Path(path).expanduser().resolve() for given in inputs for path in (given, given.partition("=")[2]) if path}
+    if folder.expanduser().resolve() in read:
+        raise InputError(f"{folder} holds the parts of an input; choose another --out")
     for path in (folder.expanduser() / name for name in names):
         if path.exists() and path.resolve() in read:
             raise InputError(f"writing {path.name} would replace the input {path}; choose another --out")

@@ -29,6 +29,18 @@ def blocks(rows: int, width: int, unit: int = 1) -> Iterator[slice]:
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
+def stable_order(keys: Array) -> Array:
+    """A stable argsort of whole numbers from 0. With its row packed into each key, a far faster plain sort does it."""
+    bits = len(keys).bit_length()
+    if not len(keys) or int(keys.max()).bit_length() + bits > 63:
+        return np.argsort(keys, kind="stable")
+    packed = keys.astype(np.int64) << bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    packed &= (1 << bits) - 1
+    return packed
+
+
 def aligned_zeros(shape: tuple[int, int], dtype: type[np.generic]) -> Array:
     """Zeros that start on a cache line, so that no SIMD load straddles two."""
     size = shape[0] * shape[1] * np.dtype(dtype).itemsize

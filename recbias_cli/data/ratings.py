@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from recbias_cli.numerics import Array, Sparse, kernel, ratio
+from recbias_cli.numerics import Array, Sparse, kernel, ratio, stable_order
 
 INTEGER = re.compile(r"-?[0-9]{1,100}")
 
@@ -231,9 +231,16 @@ class Ratings:
     def in_order(self) -> Self:
         """Sorted, so that nothing depends on the order in which the rows came."""
         pairs = self.pairs
-        order = np.argsort(pairs)
-        if (np.diff(pairs[order]) == 0).any():
-            order = np.lexsort((self.values, *([] if self.times is None else [self.times]), pairs))
+        if (pairs[1:] > pairs[:-1]).all():
+            return self
+        order = stable_order(pairs)
+        pairs = pairs[order]
+        again = pairs[1:] == pairs[:-1]
+        repeats = np.flatnonzero(np.append(again, False) | np.append(False, again))
+        rows = order[repeats]
+        order[repeats] = rows[
+            np.lexsort((self.values[rows], *([] if self.times is None else [self.times[rows]]), pairs[repeats]))
+        ]
         return self.select(order)
 
     def merged(self, first_only: bool = False) -> Self:
@@ -262,7 +269,7 @@ class Ratings:
             values=np.concatenate([self.values, values]),
             times=None,
         )
-        return both.select(np.argsort(both.pairs, kind="stable")).merged()
+        return both.select(stable_order(both.pairs)).merged()
 
     def compact(self) -> Self:
         """Without the users and items that have no rating."""
@@ -296,7 +303,7 @@ class Ratings:
         moved = replace(self, user_ids=user_ids, item_ids=item_ids, users=users[self.users], items=items[self.items])
         moved = moved.described(positions(item_ids, self.item_ids), self.titles, self.texts)
         still_in_order = (np.diff(users) > 0).all() and (np.diff(items) > 0).all()
-        return moved if still_in_order else moved.select(np.argsort(moved.pairs, kind="stable"))
+        return moved if still_in_order else moved.select(stable_order(moved.pairs))
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 
 from recbias_cli.data.ratings import Ratings, inverse_permutation, positions
 from recbias_cli.messages import InputError, counted, log
-from recbias_cli.numerics import Array, Rng, stream
+from recbias_cli.numerics import Array, Rng, stable_order, stream
 
 NEVER = -1
 HOLDOUT = 0.2
@@ -134,7 +134,7 @@ def given_test(train: Ratings, test: Ratings, source: str, keep_seen: bool = Fal
     if train.times is not None:  # validation data may have to follow them
         times = np.append(train.times, np.full(len(test), train.times.max()) if test.times is None else test.times)
     data = replace(train, users=users, items=items, values=np.append(train.values, test.values), times=times)
-    order = np.argsort(data.pairs, kind="stable")
+    order = stable_order(data.pairs)
     return _holdout(data.select(order), order >= len(train), f"the file {source}")
 
 

@@ -22,7 +22,7 @@ def attributes_from(sheet: Sheet, key: int, ids: Array, rows: Array) -> Attribut
         try:
             if column != key:
                 columns[name] = gathered(sheet, [column], rows, len(ids), "|")
-        except (InputError, pa.ArrowException):  # such as a picture, or lists of lists
+        except InputError:  # such as a picture, or lists of lists
             continue
     return Attributes(ids, columns)
 
@@ -41,7 +41,10 @@ def gathered(sheet: Sheet, columns: list[int], rows: Array, count: int, separato
 
 def _tidy_texts(sheet: Sheet, column: int) -> Array:
     own = sheet.columns[column]
-    texts = pc.binary_join(own.cast(pa.list_(pa.string())), "|") if is_list(own) else cells.as_text(sheet, column)
+    try:
+        texts = pc.binary_join(own.cast(pa.list_(pa.string())), "|") if is_list(own) else cells.as_text(sheet, column)
+    except pa.ArrowException:
+        raise sheet.error(0, column, "is not text", "name another column") from None
     spellings, codes = cells.encoded(texts.fill_null(""))
     tidy = [" ".join(unicodedata.normalize("NFC", text).split()) for text in spellings.tolist()]
     return np.asarray(np.array(tidy, dtype=object)[codes])

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbias_cli.data.ratings import id_order, positions
+from recbias_cli.data.ratings import id_order, inverse_permutation, positions
 from recbias_cli.messages import log
 from recbias_cli.numerics import Array
 from recbias_cli.reading.formulas import unguarded
@@ -19,9 +19,9 @@ from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet
 
 GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-PLACEHOLDERS = ("null", "\\n", "none", "nan")  # in lower case
+PLACEHOLDERS = ("null", "\\n", "none", "nan", "na")  # in lower case
 WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d*)([.,]0{1,2})?")  # pandas adds the .0 in a column with a gap
-ROUNDED_ID = re.compile(r"\d[.,]\d+[eE]\+\d\d")  # what a spreadsheet or a float makes of a long number
+ROUNDED_ID = r"\d[.,]\d+[eE]\+\d\d"  # what a spreadsheet or a float makes of a long number
 EXACT_FLOATS = 2**53
 MANY_ROWS = 20  # with fewer, nothing can be told from how often values recur
 NEARLY = 1.01  # real tables have a few exceptions to every rule
@@ -29,6 +29,8 @@ NEARLY = 1.01  # real tables have a few exceptions to every rule
 
 def as_text(sheet: Sheet, column: int) -> Column:
     cells = sheet.columns[column]
+    if cells.type == pa.uuid():
+        return pa.chunked_array([pa.array(["" if cell is None else str(cell) for cell in cells.to_pylist()])])
     try:
         if pa.types.is_floating(cells.type):  # whole numbers that a gap turned into floats
             cells = pc.if_else(pc.is_nan(cells), None, cells)
@@ -41,13 +43,17 @@ def as_text(sheet: Sheet, column: int) -> Column:
 
 def distinct(sheet: Sheet, column: int) -> tuple[Array, Array]:
     """A column's distinct texts, and which of them each row has."""
-    return encoded(as_text(sheet, column))
+    if column not in sheet.encoded:
+        cells = sheet.columns[column]
+        whole = pa.types.is_integer(cells.type) and not cells.null_count  # numbers hash faster than their texts
+        sheet.encoded[column] = encoded(cells if whole else as_text(sheet, column))
+    return sheet.encoded[column]
 
 
 def encoded(cells: Column) -> tuple[Array, Array]:
     coded = pc.dictionary_encode(cells)
     coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
-    return coded.dictionary.to_numpy(zero_copy_only=False), coded.indices.to_numpy()
+    return coded.dictionary.cast(pa.string()).to_numpy(zero_copy_only=False), coded.indices.to_numpy()
 
 
 def sample(sheet: Sheet, column: int) -> list[str]:
@@ -63,15 +69,26 @@ def are_empty(sheet: Sheet, column: int) -> Array:
     return np.asarray(pc.equal(as_text(sheet, column), "").to_numpy(zero_copy_only=False))
 
 
+def are_minus_infinity(sheet: Sheet, column: int) -> Array:
+    cells = sheet.columns[column]
+    if pa.types.is_integer(cells.type):
+        return np.zeros(len(sheet), dtype=bool)
+    lowest = [-np.inf] if pa.types.is_floating(cells.type) else ["-inf", "-Inf", "-Infinity"]
+    cells = cells.cast(pa.float64()) if pa.types.is_floating(cells.type) else as_text(sheet, column)
+    return np.asarray(pc.is_in(cells, pa.array(lowest)).to_numpy(zero_copy_only=False))
+
+
 def ids(sheet: Sheet, column: int, known: Array | None = None) -> tuple[Array, Array]:
     """A column's ids in id order, and each row's position among them. `known` ids keep their spelling."""
     names, codes = distinct(sheet, column)
-    for code, name in enumerate(names.tolist()):
-        if ROUNDED_ID.fullmatch(name):
-            advice = "a spreadsheet rounded it, or a float did, so export the ids as text"
-            raise sheet.error(int(np.argmax(codes == code)), column, "is not an id", advice)
-        if not name or "\n" in name:
-            raise sheet.error(int(np.argmax(codes == code)), column, "is not an id")
+    if pa.types.is_integer(sheet.columns[column].type) and not sheet.columns[column].null_count:
+        order = np.argsort(pa.array(names, pa.string()).cast(sheet.columns[column].type).to_numpy())
+        return names[order], inverse_permutation(order)[codes]
+    if (code := _first_match(names, f"^{ROUNDED_ID}$")) >= 0:
+        advice = "a spreadsheet rounded it, or a float did, so export the ids as text"
+        raise sheet.error(int(np.argmax(codes == code)), column, "is not an id", advice)
+    if (code := _first_match(names, r"^$|\n")) >= 0:
+        raise sheet.error(int(np.argmax(codes == code)), column, "is not an id")
     spellings = _one_spelling_each(names.tolist(), known)
     unique = np.array(list(dict.fromkeys(spellings)), dtype=object)
     unique = unique[id_order(unique)]
@@ -79,32 +96,34 @@ def ids(sheet: Sheet, column: int, known: Array | None = None) -> tuple[Array, A
     return unique, positions(np.array(spellings, dtype=object), unique)[codes]
 
 
+def _first_match(texts: Array, pattern: str) -> int:
+    return int(pc.index(pc.match_substring_regex(pa.array(texts, pa.string()), pattern), True).as_py())
+
+
 def _one_spelling_each(names: list[str], known: Array | None) -> list[str]:
     """An id stays as it is typed, unless the same id is typed in two ways: with its accents apart, say."""
     if not all(map(str.isdigit, names)) and all(WHOLE_NUMBER.fullmatch(name) for name in names if name):
         names = [name.replace(",", ".").partition(".")[0] for name in names]
-    theirs = set() if known is None else set(known.tolist())
-    if known is not None:  # recbias's own CSVs may have put an apostrophe before them
-        bare = list(map(unguarded, names))
-        names = max(bare, names, key=lambda spelt: len(theirs.intersection(spelt))) if bare != names else names
+    theirs = [] if known is None else known.tolist()
+    if known is not None and any(name.startswith("'") for name in names):  # as recbias's own CSVs guard them
+        names = max(list(map(unguarded, names)), names, key=lambda spelt: len(set(theirs).intersection(spelt)))
     accented = [name for name in names if not name.isascii()]
     if not accented:
         return names
-    usual = {
-        unicodedata.normalize("NFC", name): name
-        for name in [*sorted(accented), *(name for name in theirs if not name.isascii())]
-    }
+    spelt_first = [*sorted(accented), *(name for name in theirs if not name.isascii())]
+    usual = {unicodedata.normalize("NFC", name): name for name in spelt_first}
     return [usual.get(unicodedata.normalize("NFC", name), name) for name in names]
 
 
 def _warn_of_lookalikes(sheet: Sheet, column: int, names: Array) -> None:
-    first: dict[str, str] = {}
-    for name in names.tolist():
-        if (other := first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)) != name:
-            log.warning(f"{sheet.source}, column {sheet.name(column)}: {other!r} and {name!r} count as two ids")
-            break
-    if blank := next((name for name in PLACEHOLDERS if name in first), None):
-        log.warning(f"{sheet.source}, column {sheet.name(column)}: {first[blank]!r} counts as one id, not as a gap")
+    place = f"{sheet.source}, column {sheet.name(column)}"
+    folded = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(pa.array(names, pa.string()), "NFKC")), ".")
+    kinds, kind_of = encoded(folded)
+    if len(kinds) < len(names):
+        first, second, *_ = names[kind_of == np.argmax(np.bincount(kind_of) > 1)]
+        log.warning(f"{place}: {first!r} and {second!r} count as two ids")
+    if (blank := pc.index(pc.is_in(folded, pa.array(PLACEHOLDERS)), True).as_py()) >= 0:
+        log.warning(f"{place}: {names[blank]!r} counts as one id, not as a gap")
 
 
 def are_among(own: Array, known: Array) -> Array:
@@ -135,8 +154,10 @@ def never_repeats(sheet: Sheet, column: int, fewest: int = MANY_ROWS) -> bool:
 
 def counts_up(sheet: Sheet, column: int) -> bool:
     """Whether it starts 0, 1, 2 or 1, 2, 3."""
-    first = sample(sheet, column)
-    return any(first == list(map(str, range(start, start + len(first)))) for start in (0, 1))
+    first = sample(sheet, column)[: 2 * MANY_ROWS]
+    return len(first) >= MANY_ROWS and any(
+        first == list(map(str, range(start, start + len(first)))) for start in (0, 1)
+    )
 
 
 def is_row_number(sheet: Sheet, column: int) -> bool:

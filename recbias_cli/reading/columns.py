@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from recbias_cli.messages import InputError, unknown
-from recbias_cli.reading import cells, names
+from recbias_cli.reading import cells, names, times
 from recbias_cli.reading.header import HeaderNames
 from recbias_cli.reading.names import noun_of, plain
+from recbias_cli.reading.records import is_list
 from recbias_cli.reading.sheet import Sheet
 
 Choice = Callable[[Sheet, list[int]], int | None]  # the plain one of several columns, if there is one
@@ -21,6 +22,12 @@ def any_if_equal(sheet: Sheet, columns: list[int]) -> int | None:
 
 def finest(sheet: Sheet, columns: list[int]) -> int | None:
     """The one that decides all others, as a track does its artist. One that is new in every row is no such thing."""
+    nouns = [noun_of(sheet.plain_name(column)) for column in columns]
+    columns = [  # a thing's name does not compete with its id
+        column
+        for column, noun in zip(columns, nouns, strict=True)
+        if sheet.plain_name(column) not in names.THING_NAME or nouns.count(noun) == 1
+    ] or columns
     columns = [column for column in columns if not cells.never_repeats(sheet, column)] or columns
     deciding = (one for one in columns if all(cells.decides(sheet, one, other) for other in columns if other != one))
     return next(deciding, None)
@@ -56,7 +63,7 @@ class Role:
 
 
 USER = Role("user", [["user"], names.USER, names.VISIT], same_people)
-ITEM = Role("item", [["item"], names.ITEM, names.ITEMS, names.TITLE], finest)
+ITEM = Role("item", [["item"], [*names.ITEM, *names.THING_NAME], [*names.ITEMS, *names.HISTORY], names.TITLE], finest)
 
 
 @dataclass(frozen=True)
@@ -139,15 +146,23 @@ def describe(sheet: Sheet, roles: Mapping[str, int | None]) -> str:
 
 
 def which_are_user_and_item(sheet: Sheet, told: Told, user: int | None, item: int | None) -> InputError:
-    free = [one for one in range(sheet.width) if one not in (user, item) and not cells.is_row_number(sheet, one)]
-    guesses = iter([*free, *(column for column in range(sheet.width) if column not in (user, item)), 0])
-    example = told.advice(
-        sheet, user=next(guesses) if user is None else user, item=next(guesses) if item is None else item
-    )
+    if user is None:
+        user = next((one for one in range(sheet.width) if one != item and not cells.is_row_number(sheet, one)), 0)
+    example = told.advice(sheet, user=user, item=likeliest_item(sheet, user) if item is None else item)
     header = ", ".join(sheet.name(column) for column in range(min(sheet.width, 12)))
     return InputError(
         f"{sheet.source}: which of the columns {header} hold the user and the item? Name them, as in {example}"
     )
+
+
+def likeliest_item(sheet: Sheet, user: int) -> int:
+    """Only for advice: of the columns that could hold ids, the one with the most different ones."""
+    others = [column for column in range(sheet.width) if column != user and not is_list(sheet.columns[column])]
+    unlikely = (cells.is_row_number, cells.never_repeats, times.holds_times)
+    likely = [column for column in others if not any(test(sheet, column) for test in unlikely)]
+    if len(likely) <= 2:  # the other is likely a rating or a rank
+        return [*likely, *others, user][0]
+    return max(likely, key=lambda column: len(cells.distinct(sheet, column)[0]))
 
 
 def _find(sheet: Sheet, name: str) -> int | None:

@@ -52,7 +52,7 @@ def read_delimited(source: str, raw: bytes, names: HeaderNames) -> Sheet:
         listed = _ragged_sheet(source, layout, text, delimiter, ends[start] if has_header else skipped)
         if listed is not None:
             return listed
-    if len(first) < 2:
+    if len(first) < 2 and not names.one_column:
         raise InputError(f"{source} has only one column; separate them by comma, semicolon, tab, space or '::'")
     width = len(first)
     if has_header and below:

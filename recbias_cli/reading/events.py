@@ -5,12 +5,14 @@ import shlex
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from recbias_cli.messages import InputError, log
 from recbias_cli.reading import cells, names
 from recbias_cli.reading.columns import Role, Told
 from recbias_cli.reading.header import DIGIT
-from recbias_cli.reading.names import plain
+from recbias_cli.reading.records import is_list
 from recbias_cli.reading.sheet import Sheet
 
 EVENT = Role("event", [names.EVENT])
@@ -26,18 +28,28 @@ def find_event_column(sheet: Sheet, told: Told, item: int, taken: Sequence[int |
         return told.column(sheet, "event")
     if (column := told.find(sheet, EVENT)) not in (None, *taken):
         return column
-    for column in (column for column in range(sheet.width) if column not in taken):
-        words = {plain(cell) for cell in cells.sample(sheet, column)}
-        likely = sheet.plain_name(column) in names.MAYBE_EVENT or not words.isdisjoint(names.EVENT_TYPES)
+    for column in (
+        column for column in range(sheet.width) if column not in taken and not is_list(sheet.columns[column])
+    ):
+        likely = sheet.plain_name(column) in names.MAYBE_EVENT or holds_events(sheet, column)
         if likely and len(cells.distinct(sheet, column)[0]) <= MOST_TYPES and not cells.is_about(sheet, column, item):
             return column
     return None
 
 
+def holds_events(sheet: Sheet, column: int) -> bool:
+    """Whether its cells are a word or two such as `view` or `cart_add`."""
+    phrases = [re.split(r"[\W_]+", cell.lower()) for cell in set(cells.sample(sheet, column))]
+    words = {word for phrase in phrases if len(phrase) <= 3 for word in ("".join(phrase), *phrase)}
+    return not words.isdisjoint(names.EVENT_TYPES)
+
+
 def choose_events(sheet: Sheet, column: int, wanted: str | None, must_have_all: bool) -> Sheet:
     """The rows of the wanted types. Of several types, recbias does not guess which show interest."""
     spellings, codes = cells.distinct(sheet, column)
-    types, of_spelling = np.unique([spelling.strip().casefold() for spelling in spellings], return_inverse=True)
+    types, of_spelling = np.unique(
+        [spelling.strip().casefold().removesuffix(".0") for spelling in spellings], return_inverse=True
+    )
     counts = np.bincount(of_spelling[codes], minlength=len(types))
     by_count = np.argsort(-counts, kind="stable")
     summary = ", ".join(f"{types[kind] or '(none)'} {counts[kind]:,}" for kind in by_count[:20])
@@ -49,7 +61,7 @@ def choose_events(sheet: Sheet, column: int, wanted: str | None, must_have_all: 
     if wanted is None or wanted.casefold() == "all":
         log.info(found)
         return sheet
-    chosen = [name.strip().casefold() for name in wanted.split(",")]
+    chosen = [name.strip().casefold().removesuffix(".0") for name in wanted.split(",")]
     absent = [name for name in chosen if name not in types]
     if absent and (must_have_all or len(absent) == len(chosen)):
         raise InputError(f"{found}, but no {absent[0]!r}; name some of those with --events")
@@ -60,9 +72,16 @@ def choose_events(sheet: Sheet, column: int, wanted: str | None, must_have_all: 
 def without_guests(sheet: Sheet, user: int) -> Sheet:
     """A word such as NULL stands for nobody only among ids that could not be that word."""
     ids, codes = cells.distinct(sheet, user)
-    words = [name.strip().lower() for name in ids.tolist()]
-    others = [word for word in words if word not in (*NOBODY, "", "\\n")]
+    words = pc.utf8_lower(pc.utf8_trim_whitespace(pa.array(ids, pa.string())))
     nobody = {"", "\\n"}
-    if len(others) < len(words) and len(sheet) >= cells.MANY_ROWS and all(map(DIGIT.search, others)):
+    suspect = pc.is_in(words, pa.array([*NOBODY, *nobody]))
+    if not pc.any(suspect).as_py():
+        return sheet
+    others = words.filter(pc.invert(suspect)).to_pylist()
+    if len(sheet) >= cells.MANY_ROWS and all(map(DIGIT.search, others)):
         nobody |= set(NOBODY) - (set() if all(map(PLAIN_NUMBER.fullmatch, others)) else {"na"})
-    return sheet.without(np.array([word in nobody for word in words])[codes], "with no user")
+    guests = pc.is_in(words, pa.array(nobody)).to_numpy(zero_copy_only=False)[codes]
+    if len(sheet) - guests.sum() == len(others) >= cells.MANY_ROWS and guests.mean() > 0.5:
+        advice = "each user is named only once, as in a pivot table, so fill the names down"
+        raise sheet.error(int(np.argmax(guests)), user, "is not an id", advice)
+    return sheet.without(guests, "with no user")

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +28,7 @@ class HeaderNames:
 
     first: Collection[str]
     second: Collection[str]
+    one_column: bool = False  # whether a bare list of ids will do
 
     def are_in(self, row: Row) -> bool:
         names = {plain(cell) for cell in row} - {""}
@@ -94,7 +96,8 @@ def _stands_out(row: Row, below: Sequence[Row], names: HeaderNames) -> bool:
     """Whether a first row without the usual names is a header all the same."""
     if not row:
         return False
-    if numbered(row[1:]) and not DIGIT.search(row[0]) and (row[0] in names or not row[0]):
+    leading = list(takewhile(lambda cell: not cell or (cell in names and not DIGIT.search(cell)), row))
+    if leading and numbered(row[len(leading) :]):
         return True
     if any(map(NUMBER.fullmatch, row)):
         return False

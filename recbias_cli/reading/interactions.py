@@ -17,7 +17,7 @@ from recbias_cli.reading.records import IN_MEMORY
 from recbias_cli.reading.shapes import long_form
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.sources import read_sheet
-from recbias_cli.reading.values import Scale, Values, off_the_scale, read_values
+from recbias_cli.reading.values import Scale, Values, off_the_scale, read_values, tally
 from recbias_cli.settings import DataSource, Feedback, Zeros
 
 
@@ -81,11 +81,16 @@ def _test_columns(sheet: Sheet, own: Told, shared: Told, train: Log) -> Told:
 
 def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None = None) -> Log:
     """`train` is the data that a test file goes with."""
-    sheet, told = long_form(sheet, told, ITEM, None if train is None else train.item_ids)
+    sheet, told = long_form(sheet, told, ITEM, train)
     roles, time_question = find_roles(sheet, told, train)
     if roles.event is not None:
         sheet = choose_events(sheet, roles.event, reading.events, must_have_all=train is None)
-    values = _values(without_guests(sheet, roles.user), told, roles, reading, train)
+    sheet = without_guests(sheet, roles.user)
+    sheet = sheet.without(cells.are_empty(sheet, roles.item), "with no item")
+    if train is not None and roles.value is not None and _only_says_relevant(sheet, roles.value, train):
+        sheet = sheet.without(cells.numbers(sheet, roles.value) <= 0, "judged not relevant")
+        roles, told = replace(roles, value=None), replace(told, columns={**told.columns, "value": ""})
+    values = _values(sheet, told, roles, reading, train)
     sheet = values.sheet
     user_ids, users = cells.ids(sheet, roles.user, None if train is None else train.user_ids)
     item_ids, items = cells.ids(sheet, roles.item, None if train is None else train.item_ids)
@@ -109,18 +114,28 @@ def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None =
     return replace(found, ratings=data)
 
 
+def _only_says_relevant(sheet: Sheet, column: int, train: Ratings) -> bool:
+    """Whether a test file's values are judgements such as 0 and 1, and not on the data's scale."""
+    name = sheet.plain_name(column)
+    if name not in (*names.RELEVANCE, *names.ANY_VALUE):
+        return False
+    highest = cells.numbers(sheet, column).max()
+    if name in names.RELEVANCE:
+        return bool(train.implicit or highest < train.top_fifth)
+    return bool(highest == 1 < train.scale[1])
+
+
 def _values(sheet: Sheet, told: Told, roles: Roles, reading: Reading, train: Ratings | None) -> Values:
     if roles.value is None:
         if reading.feedback == "ratings" and train is None:
-            advice = (
-                f"name it, as in {told.advice(sheet, value='NAME')}" if sheet.width > 2 else "it can only be implicit"
-            )
-            raise InputError(f"{sheet.source} has no column of ratings; {advice}")
+            advice = f"; name it, as in {told.advice(sheet, value='NAME')}" * (sheet.width > 2)
+            raise InputError(f"{sheet.source} has no column of ratings{advice}")
         if reading.feedback != "implicit" and "value" not in told.columns and roles.event is None:
             check_for_unnamed_ratings(sheet, told, roles)
         return Values(sheet, np.ones(len(sheet)), "implicit")
-    if roles.event is not None and (blank := cells.are_empty(sheet, roles.value)).any():
-        advice = f"say {told.advice(sheet, value=None)} to count each event once"
+    if not reading.scale and (blank := cells.are_empty(sheet, roles.value)).any():
+        advice = f"fill it in, or say {told.advice(sheet, value=None)} to ignore that column"
+        advice += "" if sheet.plain_name(roles.value) in names.AMOUNT else ", or give --scale to leave such rows out"
         raise sheet.error(int(np.argmax(blank)), roles.value, "is not a number", advice)
     values = read_values(sheet, roles.value, reading.feedback, reading.zeros, reading.scale)
     if train is not None:
@@ -140,7 +155,7 @@ def _compare_with_training(test: Values, column: int, train: Ratings) -> None:
 
 
 def _levels(values: Values, scale: Scale | None) -> Array | None:
-    return None if values.feedback == "implicit" else np.union1d(values.numbers, scale or ())
+    return None if values.feedback == "implicit" else np.union1d(tally(values.numbers)[0], scale or ())
 
 
 def _with_times(rows: Ratings, sheet: Sheet, told: Told, column: int | None, question: str | None) -> Ratings:

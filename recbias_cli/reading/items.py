@@ -51,7 +51,7 @@ def parse_columns(text: str | None = None) -> Told:
 def read_items(source: Source, known: Array, columns: str | None = None, key_name: str | None = None) -> Items:
     """`known` are the data's item ids, and `key_name` is what its file calls them."""
     told = parse_columns(columns)
-    sheet = read_sheet(source, told.header_names(KEY, ABOUT))
+    sheet = read_sheet(source, replace(told.header_names(KEY, ABOUT), one_column=True))
     return items_from(sheet, told.preferring(sheet, {"item": key_name} if key_name else {}), known)
 
 
@@ -105,4 +105,8 @@ def _is_text(sheet: Sheet, column: int) -> bool:
     own = sheet.columns[column]
     if is_list(own):
         return bool(pa.types.is_string(own.type.value_type) or pa.types.is_large_string(own.type.value_type))
-    return cells.holds_words(sheet, column) and len(cells.distinct(sheet, column)[0]) > 1
+    return (
+        not pa.types.is_binary(own.type)
+        and cells.holds_words(sheet, column)
+        and len(cells.distinct(sheet, column)[0]) > 1
+    )

@@ -2,7 +2,7 @@
 
 import re
 
-ID_ENDINGS = ("id", "idx", "key", "no", "number", "")
+ID_ENDINGS = ("id", "idx", "key", "no", "number", "uri", "")
 
 
 def plain(name: str) -> str:
@@ -24,20 +24,26 @@ _THINGS = "item movie product book track song artist article video game film bus
 USER = _words("user customer visitor member client reviewer account profile person", ID_ENDINGS) + _words("uid u")
 VISIT = _words("session", ID_ENDINGS) + _words("username")  # the user, if nothing else is
 ITEM = _words(_THINGS, ID_ENDINGS) + _words("isbn asin parentasin sku stockcode iid i")
-TITLE = _words("title name") + _words(_THINGS, ("title", "name")) + _words("label")
-ITEMS = _words(_THINGS, ("s", "ids", "list")) + _words("history sequence")  # several in one cell
-RECOMMENDED = (
-    *_words("recommend recommended rec predicted top", ("item", "itemid", "items", "itemids")),
-    *_words("recommendations recommendation recs recommended predictions prediction topn topk"),
-)
+THING_NAME = _words(_THINGS, ("title", "name"))
+TITLE = _words("title name") + THING_NAME + _words("label")
+ITEMS = _words(_THINGS, ("s", "ids", "list"))  # several in one cell
+HISTORY = _words("history sequence")
+RECOMMENDED = _words("recommend recommended rec predicted top", ("item", "itemid", "items", "itemids"))
+RECOMMENDED += _words("recommendations recommendation recs topn topk")
+PREDICTED = _words("recommended predictions prediction")  # or, beside an item, its score
+SEVERAL = (*ITEMS, *HISTORY, *RECOMMENDED, *PREDICTED)
+PLACE = ("", *ITEM, *RECOMMENDED, *PREDICTED, *_words("rec reco top rank pos position pred slot"))  # before a number
 TEXT = _words("text genres genre description plot tags category")
 
 RATING = _words("rating ratings bookrating userrating movierating stars starrating overall grade")
-BOUGHT = _words("quantity qty purchases purchased units")  # negative for a return
+BOUGHT = _words("quantity qty units", ("", "ordered", "sold")) + _words(
+    "purchases purchased orderquantity"
+)  # negative for a return
 COUNT = BOUGHT + _words("count counts plays playcount listens listencount clicks click clicked isclick views")
 COUNT += _words("interactions frequency")
 AMOUNT = COUNT + _words("playtime hours minutes seconds watchtime dwelltime")
 ANY_VALUE = _words("weight value label like liked target feedback preference rate r")
+RELEVANCE = _words("relevance relevant rel")  # of a test pair
 
 TIME = _words("timestamp time datetime date ts unixtime unixreviewtime epoch eventtime createdat tdat ratedon ratedat")
 TIME += _words("updatedat eventdate ratingdate reviewdate orderdate invoicedate")
@@ -47,9 +53,12 @@ EVENT += _words("event behavior behaviour")
 MAYBE_EVENT = _words("action activity interaction type")  # or something about the item, such as a genre
 EVENT_TYPES = _words("view viewed pageview pv click clicked impression purchase purchased buy transaction order")
 EVENT_TYPES += _words("cart addtocart removefromcart checkout wishlist fav like dislike play skip return refund")
+EVENT_TYPES += _words("returned refunded cancelled canceled")
 
-RANK = _words("rank position pos ranking order slot ranks")
-SCORE = _words("score prediction predictedrating pred predscore similarity est estimate relevance probability scores")
-MODEL = _words("algorithm model algo modelname system recommender modelversion variant")
+RANK = _words("rank position pos ranking order slot ranks rnk")
+SCORE = _words(
+    "score prediction predictedrating pred ypred predscore similarity est estimate relevance probability scores"
+)
+MODEL = _words("algorithm model algo modelname system method recommender modelversion variant")
 
 ROW_NUMBER = re.compile(r"(unnamed\d+|indexlevel\d+|level\d|index|row|rowid|rownumber|x|1)?")  # pandas' and R's

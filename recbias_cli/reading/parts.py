@@ -13,8 +13,8 @@ from recbias_cli.messages import InputError, counted
 from recbias_cli.reading.sheet import Sheet
 
 NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
-STEM = re.compile(r"\D*(?=\d)|.*")  # up to the first digit
-HASH = re.compile(r"[0-9a-f-]{32,}")
+NUMBERING = re.compile(r"[0-9a-f-]{32,}|[0-9]+")
+SPLIT_WORDS = re.compile("train|test|valid", re.IGNORECASE)
 
 
 def find_parts(folder: Path) -> list[Path]:
@@ -41,9 +41,9 @@ def _files(folder: Path) -> list[Path]:
     return files
 
 
-def _kind(file: Path) -> tuple[str, str]:
-    stem = STEM.match(HASH.sub("0", file.name))
-    return stem[0] if stem else "", file.suffix.strip(".0123456789")
+def _kind(file: Path) -> str:
+    """What the names of one table's parts have in common. Writers of Parquet use all kinds of names."""
+    return " ".join(SPLIT_WORDS.findall(file.name)) if file.suffix == ".parquet" else NUMBERING.sub("0", file.name)
 
 
 def join_parts(folder: Path, files: list[Path], read: Callable[[Path], Sheet]) -> Sheet:
@@ -72,9 +72,11 @@ def join_parts(folder: Path, files: list[Path], read: Callable[[Path], Sheet]) -
 
 def _with_keys(sheet: Sheet, file: Path) -> Sheet:
     """A folder `user=007` stands for a column. Its value stays text."""
-    if sheet.header is None:
-        return sheet
     keys = dict(part.split("=", 1) for part in file.parts[:-1] if "=" in part)
-    keys = {key: "" if value == NO_VALUE else unquote(value) for key, value in keys.items() if key not in sheet.header}
+    keys = {
+        key: "" if value == NO_VALUE else unquote(value)
+        for key, value in keys.items()
+        if key not in (sheet.header or ())
+    }
     columns = [pa.chunked_array([pa.repeat(value, len(sheet))]) for value in keys.values()]
-    return replace(sheet, header=[*sheet.header, *keys], columns=[*sheet.columns, *columns])
+    return replace(sheet, header=sheet.header and [*sheet.header, *keys], columns=[*sheet.columns, *columns])

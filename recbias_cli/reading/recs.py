@@ -18,6 +18,8 @@ from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.sources import read_sheet
 from recbias_cli.settings import ListSources, Source
 
+MOST_MODELS = 50
+
 
 @dataclass(frozen=True, eq=False)
 class Recs:
@@ -87,14 +89,25 @@ def _read(name: str | None, source: Source, known: Known, told: Told, alone: boo
     if not alone:  # the option may be meant for another of the files
         meant = {role: own for role, own in told.columns.items() if sheet.header is None or not own[:1].isdigit()}
         told = replace(told, columns={}).preferring(sheet, meant) if sheet.header else told
-    sheet, told = long_form(sheet, told.preferring(sheet, like_the_data), LISTED, known.item_ids)
+    sheet, told = long_form(sheet, told.preferring(sheet, like_the_data), LISTED, known)
     roles = find_roles(sheet, told, known.user_ids, known.item_ids)
+    if roles.score is not None:
+        sheet = sheet.without(cells.are_minus_infinity(sheet, roles.score), "with the score -inf")
     user_ids, users = cells.ids(sheet, roles.user, known.user_ids)
     item_ids, items = cells.ids(sheet, roles.item, known.item_ids)
     if not known.new_users:
         _check_ids(sheet, "user", user_ids, users, known.user_ids)
     _check_ids(sheet, "item", item_ids, items, known.item_ids)
     names, models = _models(sheet, roles.model, name)
+    if (
+        roles.model is None
+        and "model" not in told.columns
+        and (column := _separating_column(sheet, roles, users, items)) is not None
+    ):
+        raise InputError(
+            f"{sheet.source} repeats a user's items, and column {sheet.name(column)} tells the repeats apart; say "
+            f"{told.advice(sheet, model=column)} if it names the lists, or {told.advice(sheet, model=None)} if not"
+        )
     size = f"{counted(len(users), 'row')}, {counted(len(names), 'model')}"
     log.info(f"Read {sheet.source} ({describe(sheet, vars(roles))}): {size}")
 
@@ -115,6 +128,17 @@ def _models(sheet: Sheet, column: int | None, name: str | None) -> tuple[list[st
     if name:
         labels = [name] if len(labels) == 1 else [f"{name}: {label}" for label in labels]
     return labels, models
+
+
+def _separating_column(sheet: Sheet, roles: RecsRoles, users: Array, items: Array) -> int | None:
+    """A column of a few values, such as the names of models or days, without which many rows would be repeats."""
+    for column in range(sheet.width):
+        if column not in vars(roles).values() and len(set(cells.sample(sheet, column))) <= MOST_MODELS:
+            pairs = users.astype(np.int64) * (items.max() + 1) + items
+            names, codes = cells.distinct(sheet, column)
+            if len(names) <= MOST_MODELS and len(np.unique(pairs)) < 0.95 * len(np.unique(pairs * len(names) + codes)):
+                return column
+    return None
 
 
 def _ranking(sheet: Sheet, told: Told, roles: RecsRoles, lists: Array) -> tuple[Array, Array, Array]:

@@ -11,7 +11,7 @@ from recbias_cli.reading.columns import USER, Role, Told, finest, which_are_user
 from recbias_cli.reading.sheet import Sheet
 
 ORDER = ("user", "item", "rank", "score", "model")
-LISTED = Role("item", [["item"], names.ITEM, [*names.ITEMS, *names.RECOMMENDED], names.TITLE], finest)
+LISTED = Role("item", [["item"], names.RECOMMENDED, names.ITEM, [*names.ITEMS, *names.PREDICTED], names.TITLE], finest)
 RANK = Role("rank", [["rank"], names.RANK])
 SCORE = Role("score", [["score"], names.SCORE, [*names.RATING, *names.AMOUNT, *names.ANY_VALUE]])
 MODEL = Role("model", [["algorithm"], names.MODEL], finest)
@@ -33,13 +33,24 @@ def find_roles(sheet: Sheet, told: Told, known_users: Array, known_items: Array)
     if user is None or item is None or user == item:
         raise which_are_user_and_item(sheet, told, user, None if user == item else item)
     rank, score, model = (told.find(sheet, role.without(sheet.plain_name(item))) for role in (RANK, SCORE, MODEL))
-    if rank is None and score is None and not sheet.listed and not {"rank", "score"} & told.columns.keys():
-        ways = [f"{told.advice(sheet, rank=None)} if each user's rows are in order, best first"]
-        for column in set(range(sheet.width)) - {user, item, model}:
-            if cells.looks_numeric(sheet, column) and not cells.is_row_number(sheet, column):
-                role = _rank_or_score(sheet, user, column) or "score"
-                ways.insert(0, f"{told.advice(sheet, **{role: column})} if that is the {role}")
+    numeric = [
+        column
+        for column in range(sheet.width)
+        if column not in (user, item, model)
+        and cells.looks_numeric(sheet, column)
+        and not cells.is_row_number(sheet, column)
+    ]
+    # Beside other numbers, a column such as `rating` or `label` may be the truth and not the prediction.
+    doubtful = score is None or (sheet.plain_name(score) not in names.SCORE and len(numeric) > 1)
+    if rank is None and doubtful and not sheet.listed and not {"rank", "score"} & told.columns.keys():
+        ways = []
+        for column in sorted(numeric, key=lambda column: column == score):
+            role = _rank_or_score(sheet, user, column) or "score"
+            ways.append(f"{told.advice(sheet, **{'score': None, role: column})} if that is the {role}")
+        ways.append(f"{told.advice(sheet, rank=None, score=None)} if each user's rows are in order, best first")
         raise InputError(f"{sheet.source} has no column that is known to order the lists; say {', or '.join(ways)}")
+    if rank is not None and score is not None and "score" not in told.columns and cells.are_empty(sheet, score).any():
+        score = None  # as for the items that a fallback added
     return RecsRoles(user, item, rank, score, model)
 
 
@@ -63,11 +74,10 @@ def _by_position(sheet: Sheet, told: Told, known_users: Array, known_items: Arra
             f"{sheet.source}: column 3 may hold ranks or scores; say {told.advice(sheet, **guess)} if higher is "
             f"better, or {other} if lower is"
         )
+    as_lists = f"; if each line is a user and their items, say {told.advice(sheet, user=0, item='2-')}"
     raise InputError(
         f"{sheet.source} has no header; say which columns are {','.join(ORDER).upper()}, as in "
-        f"{told.advice(sheet, **guess)}. Without a rank or a score, the rows' order counts"
-        + f"; if each line is a user and their items, say {told.advice(sheet, user=0, item='2-')}"
-        * start
+        f"{told.advice(sheet, **guess)}. Without a rank or a score, the rows' order counts{as_lists * start}"
     )
 
 

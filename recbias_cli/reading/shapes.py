@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -20,21 +21,31 @@ TREC_RUN = ["user", "Q0", "item", "rank", "score", "algorithm"]
 WIDEST_RECORD = 5  # columns: a row number, a user, an item and two numbers, any of which may look like an item
 
 
-def long_form(sheet: Sheet, told: Told, item: Role, known_items: Array | None = None) -> tuple[Sheet, Told]:
-    """The sheet with one item a row, and what the user's words mean for it.
+class Ids(Protocol):
+    @property
+    def user_ids(self) -> Array: ...
 
-    `known_items` are the ids of the data that the file goes with.
-    """
+    @property
+    def item_ids(self) -> Array: ...
+
+
+def long_form(sheet: Sheet, told: Told, item: Role, data: Ids | None = None) -> tuple[Sheet, Told]:
+    """The sheet with one item a row, and what the user's words mean for it. `data` is what the file goes with."""
+    known_items = None if data is None else data.item_ids
+    if sheet.header == ["", *map(str, range(sheet.width - 1))] and "0" not in told.columns.values():
+        sheet = replace(sheet, header=None)  # pandas' numbers for columns without names
+    elif "item" not in told.columns:
+        sheet = _with_trec_header(_without_column_numbers(sheet, told))
     if onwards := ONWARDS.fullmatch(told.columns.get("item", "")):
         first = told.column(sheet, "user") or 0
         if not 0 < int(onwards[1]) <= sheet.width:
             raise InputError(f"{sheet.source} has only {sheet.width} columns")
         return _stacked(sheet, first, list(range(int(onwards[1]) - 1, sheet.width))), replace(told, columns={})
-    if "item" not in told.columns:
-        sheet = _with_trec_header(_without_column_numbers(sheet, told))
-        if across := _item_columns(sheet, item, known_items):
-            user = told.find(sheet, USER) if sheet.header else None
-            return _stacked(sheet, user or 0, across), replace(told, columns={})
+    if "item" not in told.columns and (across := _item_columns(sheet, item, known_items)):
+        user = (told.find(sheet, USER) if sheet.header else None) or 0
+        _check_across(sheet, told, user, across, data)
+        others = {role: name for role, name in told.columns.items() if role != "user"}
+        return _stacked(sheet, user, across), replace(told, columns=others)
     holders = [told.column(sheet, "item")] if "item" in told.columns else item.candidates(sheet)
     if sheet.header is None and sheet.width == 2 and not holders:
         holders = [1]
@@ -45,9 +56,9 @@ def long_form(sheet: Sheet, told: Told, item: Role, known_items: Array | None = 
 
 
 def _without_column_numbers(sheet: Sheet, told: Told) -> Sheet:
-    """pandas heads columns that have no names with 0, 1, 2."""
+    """Without its row numbers, pandas' header 0, 1, 2 looks like data."""
     if sheet.header is not None:
-        return replace(sheet, header=None) if sheet.header == ["", *map(str, range(sheet.width - 1))] else sheet
+        return sheet
     first = [str(column[0].as_py()) for column in sheet.columns]
     if sheet.layout == IN_MEMORY or sheet.width < 2 or first != list(map(str, range(sheet.width))):
         return sheet
@@ -67,8 +78,7 @@ def _with_trec_header(sheet: Sheet) -> Sheet:
         return sheet
     if sheet.width == 6:
         return replace(sheet, header=TREC_RUN, layout="TREC run")
-    judged = sheet.without(cells.numbers(sheet, 3) <= 0, "judged not relevant")
-    return replace(judged, header=["user", "item"], columns=judged.columns[::2], layout="TREC judgements")
+    return replace(sheet, header=["user", "Q0", "item", "relevance"], layout="TREC judgements")
 
 
 def _item_columns(sheet: Sheet, item: Role, known_items: Array | None) -> list[int]:
@@ -91,34 +101,55 @@ def _numbered_columns(sheet: Sheet) -> list[int]:
     groups: dict[str, list[int]] = {}
     for column in range(1, sheet.width):
         groups.setdefault(sheet.plain_name(column).rstrip("0123456789"), []).append(column)
-    series = {stem: own for stem, own in groups.items() if numbered([sheet.plain_name(column) for column in own])}
-    series = {stem: own for stem, own in series.items() if stem not in names.SCORE}
-    if not USER.candidates(sheet) and sheet.plain_name(0):
-        return []
-    return next(iter(series.values())) if len(series) == 1 else []
+    series = []
+    for stem, columns in groups.items():
+        columns.sort(key=lambda column: (len(sheet.plain_name(column)), sheet.plain_name(column)))
+        if stem in names.PLACE and numbered([sheet.plain_name(column) for column in columns]):
+            series.append(columns)
+    has_user = USER.candidates(sheet) or not sheet.plain_name(0)
+    return series[0] if has_user and len(series) == 1 else []
+
+
+def _check_across(sheet: Sheet, told: Told, user: int, across: list[int], data: Ids | None) -> None:
+    first_rows = zip(*(cells.as_text(sheet, column)[:SAMPLE_ROWS].to_pylist() for column in across), strict=True)
+    filled = [list(filter(None, row)) for row in first_rows]
+    if data is None and 2 * sum(len(set(row)) for row in filled) < sum(map(len, filled)):
+        raise InputError(
+            f"{sheet.source} looks like a matrix of users by items; give a row for each user and item, "
+            "as pandas' melt makes them"
+        )
+    unnamed = not sheet.plain_name(user) and cells.counts_up(sheet, user)
+    if data is not None and unnamed and cells.share_among(sheet, user, data.user_ids) < 1:
+        raise InputError(
+            f"{sheet.source}: column {sheet.name(user)} counts the rows, and not all its numbers are users of the "
+            f"data; add the users' ids or, if those are the ids, say {told.advice(sheet, user=user, item='2-')}"
+        )
 
 
 def _stacked(sheet: Sheet, user: int, across: list[int]) -> Sheet:
+    """A column that names the model stays beside the user's."""
     texts = [cells.as_text(sheet, column) for column in across]
     items = pa.chunked_array([chunk for text in texts for chunk in getattr(text, "chunks", [text])], pa.string())
     items = items.take(np.arange(len(items)).reshape(len(across), -1).T.ravel())
     rows = np.repeat(np.arange(len(sheet)), len(across))
-    columns = [sheet.columns[user].take(rows), items]
+    others = [column for column in sheet.named(names.MODEL) if column not in (user, *across)]
+    header = ["user", *((sheet.header or [])[column] for column in others), "item"]
+    columns = [*(sheet.columns[column].take(rows) for column in (user, *others)), items]
     layout = f"{sheet.layout}, each user's items across the columns"
-    stacked = replace(sheet, layout=layout, header=["user", "item"], columns=columns, lines=sheet.lines[rows])
-    return replace(stacked, listed=True).only(pc.not_equal(items, "").to_numpy(zero_copy_only=False))
+    stacked = replace(sheet, layout=layout, header=header, columns=columns, lines=sheet.lines[rows], listed=True)
+    return stacked.only(pc.not_equal(items, "").to_numpy(zero_copy_only=False))
 
 
 def _holds_lists(sheet: Sheet, column: int, known_items: Array | None) -> bool:
     """Whether a cell holds several items, and not a title of several words."""
     if is_list(sheet.columns[column]):
         return True
-    sample = [cell for cell in cells.as_text(sheet, column)[:SAMPLE_ROWS].to_pylist() if cell]
+    sample = cells.sample(sheet, column)
     several = [cell for cell in sample if re.search(r"[\s,;|]|^\[.*\]$", cell)]
     if not several or (known_items is not None and not set(several).isdisjoint(known_items)):
         return False
     in_brackets = all(cell.startswith("[") and cell.endswith("]") for cell in sample)
-    if in_brackets or sheet.plain_name(column) in (*names.ITEMS, *names.RECOMMENDED):
+    if in_brackets or sheet.plain_name(column) in names.SEVERAL:
         return True
     users = USER.candidates(sheet) or [0]
     pieces = pc.list_flatten(_split(pa.chunked_array([pa.array(several)]))).to_pylist()
@@ -131,6 +162,7 @@ def _split(texts: Column) -> Column:
     """`1 2`, `1|2` or `['1', '2']` as a list. Spaces separate only where nothing else does."""
     texts = pc.replace_substring_regex(texts, r"np\.\w+\(([^()]*)\)", r"\1")  # as NumPy prints its numbers
     texts = pc.replace_substring_regex(texts, r"^[\[({]\s*|\s*[\])}]$", "")
+    texts = pc.replace_substring_regex(texts, r"[(\[]([^,()\[\]]+),[^()\[\]]+[)\]]", r"\1")  # (item, score)
     sample = "".join(texts[:SAMPLE_ROWS].to_pylist())
     if sample[:1] in ("'", '"'):
         return pc.split_pattern_regex(pc.replace_substring_regex(texts, "^['\"]|['\"]$", ""), "['\"],?\\s*['\"]")
@@ -152,11 +184,15 @@ def _exploded(sheet: Sheet, holder: int) -> Sheet:
         raise InputError(f"{sheet.source} has only empty lists")
     rows, columns = np.repeat(np.arange(len(sheet)), counts), []
     for column, own in enumerate(sheet.columns):
-        beside = column == holder or is_list(own) or sheet.plain_name(column) in ("scores", "ratings", "ranks")
+        beside = (
+            column == holder or is_list(own) or sheet.plain_name(column) in (*names.SCORE, *names.RATING, *names.RANK)
+        )
         if beside and np.array_equal(lengths(lists := as_lists(column)), counts):
             columns.append(pc.list_flatten(lists))
         else:
             columns.append(pa.nulls(len(rows)) if is_list(own) else own.take(rows))
+    if is_list(columns[holder]):  # pairs of an item and its score
+        columns[holder] = pc.list_element(columns[holder], 0)
     layout = f"{sheet.layout}, each user's items in one cell"
     exploded = replace(sheet, layout=layout, columns=columns, lines=sheet.lines[rows], listed=True)
     if is_list(sheet.columns[holder]):

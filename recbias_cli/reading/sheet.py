@@ -1,7 +1,7 @@
 """Any table that a user brings, as named columns of cells that remember their line."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +24,7 @@ class Sheet:
     lines: Array
     parts: Sequence[tuple[int, str]] = ()  # of a folder: how many lines come before each file, and its name
     listed: bool = False  # whether each user's items came as one list, so that the rows are in its order
+    encoded: dict[int, tuple[Array, Array]] = field(default_factory=dict, init=False)  # kept by `cells.distinct`
 
     def __len__(self) -> int:
         return len(self.lines)

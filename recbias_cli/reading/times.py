@@ -8,12 +8,18 @@ import pandas as pd
 
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
-from recbias_cli.reading.cells import are_empty, distinct, looks_numeric, numbers
-from recbias_cli.reading.sheet import Sheet
+from recbias_cli.reading.cells import are_empty, distinct, looks_numeric, numbers, sample
+from recbias_cli.reading.sheet import SAMPLE_ROWS, Sheet
 
 DAY_AND_MONTH = r"^(\d{1,2})([./-])(\d{1,2})[./-](\d{4}|\d{2})\b,?"
 CLOCK_ONLY = re.compile(r"\d{1,2}:\d\d(:[\d.]+)?\s*([ap]m)?", re.IGNORECASE)
-EPOCH_TIMES = 1e8  # seconds since 1970 passed this in 1973
+MOMENT = re.compile(
+    r"(\d{9,19}(\.\d+)?|\d(\.\d+)?[eE]\+?(0?9|1\d))$"  # since 1970, in seconds or less
+    r"|(19|20)\d\d[01]\d[0-3]\d$"
+    r"|\d{1,4}[./-]\d{1,2}[./-]\d{1,4}"
+    r"|.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b.*\d\d",
+    re.IGNORECASE,
+)
 
 
 class UnusableTimes(InputError):
@@ -22,10 +28,8 @@ class UnusableTimes(InputError):
 
 def holds_times(sheet: Sheet, column: int) -> bool:
     """For a column without a name."""
-    first = str(sheet.columns[column][0])
-    if looks_numeric(sheet, column) and first.count(".") < 2:
-        return bool(np.median(numbers(sheet, column)) > EPOCH_TIMES)
-    return sum(character.isdigit() for character in first) >= 4
+    first = sample(sheet, column)[:SAMPLE_ROWS]
+    return bool(first) and 2 * sum(bool(MOMENT.match(cell)) for cell in first) > len(first)
 
 
 def same_moments(sheet: Sheet, columns: list[int]) -> int | None:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from recbias_cli.messages import InputError, counted
 from recbias_cli.numerics import Array
@@ -33,9 +35,11 @@ def read_values(
 ) -> Values:
     """The arguments are what the user said. Where that is needed and missing, they are asked."""
     name = sheet.plain_name(column)
+    if scale:
+        sheet = sheet.without(cells.are_empty(sheet, column), "with no value")
     numbers = cells.numbers(sheet, column, counts=name in names.COUNT)
     if scale:
-        values = Values(sheet, numbers, feedback or "ratings")
+        values = Values(sheet, numbers, feedback or ("implicit" if name in names.AMOUNT else "ratings"))
         values = values.without((numbers < scale[0]) | (numbers > scale[1]), "off the scale")
         return values if zeros != "drop" else values.without(values.numbers == 0, "with the value 0")
     if feedback == "ratings" or (feedback is None and name not in names.AMOUNT):
@@ -49,8 +53,15 @@ def read_values(
     return _without_blanks(values, column, zeros)
 
 
+def tally(numbers: Array) -> tuple[Array, Array]:
+    """The different numbers, ascending, and how often each occurs."""
+    levels, counts = (part.to_numpy() for part in pc.value_counts(pa.array(numbers)).flatten())
+    order = np.argsort(levels)
+    return levels[order], counts[order]
+
+
 def _mostly_ones(numbers: Array) -> bool:
-    levels, counts = np.unique(numbers[numbers != 0], return_counts=True)
+    levels, counts = tally(numbers[numbers != 0])
     return bool(len(levels) and levels[counts.argmax()] == 1 and (levels == np.round(levels)).all())
 
 
@@ -92,7 +103,7 @@ def off_the_scale(sheet: Sheet, column: int, numbers: Array, scale: Scale, may_b
 
 def _likely_scale(numbers: Array) -> Scale:
     """The range of the ratings without typing slips and codes such as 99."""
-    levels, counts = np.unique(numbers, return_counts=True)
+    levels, counts = tally(numbers)
     while len(levels) > 2:
         cut = int(np.diff(levels).argmax()) + 1
         lower, upper = slice(0, cut), slice(cut, len(levels))
@@ -111,7 +122,7 @@ def _likely_scale(numbers: Array) -> Scale:
 def _is_the_scale(levels: Array, counts: Array, side: slice, gap: float) -> bool:
     """Whether the levels beyond a gap that is wider than this side are rare, or only a code or two."""
     own = len(levels[side])
-    if not 0 < np.ptp(levels[side]) < gap:
+    if not 0 < np.ptp(levels[side]) * (1 if counts.sum() >= cells.MANY_ROWS else 3) <= gap:
         return False
     return bool(counts[side].sum() >= (1 - RARE) * counts.sum() or (own >= 3 and len(levels) - own <= 2))
 

@@ -1,6 +1,7 @@
 """A spreadsheet to a sheet."""
 
 import io
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,9 +18,9 @@ def workbook_sheet(name: str, raw: bytes, names: HeaderNames) -> Sheet:
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
+        merges = not name.lower().endswith(".ods")  # calamine cannot give that format's
         pages = {
-            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
-            for title in book.sheet_names
+            title: _rows(book.get_sheet_by_name(title, load_merged_cells=merges), merges) for title in book.sheet_names
         }
     except CalamineError as error:
         raise InputError(f"cannot read {name}: {error}") from None
@@ -34,6 +35,15 @@ def workbook_sheet(name: str, raw: bytes, names: HeaderNames) -> Sheet:
     columns = [pa.array(cells, pa.string()) for cells in zip(*rows[start:], strict=True)]
     lines = np.arange(start + 1, len(rows) + 1)
     return text_sheet(name, f"sheet {titles[0]!r}", columns, lines, has_header, sum(map(any, rows[:start])))
+
+
+def _rows(page: Any, merges: bool) -> list[list[object]]:
+    """A cell that is merged over several rows, as pandas writes an index, counts for each of them."""
+    rows: list[list[object]] = page.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in page.merged_cell_ranges if merges else ():
+        for row in rows[top + 1 : bottom + 1] if left == right else ():
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def _cell_text(cell: object) -> str:

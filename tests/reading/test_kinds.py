@@ -107,6 +107,30 @@ def test_row_numbers_without_a_header_are_asked_about(frame):
     assert advised(saved(frame, header=False, index=True)) == rows_of(frame.iloc[:, :3])
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda: saved(LOG.set_axis(["V1", "V2", "V3"], axis=1), index=True),
+        lambda: saved(LOG.set_axis(range(3), axis=1), index=True),
+        lambda: saved(pd.concat([LOG[:300], LOG[300:].reset_index(drop=True)]), index=True, header=False),
+    ],
+)
+def test_row_numbers_in_other_guises(write):
+    assert [row[:2] for row in advised(write(), feedback="implicit")] == [row[:2] for row in rows_of(LOG)]
+
+
+def test_an_index_that_excel_merges_and_a_matrix():
+    LOG.set_index(["user", "item"]).sort_index().to_excel("log.xlsx")
+    assert read("log.xlsx") == rows_of(LOG)
+    with pytest.raises(api.InputError, match="a matrix of users by items"):
+        read(saved(LOG.pivot(index="user", columns="item", values="rating").fillna(0), index=True))
+
+
+def test_the_advice_for_a_wide_file_without_a_header_finds_the_finest_column():
+    plays = LOG[["user"]].assign(when="2009-05-04T23:08:57Z", artist=LOG["item"] % 7, name="A", track=LOG["item"])
+    assert advised(saved(plays, header=False, sep="\t")) == rows_of(PAIRS)
+
+
 def test_a_named_user_column_that_counts_the_rows_is_asked_about():
     with pytest.raises(api.InputError, match="may count the rows"):
         read(saved(LOG.assign(user=LOG.index, who=LOG["user"])))
@@ -130,6 +154,8 @@ def test_a_header_is_found_whatever_else_it_holds():
         {"artist_id": LOG["item"] % 7, "track_id": LOG["item"]},
         {"item_id": LOG.index, "product_id": LOG["item"]},
         {"product_id": LOG["item"], "sku": LOG["item"].map("x{}".format)},
+        {"artist_id": LOG["item"] % 7, "track_name": LOG["item"]},
+        {"artist": LOG["item"] % 7, "track_uri": LOG["item"]},
         {"item": LOG["item"], "artist": LOG.index % 11},
     ],
 )
@@ -160,7 +186,7 @@ def test_two_time_columns_matter_only_to_a_time_split():
 
 
 @pytest.mark.parametrize("header", [True, False])
-@pytest.mark.parametrize(("value", "rows"), [(55, 1), (7, 1), (999, 3), (99, 200), (-9, 30)])
+@pytest.mark.parametrize(("value", "rows"), [(55, 1), (7, 1), (999, 3), (99, 200), (9, 60), (-9, 30)])
 def test_a_value_far_off_the_scale_is_named_with_its_line(value, rows, header):
     log = saved(LOG.assign(rating=np.where(LOG.index < rows, value, LOG["rating"])), header=header)
     with pytest.raises(api.InputError, match=f"line {1 + header},.*'{value}' lies far off"):
@@ -212,9 +238,10 @@ def test_a_folder_names_the_part_with_a_fault_and_is_not_mistaken_for_parts():
     written(["user,item,rating", "1,3,4", "1,4,good"], "parts/1.csv")
     with pytest.raises(api.InputError, match=r"parts/1\.csv, line 3"):
         read("parts")
-    written(["user,item,rating", "1,2,3"], "parts/test.csv")
+    for part in ("train", "test"):
+        written(["user,item,rating", "1,2,3"], f"splits/ml100k_{part}.csv")
     with pytest.raises(api.InputError, match="different files"):
-        read("parts")
+        read("splits")
 
 
 @pytest.mark.parametrize("nobody", ["", "NULL", "NA", "\\N"])
@@ -259,6 +286,7 @@ def test_with_seen_keep_buying_again_is_a_hit(split):
     "layout",
     [
         lambda items: saved(items, index=True),
+        lambda items: (items.assign(picture=b"\xff", tags=[[["a"]]] * len(items)).to_parquet("items"), "items")[1],
         lambda items: saved(items.set_axis(["track_id", "track_name"], axis=1).assign(artist_id=3, artist_name="A")),
         lambda items: saved(items.set_axis(["code", "name"], axis=1).iloc[:, ::-1], index=True),
         lambda items: saved(items.assign(kind="book"), header=False),
@@ -269,6 +297,11 @@ def test_an_item_file_finds_its_ids(layout):
     items = pd.DataFrame({"item": ids, "title": [f"Thing {one}" for one in ids]})
     found = read_items(layout(items), ids.astype(str).astype(object))
     assert (found.ids.tolist(), found.titles.tolist()) == (list(map(str, ids)), items["title"].tolist())
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_bare_list_of_ids_is_a_catalogue(header):
+    assert api.load(LOG, items=saved(pd.DataFrame({"sku": range(1, 81)}), header=header)).log.n_items == 80
 
 
 def test_an_id_keeps_its_spelling_and_is_matched_across_files():

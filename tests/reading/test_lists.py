@@ -61,6 +61,14 @@ LAYOUTS = {
     ),
     "a Python list": lambda lists: per_user(lists).map(lambda own: list(map(str, own))).to_csv("mine"),
     "a NumPy array": lambda lists: per_user(lists).map(np.array).rename("recs").to_csv("mine"),
+    "pairs": lambda lists: per_user(lists).map(lambda own: [(item, 0.5) for item in own]).rename("recs").to_csv("mine"),
+    "lists in two cells": lambda lists: lists[::-1].groupby("user")[["item", "score"]].agg(list).to_csv("mine"),
+    "beside a history": lambda lists: pd.DataFrame({"history": per_user(TRAIN), "recs": per_user(lists)}).to_parquet(
+        "mine"
+    ),
+    "masked items": lambda lists: pd.concat([lists.drop(columns="rank"), TRAIN.assign(score=-np.inf)]).to_csv("mine"),
+    "across, sorted as text": lambda lists: across(lists).add_prefix("rec_").sort_index(axis=1).to_csv("mine"),
+    "across, with row numbers": lambda lists: across(lists).reset_index().to_csv("mine"),
     "across": lambda lists: across(lists).to_csv("mine"),
     "across, named": lambda lists: across(lists).add_prefix("rec_").to_csv("mine"),
     "across, no header": lambda lists: across(lists).to_csv("mine", header=False),
@@ -86,6 +94,12 @@ def test_trec_judgements_hold_the_relevant_pairs(lists):
     pd.testing.assert_frame_equal(audited(lists, "qrels"), audited(lists))
 
 
+def test_row_numbers_are_not_taken_for_the_users_of_lists(lists):
+    pd.DataFrame(across(lists).to_numpy()).to_csv("mine")
+    with pytest.raises(api.InputError, match="counts the rows"):
+        audited("mine")
+
+
 def test_one_test_item_for_each_user_needs_no_header(lists):
     last = TEST.groupby("user").last()
     last.to_csv("last", header=False)
@@ -99,6 +113,10 @@ def test_one_test_item_for_each_user_needs_no_header(lists):
         lambda lists: lists[["user", "item"]].to_csv("mine.csv"),
         lambda lists: lists.drop(columns="rank").rename(columns={"score": "fit"})[::-1].to_csv("mine.csv"),
         lambda lists: lists.to_csv("mine.csv", header=False),
+        lambda lists: lists[["user", "item"]].assign(rating=lists["item"] % 5, fit=lists["score"]).to_csv("mine.csv"),
+        lambda lists: (
+            pd.concat([lists.assign(day="mo"), lists.assign(day="tu")]).drop(columns="rank").to_csv("mine.csv")
+        ),
         lambda lists: lists[["item", "user", "score"]].to_csv("mine.csv", **BARE),
         lambda lists: lists[["user", "item"]].assign(s=11 - lists["rank"]).to_csv("mine.csv", **BARE),
         lambda lists: (lists.to_csv("mine.csv"), TEST.to_csv("test.csv", header=False)),

@@ -108,7 +108,6 @@ def test_one_line_says_how_the_file_was_read(caplog):
         ('Title\n\nuser,item,rating,note\n1,2,3,"a\nb"\n\n1,3,good,\n', "line 7, column 'rating': 'good'"),
         ("user,item,rating\n1,2,3\n1,3\n2,2,4\n", "line 3, column 'rating': the empty cell"),
         ("user,item,rating\n1,2,3\n1,3,3,5\n2,2,4\n", "line 3: 4 values"),
-        ("user,item,rating\n1,2,3\n3,,4\n", "line 3, column 'item'"),
         ("user,item,rating\n1,9.78E+12,3\n", "a spreadsheet rounded it"),
         ('user,item,rating\n1,"2,3\n1,3,4\n2,2,5\n', "line 2"),
         ("who,what,much\n1,2,3\n1,3,4\n", "--columns"),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from recbias_cli.datasets.loading import Loaded
+from recbias_cli.datasets.named import DATASETS
 from recbias_cli.messages import InputError, counted, log, recording_warnings
 from recbias_cli.output.result import Result, Table
 from recbias_cli.parameters import Options, Parameter, flag, parameters, values_of
@@ -141,10 +142,11 @@ def _present_as(run: Any, function: Callable[..., Draft], options: type) -> None
 
 def input_paths(options: Options) -> Iterator[str]:
     for parameter in parameters(options).values():
-        value = _plain(getattr(options, parameter.attribute)) if parameter.path else []
-        yield from map(
-            str, value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
-        )
+        value = getattr(options, parameter.attribute) if parameter.path else None
+        members = value.values() if isinstance(value, Mapping) else value if isinstance(value, tuple) else [value]
+        for member in members:
+            if isinstance(member, str | os.PathLike) and member not in DATASETS:
+                yield os.fspath(member)
 
 
 def _finished(table: Table, draft: Draft) -> Table:
