@@ -77,6 +77,7 @@ class Ratings:
     titles: Array | None = None
     texts: Array | None = None
     no_times: str = "the data has no time column"  # why `times` is None
+    catalogued: bool = False  # whether a catalogue says that its items without ratings are on offer too
     head_rule: Head = Head()
 
     def __len__(self) -> int:

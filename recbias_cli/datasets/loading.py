@@ -59,7 +59,7 @@ def load(options: DataOptions, by_time: bool = False, has_test: bool = False) ->
     if options.items is not None:
         items = read_items(options.items, read.ratings.item_ids, options.items_columns, read.column_names.get("item"))
         if not options.min_item:  # which an item without ratings cannot meet
-            rows = rows.with_ids(rows.user_ids, items.ids)
+            rows = replace(rows.with_ids(rows.user_ids, items.ids), catalogued=True)
         dataset = replace(dataset, log=items.describe(rows), item_columns=items.attributes)
     return Loaded(dataset, read, options, reading, published)
 

@@ -144,7 +144,8 @@ def pop_rsp(run: Run) -> float:
     """How unequal the chances of a head and of a tail item to be recommended are."""
     sizes = run.train.profile_sizes[run.users] * (not run.fold.protocol.keep_seen)
     seen_head = np.nansum(run.fold.head_share[run.users] * sizes)
-    unseen = len(sizes) * _head_and_tail(run, np.arange(run.train.n_items)) - [seen_head, sizes.sum() - seen_head]
+    on_offer = np.arange(run.train.n_items) if run.train.catalogued else run.train.by_popularity
+    unseen = len(sizes) * _head_and_tail(run, on_offer) - [seen_head, sizes.sum() - seen_head]
     return _disparity(_head_and_tail(run, run.lists[run.filled]), np.round(unseen))
 
 

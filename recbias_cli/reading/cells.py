@@ -122,7 +122,8 @@ def _warn_of_lookalikes(sheet: Sheet, column: int, names: Array) -> None:
     if len(kinds) < len(names):
         first, second, *_ = names[kind_of == np.argmax(np.bincount(kind_of) > 1)]
         log.warning(f"{place}: {first!r} and {second!r} count as two ids")
-    if (blank := pc.index(pc.is_in(folded, pa.array(PLACEHOLDERS)), True).as_py()) >= 0:
+    blank = pc.index(pc.is_in(folded, pa.array(PLACEHOLDERS)), True).as_py()
+    if blank >= 0 and len(sheet) >= MANY_ROWS:
         log.warning(f"{place}: {names[blank]!r} counts as one id, not as a gap")
 
 
