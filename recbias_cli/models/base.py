@@ -10,6 +10,8 @@ from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import ModelError
 from recbias_cli.numerics import Array, Rng
 
+SECONDS_PER_SCORE = 5e-9
+
 
 @dataclass(frozen=True)
 class Dial:
@@ -44,6 +46,10 @@ class Model(ABC):
     def memory(self, data: Ratings) -> float:
         """The peak bytes that it needs beside the data."""
         return 0
+
+    def seconds(self, data: Ratings) -> float:
+        """A rough guess at a fit and everyone's lists on one core."""
+        return self.effort * len(data) / 1e6 + SECONDS_PER_SCORE * data.n_users * data.n_items
 
     @property
     def predicts_ratings(self) -> bool:

@@ -5,12 +5,13 @@ from recbias_cli.models.base import Model
 from recbias_cli.models.baselines import ItemAverage, PopRank, Random
 from recbias_cli.models.bpr import Bpr
 from recbias_cli.models.content import Content
+from recbias_cli.models.ease import Ease
 from recbias_cli.models.fm import FmAls, FmMcmc
 from recbias_cli.models.implicit_models import ImplicitAls, ImplicitBpr
-from recbias_cli.models.item_item import Ease, Rp3Beta
 from recbias_cli.models.koren import KorenMF
 from recbias_cli.models.rank_als import RankAls
 from recbias_cli.models.surprise_models import predictors
+from recbias_cli.models.walks import Rp3Beta
 
 # An algorithm's place here fixes its colour and marker in figures: add new ones at the end.
 MODELS: dict[str, type[Model]] = {

@@ -1,50 +1,14 @@
-"""Two strong modern baselines. Each learns item-to-item weights and sums them over a profile."""
+"""A random walk from a user over items and other users."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.models.algebra import sparse_dot
-from recbias_cli.models.base import Dial, Diverged, Model
+from recbias_cli.models.base import Dial, Model
 from recbias_cli.numerics import Array, Rng, blocks
 from recbias_cli.parameters import param
-
-
-@dataclass
-class Ease(Model):
-    """EASE (Steck 2019): a linear autoencoder with a zero diagonal, in closed form.
-
-    With P = (X'X + lambda I)^-1, the weight from item i to item j is -P_ij / P_jj.
-    """
-
-    dial = Dial("lambda", (200, 50, 15, 5))
-    effort = 2
-
-    lambda_: float = param(500.0, "The L2 penalty.", low=0.001)
-
-    def fit(self, train: Ratings, rng: Rng) -> None:
-        self.rated, rated_by = train.pattern, train.pattern.T.tocsr()
-        gram = np.empty((train.n_items, train.n_items))
-        for block in blocks(train.n_items, train.n_items):
-            gram[block] = (rated_by[block] @ self.rated).toarray()
-        gram[np.diag_indices_from(gram)] += self.lambda_
-        factor, failed = linalg.lapack.dpotrf(gram.T, overwrite_a=True)
-        if failed:
-            raise Diverged
-        self.weights = linalg.lapack.dpotri(factor, overwrite_c=True)[0].T.astype(np.float32)
-        del gram, factor
-        diagonal = self.weights.diagonal().copy()
-        self.weights += self.weights.T  # LAPACK filled one triangle
-        self.weights /= -diagonal
-        np.fill_diagonal(self.weights, 0)
-
-    def score(self, users: Array) -> Array:
-        return sparse_dot(self.rated[users], self.weights)
-
-    def memory(self, data: Ratings) -> float:
-        return 12 * data.n_items**2 + 20 * len(data)
 
 
 @dataclass

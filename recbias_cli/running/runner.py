@@ -19,9 +19,9 @@ from recbias_cli.running.candidates import Entry
 from recbias_cli.running.tasks import Task, Workload
 from recbias_cli.running.workers import Outcome, Processes, ThisProcess, Workers
 from recbias_cli.settings import RunningOptions
+from recbias_cli.threads import cores
 
 WORTH_A_POOL = 2.5  # estimated seconds of work
-SECONDS_PER_SCORE = 5e-9
 
 
 class Runner:
@@ -121,14 +121,12 @@ class Runner:
             from recbias_cli.running.cluster import Cluster
 
             return Cluster(workload, self.options.scheduler)
-        from loky import cpu_count
-
-        wanted = min(self.options.jobs or cpu_count(), len(tasks))
+        wanted = min(self.options.jobs or cores(), len(tasks))
         count = min(wanted, int(self.budget // min(_need(task, workload) for task in tasks)))
         if count < wanted:
             log.info(f"Memory ({gigabytes(self.budget)}) allows {max(1, count)} of {wanted} workers")
         brief = self.options.jobs is None and sum(_seconds(task, workload) for task in tasks) < WORTH_A_POOL
-        return ThisProcess(workload) if count < 2 or brief else Processes(workload, count)
+        return ThisProcess(workload, self.options.jobs) if count < 2 or brief else Processes(workload, count)
 
     def _submit(self, workers: Workers, workload: Workload, waiting: list[Task], running: dict[Any, Task]) -> None:
         """Start the first tasks, which are the longest, that fit in memory beside those that are running."""
@@ -169,6 +167,4 @@ def _need(task: Task, workload: Workload) -> float:
 
 def _seconds(task: Task, workload: Workload) -> float:
     """A rough guess, good enough to order tasks."""
-    data = workload.split.data
-    fit = task.model.instance.effort * len(data) / 1e6
-    return task.remaining * (fit + SECONDS_PER_SCORE * data.n_users * data.n_items)
+    return task.remaining * task.model.instance.seconds(workload.split.data)

@@ -11,12 +11,12 @@ from concurrent import futures
 from typing import Any
 
 import psutil
-from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from recbias_cli.messages import RESUME, ModelError, RecbiasError
 from recbias_cli.running.candidates import Entry
 from recbias_cli.running.tasks import Task, Workload
+from recbias_cli.threads import using_threads
 
 Outcome = list[Entry] | ModelError
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -24,10 +24,9 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 received: dict[str, Workload] = {}  # in a worker, by the run that sent it
 
 
-def execute(task: Task, workload: Workload) -> Outcome:
-    """Always on one thread, so that a result does not depend on the number of workers."""
+def execute(task: Task, workload: Workload, threads: int | None = 1) -> Outcome:
     try:
-        with threadpool_limits(1):
+        with using_threads(threads):
             return task.run(workload)
     except ModelError as error:
         return error
@@ -53,12 +52,14 @@ class Workers(ABC):
 
 
 class ThisProcess(Workers):
-    def __init__(self, workload: Workload) -> None:
-        self.workload = workload
+    """One task at a time, which may use every core."""
+
+    def __init__(self, workload: Workload, threads: int | None) -> None:
+        self.workload, self.threads = workload, threads
 
     def submit(self, task: Task) -> Any:
         future: futures.Future[Outcome] = futures.Future()
-        future.set_result(execute(task, self.workload))
+        future.set_result(execute(task, self.workload, self.threads))
         return future
 
     def close(self) -> None:

@@ -89,7 +89,7 @@ def test_every_parameter_matters(name, key):
     if parameter.choices:
         other = next(choice for choice in parameter.choices if choice != parameter.default)
     else:
-        other = {bool: not parameter.default, int: 2, float: 0.5 * (parameter.default or 2)}[parameter.type]
+        other = {bool: not parameter.default, int: 2, float: 0.5 * (parameter.default or 1.5)}[parameter.type]
     other = 1 if (name, key) in {("co-clustering", "epochs"), ("baseline", "epochs")} else other
     assert not np.array_equal(scores(name, TINY, **first), scores(name, TINY, **first, **{key: other}), equal_nan=True)
 

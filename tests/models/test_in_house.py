@@ -177,3 +177,15 @@ def test_content_by_hand():
         from_dense([[5, 5, 1, 0, 0], [0, 0, 0, 3, 3]]), texts=np.array(["war", "love", "cats", "war", ""], object)
     )
     np.testing.assert_allclose(scores("content", data)[0], [0.5**0.5, 0.5**0.5, 0, 0.5**0.5, np.nan], rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(12, 15), (15, 12)])
+@pytest.mark.parametrize("alpha", [0, -0.3])
+def test_normalised_ease_follows_its_equations_with_more_users_or_more_items(shape, alpha, monkeypatch):
+    monkeypatch.setattr("recbias_cli.models.ease.TILE", 5)
+    x = (random_table(0, *shape) > 0).astype(float)
+    n, d = x.sum(axis=0), x.sum(axis=1)
+    p = np.linalg.inv(x.T @ np.diag(d**-0.4) @ x + np.diag(2 + n * 0.2 / 0.8))
+    weights = np.diag(n**alpha) @ (np.eye(len(p)) - p / np.diag(p)) @ np.diag(n**-0.5)
+    model = parse(f"ease:lambda=2,alpha={alpha},beta=0.4,gamma=0.5,dropout=0.2").model.instance
+    np.testing.assert_allclose(Fitted(model, from_dense(x), stream(0)).score(np.arange(len(x))), x @ weights, atol=1e-5)

@@ -25,6 +25,7 @@ from recbias_cli.settings import (
     SplitOptions,
 )
 from recbias_cli.study_index import STUDIES
+from recbias_cli.threads import using_threads
 
 Arguments = ParamSpec("Arguments")
 Own = TypeVar("Own", bound=Options)
@@ -63,7 +64,7 @@ class Study:
         if not isinstance(setup, Setup):
             raise InputError(f"{self.name} takes a Setup first, as in Setup(dataset, algo)")
         notes: list[str] = []
-        with recording_warnings(notes):
+        with recording_warnings(notes), using_threads(setup.jobs):
             setup = self._without_unused(setup)
             runner = Runner(setup, setup.quiet)
             draft = self.function(setup, options, runner)

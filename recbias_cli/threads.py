@@ -1,0 +1,45 @@
+"""Threads within one task. Work is cut into the same pieces however many there are, so results stay the same."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+Piece = TypeVar("Piece")
+Outcome = TypeVar("Outcome")
+
+_count = ContextVar("threads", default=1)
+
+
+@cache
+def cores() -> int:
+    from loky import cpu_count
+
+    return int(cpu_count())
+
+
+@contextmanager
+def using_threads(count: int | None = None) -> Iterator[None]:
+    """Let `in_threads` use so many, by default one per core. Libraries get one each: their sums depend on it."""
+    token = _count.set(count or cores())
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        _count.reset(token)
+
+
+def in_threads(work: Callable[[Piece], Outcome], pieces: Iterable[Piece]) -> list[Outcome]:
+    """`work` should spend its time in NumPy or in a kernel, which let other threads run."""
+    pieces = list(pieces)
+    if min(_count.get(), len(pieces)) < 2:
+        return list(map(work, pieces))
+    pool = ThreadPoolExecutor(_count.get())
+    try:
+        return list(pool.map(work, pieces))
+    finally:
+        pool.shutdown(cancel_futures=True)
