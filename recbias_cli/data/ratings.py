@@ -147,6 +147,21 @@ class Ratings:
         return classes
 
     @cached_property
+    def profile_popularity(self) -> Array:
+        return self.user_average(self.popularity[self.items])
+
+    @cached_property
+    def taste_limits(self) -> Array:
+        """The profile popularities that part the lowest and the highest fifth of the users from the rest.
+
+        Users of equal popularity stay together, on the side of the middle one of them.
+        """
+        levels, counts = np.unique(self.profile_popularity[self.profile_sizes > 0], return_counts=True)
+        middle, total = np.cumsum(counts) - counts / 2, counts.sum()
+        between = np.concatenate([[-1], (levels[1:] + levels[:-1]) / 2, [np.finfo(float).max]])
+        return np.asarray(between[[np.sum(middle < total // 5), np.sum(middle <= total - total // 5)]])
+
+    @cached_property
     def user_means(self) -> Array:
         return self.user_average(self.values)
 

@@ -8,6 +8,7 @@ from recbias_cli.data.ratings import Ratings
 from recbias_cli.metrics.registry import metric
 from recbias_cli.metrics.run import Run
 from recbias_cli.numerics import Array, kernel, ratio
+from recbias_cli.ranking import ranker
 
 accuracy_metric = partial(metric, kind="accuracy")
 
@@ -20,7 +21,7 @@ def _errors(run: Run) -> Array | None:
 
 
 def _discounts(run: Run) -> Array:
-    return np.asarray(1 / np.log2(np.arange(run.fold.protocol.top_n) + 2))
+    return ranker.discounts(run.fold.protocol.top_n)
 
 
 def _test_hits(run: Run) -> tuple[Array, Array] | None:
@@ -111,6 +112,24 @@ def ndcg_all(run: Run) -> Array:
 def mrr(run: Run) -> Array:
     """1 / the rank of the first relevant item in the All list; 0 without one."""
     return _if_any_relevant(run, run.hits.any(axis=1) / (run.hits.argmax(axis=1) + 1))
+
+
+def _recall_among(run: Run, kept: Array) -> Array:
+    relevant = run.fold.relevant
+    wanted = np.bincount(relevant.users[kept[relevant.items]], minlength=relevant.n_users)[run.users]
+    return ratio((run.hits & kept[run.lists]).sum(axis=1), wanted)
+
+
+@accuracy_metric("higher", "share", "test")
+def head_recall(run: Run) -> Array:
+    """The share of a user's relevant test items in the head that are in the All list."""
+    return _recall_among(run, run.train.head)
+
+
+@accuracy_metric("higher", "share", "test")
+def tail_recall(run: Run) -> Array:
+    """The same for their relevant test items in the tail."""
+    return _recall_among(run, ~run.train.head)
 
 
 @accuracy_metric("higher", "probability", "model")

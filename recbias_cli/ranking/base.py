@@ -52,6 +52,9 @@ class Evidence:
     pool: Pool
     relevant: Ratings
 
+    def top(self, depth: int) -> "Evidence":
+        return replace(self, pool=self.pool.top(depth))
+
 
 @dataclass(frozen=True, eq=False)
 class Training:
@@ -88,6 +91,7 @@ class Reranker(ABC):
 
     dial: ClassVar[Dial | None] = None
     learns: ClassVar[bool] = False  # whether it needs `Evidence`
+    uses_everyone: ClassVar[bool] = False  # whether what it learns depends on who is in the training pool
     cacheable: ClassVar[bool] = True
 
     candidates: int = param(100, "How many of each user's best items it chooses from.", 2, 10 * MAX_LIST_LENGTH)

@@ -13,7 +13,7 @@ import numpy as np
 from recbias_cli.messages import InputError, ModelError
 from recbias_cli.models.fitted import as_model_errors
 from recbias_cli.models.plugins import build_plugin
-from recbias_cli.ranking.base import Choice, Pool, Reranker, State, Training
+from recbias_cli.ranking.base import Choice, Chooser, Pool, Reranker, State, Training
 from recbias_cli.ranking.ranker import EMPTY
 
 METHOD = "rerank(items, scores, history, n)"
@@ -46,6 +46,13 @@ class OwnReranker(Reranker):
         return Choice(places)
 
 
+@dataclass
+class OwnTunableReranker(OwnReranker):
+    """Its class takes a `strength` from 0 to 1."""
+
+    dial = Chooser.dial
+
+
 def load_reranker(name: str, values: Mapping[str, object]) -> Reranker:
     return wrap_reranker(build_plugin(name, values, "rerank", METHOD))
 
@@ -55,4 +62,5 @@ def wrap_reranker(instance: Any) -> Reranker:
         inspect.signature(instance.rerank).bind("items", "scores", "history", "n")
     except (AttributeError, TypeError):
         raise InputError(f"{type(instance).__name__} needs the method {METHOD}") from None
-    return OwnReranker(getattr(instance, "candidates", Reranker.candidates), instance)
+    kind = OwnTunableReranker if "strength" in inspect.signature(type(instance)).parameters else OwnReranker
+    return kind(getattr(instance, "candidates", Reranker.candidates), instance)

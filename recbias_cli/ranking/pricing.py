@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recbias_cli.data.ratings import Ratings
 from recbias_cli.numerics import Array
 from recbias_cli.ranking.base import Chooser, Pool, State, Training, best_places, with_unknown
 from recbias_cli.ranking.ranker import exposure_of
@@ -35,14 +36,19 @@ class Gems(Chooser):
 
     def learn(self, training: Training) -> State:
         train = training.pool.history
-        loved = train.values >= train.top_fifth
-        lovers = np.bincount(train.items, loved, train.n_items) + PRIOR_RATINGS * loved.mean()
-        shares = lovers / (train.popularity + PRIOR_RATINGS)
-        return State({"bonus": with_unknown(np.where(train.head, 0, shares), loved.mean())})
+        return State({"bonus": np.where(with_unknown(train.head, False), 0, loved_shares(train))})
 
     def places(self, state: State, pool: Pool, n: int) -> Array:
         bonus = state.per_item["bonus"][pool.lists.items]
         return best_places((1 - self.strength) * pool.scaled_scores + self.strength * bonus, n)
+
+
+def loved_shares(train: Ratings) -> Array:
+    """The share of each item's ratings in the top fifth of the scale, drawn to the mean; then an unknown item's."""
+    loved = train.values >= train.top_fifth
+    usual = max(loved.mean(), 1e-9)
+    lovers = np.bincount(train.items, loved, train.n_items) + PRIOR_RATINGS * usual
+    return with_unknown(lovers / (train.popularity + PRIOR_RATINGS), usual)
 
 
 @dataclass
@@ -53,6 +59,8 @@ class Exposure(Chooser):
     that move coverage and the Gini index. It chooses by (1 - strength) * score - strength * price.
     """
 
+    uses_everyone = True
+
     def learn(self, training: Training) -> State:
         pool, n_items = training.pool, training.pool.history.n_items
 
@@ -60,7 +68,7 @@ class Exposure(Chooser):
             places = self.places(State({"price": with_unknown(prices, 0)}), pool, training.top_n)
             return exposure_of(pool.lists.pick(places).items, n_items)
 
-        prices = settled_prices(showings, lambda shown: shown / (shown + 1), n_items, ROUNDS)
+        prices = settled_prices(showings, lambda shown: shown / (shown + 1), n_items)
         return State({"price": with_unknown(prices, 0)})
 
     def places(self, state: State, pool: Pool, n: int) -> Array:
@@ -68,15 +76,24 @@ class Exposure(Chooser):
         return best_places((1 - self.strength) * pool.scaled_scores - self.strength * prices, n)
 
 
-def settled_prices(
-    showings: Callable[[Array], Array], price: Callable[[Array], Array], size: int, rounds: int
-) -> Array:
-    """Prices under which things are shown about as often as their price assumes.
+def settled_prices(showings: Callable[[Array], Array], price: Callable[[Array], Array], size: int) -> Array:
+    """Prices from 0 to 1 under which things are shown about as often as their price assumes.
 
-    Lists are chosen again and again under the last prices, and the showings are averaged with falling weights, as
-    in the Frank-Wolfe method.
+    Lists are chosen again and again, and each price moves towards the one that its showings call for. Its step grows
+    while it keeps its direction and is halved when it turns, as in Rprop, so that users do not herd to and fro.
     """
-    shown = showings(np.zeros(size)).astype(float)
-    for done in range(rounds):
-        shown += 2 / (done + 3) * (showings(price(shown)) - shown)
-    return price(shown)
+    prices = price(showings(np.zeros(size))) / 2
+    steps, last_direction = np.full(size, 1 / 8), np.zeros(size)
+    for _ in range(ROUNDS):
+        gaps = price(showings(prices)) - prices
+        direction = np.sign(gaps)
+        steps *= np.select([direction * last_direction < 0, direction * last_direction > 0], [0.5, 1.2], 1)
+        prices += direction * np.minimum(np.abs(gaps), steps)
+        last_direction = direction
+    return prices
+
+
+def share_shown_less(showings: Array) -> Array:
+    """For each thing, the share of all that are shown less often: the slope of the Gini index in its showings."""
+    counts = np.bincount(showings)
+    return np.asarray((np.cumsum(counts) - counts)[showings] / len(showings))

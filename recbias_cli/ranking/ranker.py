@@ -38,6 +38,11 @@ class Lists:
         )
 
 
+def discounts(n: int) -> Array:
+    """What each place of a list counts, as in nDCG."""
+    return np.asarray(1 / np.log2(np.arange(n) + 2))
+
+
 def exposure_of(lists: Array, n_items: int) -> Array:
     """How often each item is shown."""
     return np.bincount(lists[lists != EMPTY], minlength=n_items)

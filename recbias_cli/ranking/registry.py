@@ -4,6 +4,7 @@ from recbias_cli.ranking.balancing import Calibrated, XQuad
 from recbias_cli.ranking.base import Reranker
 from recbias_cli.ranking.pba import Pba
 from recbias_cli.ranking.pricing import Discount, Exposure, Gems
+from recbias_cli.ranking.worth import Worth
 
 RERANKERS: dict[str, type[Reranker]] = {
     "xquad": XQuad,
@@ -12,4 +13,5 @@ RERANKERS: dict[str, type[Reranker]] = {
     "exposure": Exposure,
     "pba": Pba,
     "gems": Gems,
+    "worth": Worth,
 }

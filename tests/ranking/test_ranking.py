@@ -8,6 +8,7 @@ from recbias_cli.numerics import stream
 from recbias_cli.ranking import yardsticks
 from recbias_cli.ranking.base import Chooser, Pool, Training
 from recbias_cli.ranking.pba import Pba, half_gradient
+from recbias_cli.ranking.pricing import settled_prices
 from recbias_cli.ranking.ranker import Lists, hide_seen, top_n
 from recbias_cli.ranking.registry import RERANKERS
 from tests.support import from_dense, random_table, seeds
@@ -102,17 +103,8 @@ def reference(name, pool, strength):
 
     if name != "exposure":
         return greedy(pool, {"xquad": xquad, "calibrated": calibrated, "discount": discount, "gems": gems}[name])
-
-    def under(price):
-        return greedy(pool, lambda user, item, score, chosen: (1 - strength) * score - strength * price[item])
-
-    def showings(lists):
-        return np.bincount([item for items in lists for item in items], minlength=20)
-
-    shown = showings(under(np.zeros(20)))
-    for done in range(24):
-        shown = shown + 2 / (done + 3) * (showings(under(shown / (shown + 1))) - shown)
-    return under(shown / (shown + 1))
+    price = RERANKERS[name](strength=strength).fit(Training(pool, N, stream(0))).state.per_item["price"]
+    return greedy(pool, lambda user, item, score, chosen: (1 - strength) * score - strength * price[item])
 
 
 @pytest.mark.parametrize("name", CHOOSERS)
@@ -130,6 +122,12 @@ def test_a_fitted_re_ranker_gives_a_user_the_same_list_alone_as_with_everyone(na
     for user, together in enumerate(rows(fitted.rerank(pool, N).items)):
         own = Lists(pool.lists.items[[user]], pool.lists.scores[[user]])
         assert rows(fitted.rerank(Pool(own, pool.history.of_users([user]), rated=True), N).items) == [together]
+
+
+def test_prices_settle_where_the_showings_call_for_them():
+    """Demand that falls in a line, 10 (1 - p), meets the price s / 20 at p = 1/3."""
+    prices = settled_prices(lambda prices: 10 * (1 - prices), lambda shown: shown / 20, 2)
+    np.testing.assert_allclose(prices, 1 / 3, atol=1e-3)
 
 
 def test_the_pba_gradient_against_finite_differences():
