@@ -33,15 +33,18 @@ def evaluate(run: Run, metrics: Mapping[str, Metric]) -> Evaluation:
     )
 
 
+def taste_groups(fold: Fold, users: Array) -> dict[str, Array]:
+    """These users as niche, diverse, blockbuster and, if there are any, new."""
+    groups = {group: users[fold.groups[users] == number] for number, group in enumerate(GROUPS)}
+    return {group: members for group, members in groups.items() if len(members) or group != GROUPS[NEW]}
+
+
 def by_taste(fold: Fold, lists: Array, users: Array, metrics: Mapping[str, Metric]) -> pd.DataFrame:
-    """A row for each group of these users: niche, diverse, blockbuster and, if there are any, new."""
     rows = []
-    for number, group in enumerate(GROUPS):
-        members = users[fold.groups[users] == number]
-        if len(members) or number != NEW:
-            popularity = float(mean_of(fold.profile_popularity[members]))
-            means = evaluate(fold.run(lists, members), metrics).means
-            rows.append({"group": group, "users": len(members), "profile_popularity": popularity, **means})
+    for group, members in taste_groups(fold, users).items():
+        popularity = float(mean_of(fold.train.profile_popularity[members]))
+        means = evaluate(fold.run(lists, members), metrics).means
+        rows.append({"group": group, "users": len(members), "profile_popularity": popularity, **means})
     return pd.DataFrame(rows)
 
 

@@ -68,10 +68,6 @@ class Fold:
         return Run(self, users, lists[users, : self.protocol.top_n], predictions)
 
     @cached_property
-    def profile_popularity(self) -> Array:
-        return self.train.user_average(self.train.popularity[self.train.items])
-
-    @cached_property
     def class_shares(self) -> Array:
         return self.train.profile_shares(self.train.popularity_class, 3)
 
@@ -81,16 +77,9 @@ class Fold:
 
     @cached_property
     def groups(self) -> Array:
-        """Each user's place in GROUPS: the lowest and the highest fifth by their profile's mean popularity.
-
-        Users of equal popularity share the group of the middle one of them.
-        """
-        known = self.train.profile_sizes > 0
-        _, level, counts = np.unique(self.profile_popularity[known], return_inverse=True, return_counts=True)
-        middle, total = np.cumsum(counts) - counts / 2, counts.sum()
-        groups = np.full(self.train.n_users, NEW)
-        groups[known] = (1 - (middle < total // 5) + (middle > total - total // 5))[level]
-        return groups
+        """Each user's place in GROUPS, by the mean popularity of their profile."""
+        tastes = np.digitize(self.train.profile_popularity, self.train.taste_limits)
+        return np.where(self.train.profile_sizes > 0, tastes, NEW)
 
 
 @dataclass(frozen=True, eq=False)

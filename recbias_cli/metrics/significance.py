@@ -1,14 +1,11 @@
 """Whether a difference is more than chance."""
 
-from collections.abc import Callable
-
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtr
 
-from recbias_cli.numerics import Array, Rng
+from recbias_cli.numerics import Array
 
 ALPHA = 0.05
-JACKKNIFE_GROUPS = 20
 
 
 def paired_t_test(first: Array, second: Array, by_fit: Array | None = None) -> float:
@@ -32,15 +29,3 @@ def paired_t_test(first: Array, second: Array, by_fit: Array | None = None) -> f
 def bonferroni(p_values: Array, at_least: int = 0) -> Array:
     """Corrected for the number of tests that were made, or for `at_least` so many."""
     return np.asarray(np.minimum(1, p_values * max(at_least, int(np.count_nonzero(~np.isnan(p_values))))))
-
-
-def margin_of_error(statistics: Callable[[Array], Array], users: int, rng: Rng) -> Array:
-    """Half the width of 95% intervals for any statistics of a set of users, given as a mask.
-
-    It is the delete-a-group jackknife, which unlike the bootstrap repeats no user, and so also
-    suits counts of distinct items.
-    """
-    count = max(2, min(JACKKNIFE_GROUPS, users))
-    groups = rng.permutation(users) % count
-    values = np.array([statistics(groups != group) for group in range(count)])
-    return np.asarray(stdtrit(count - 1, 1 - ALPHA / 2) * np.sqrt((count - 1) * values.var(axis=0)))

@@ -34,6 +34,7 @@ class Model(ABC):
     personal: ClassVar[bool] = True  # if not, it also scores users past the last known one
     cacheable: ClassVar[bool] = True
     dial: ClassVar[Dial | None] = None
+    more_dials: ClassVar[tuple[Dial, ...]] = ()
     effort: ClassVar[float] = 1  # rough seconds per million ratings, to start long tasks first
 
     @abstractmethod
@@ -42,6 +43,10 @@ class Model(ABC):
     @abstractmethod
     def score(self, users: Array) -> Array:
         """A new float32 array of len(users) x items, NaN where the model has no opinion."""
+
+    @property
+    def dials(self) -> list[Dial]:
+        return [*filter(None, [self.dial]), *self.more_dials]
 
     def memory(self, data: Ratings) -> float:
         """The peak bytes that it needs beside the data."""

@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import platform
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,7 @@ def save(result: Result, folder: str | Path, formats: Sequence[str] = (), comman
     manifests = manifests_in(folder)
     for table in result.tables.values():
         contents |= _files(table, result.dataset, _endings(table, formats, manifests))
-    contents |= {name: _json(document) for name, document in result.documents.items()}
+    contents |= {name: _json(document, depth=2) for name, document in result.documents.items()}
     protect_inputs(folder, contents, result.inputs)
     manifest = _manifest(result, command, contents, manifests)
     contents[NAME.format(result.study)] = _json(manifest)
@@ -161,5 +162,7 @@ def _files(table: Table, dataset: str, formats: Sequence[str]) -> dict[str, byte
     return {f"{table.name}.{ending}": content for ending, content in contents.items()}
 
 
-def _json(document: object) -> bytes:
-    return (json.dumps(document, indent=1, default=str) + "\n").encode()
+def _json(document: object, depth: int | None = None) -> bytes:
+    """With `depth`, what is nested deeper stands on one line: a fix holds a number for each item."""
+    text = json.dumps(document, indent=1, default=str)
+    return ((text if depth is None else re.sub(rf"\n {{{depth + 2},}}", "", text)) + "\n").encode()

@@ -70,6 +70,13 @@ def rank_once(runner: Runner, workload: Workload, algorithms: Sequence[Algorithm
     return [ranked[algorithm] for algorithm in runner.survivors(algorithms)]
 
 
+def candidates_of(runner: Runner, workload: Workload, algorithm: Algorithm, depth: int) -> Candidates | None:
+    """A model's own, on a workload with one fold. None if it fails."""
+    runner.record([algorithm])
+    outcomes = list(runner.run(workload, [Fit(algorithm.model, [algorithm.label], depth)]))
+    return Candidates.from_entry(outcomes[0][1][0]) if outcomes else None
+
+
 def pool_of(algorithm: Algorithm, candidates: Candidates, fold: Fold) -> Pool:
     return Pool(candidates.lists, fold.train, algorithm.model.instance.predicts_ratings)
 

@@ -13,12 +13,13 @@ from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.numerics import Array, stream
 from recbias_cli.output.result import Table
 from recbias_cli.parameters import Options, param
-from recbias_cli.ranking.base import Training
+from recbias_cli.ranking.base import Pool, Training
 from recbias_cli.ranking.ranker import EMPTY, Lists
 from recbias_cli.reading.recs import Recs
-from recbias_cli.running.pipeline import rank_once
+from recbias_cli.running.pipeline import candidates_of, pool_of, rank_once
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
+from recbias_cli.serving import Fix, Recipe, apply_to_many
 from recbias_cli.settings import (
     AlgorithmOptions,
     DataOptions,
@@ -31,7 +32,8 @@ from recbias_cli.settings import (
 from recbias_cli.studies.common.declaration import Draft, study
 from recbias_cli.studies.common.lists import candidate_pool, lists_frame, read_candidates
 from recbias_cli.studies.common.preparation import Named, check_candidates, prepare
-from recbias_cli.studies.mitigate.setting import Fix
+
+NEARLY_EVERYONE = 0.9
 
 Made = Iterator[tuple[str, Lists, Ratings]]
 
@@ -61,23 +63,14 @@ def recommend(setup: Setup, options: RecommendOptions, runner: Runner) -> Draft:
     >>> len(recommend(Setup("synthetic:users=50,items=40,ratings=600", "pop-rank", top_n=2))["lists"])
     100
     """
-    fix, recs = None if options.setting is None else Fix.read(options.setting), options.recs
+    fix, recs = None if options.setting is None else Fix.load(options.setting), options.recs
     if fix:
-        if setup.rerank or (fix.refits and (recs is not None or setup.algo)):
-            raise InputError(
-                f"this setting is {fix.rerank or fix.algorithm}; it cannot be applied together with those options"
-            )
-        if recs is None and not (setup.algo or fix.algorithm):
-            raise InputError("this setting re-ranks candidates: give them with --recs, or name an --algo")
-        algo = setup.algo or (fix.algorithm if recs is None else None) or ()
-        setup = replace(setup, algo=algo, rerank=[fix.rerank] if fix.rerank else [], top_n=setup.top_n or fix.top_n)
+        setup = _under(fix.recipe, setup, has_recs=recs is not None)
     if recs is not None and (setup.algo or not (fix or setup.rerank)):
         raise InputError("--recs takes the place of --algo, and needs a --rerank or a --setting")
     named = Named.parse(setup)
-    if fix and any(algorithm.reranker for algorithm in named.algorithms):
-        raise InputError("--setting brings its own re-ranker; name the algorithm without one")
-    if fix and fix.algorithm and (others := [one.label for one in named.algorithms if one.label != fix.algorithm]):
-        log.warning(f"The setting was chosen for {fix.algorithm}; its budget need not hold for {others[0]}")
+    if fix:
+        _check_algorithms(fix.recipe, named)
     loaded, workload = prepare(setup, tested=False)
     user_ids = workload.split.data.user_ids
     drawn = stream(setup.seed, "users").permutation(user_ids)[: options.random_users]
@@ -87,7 +80,10 @@ def recommend(setup: Setup, options: RecommendOptions, runner: Runner) -> Draft:
         made = _from_models(runner, workload, named, fix)
     else:
         known = replace(loaded.known(workload.split.data), new_users=True)
-        files = read_candidates(recs, known, setup.recs_columns, workload.protocol.top_n)
+        # A fitted fix takes any batch, however short its pools are.
+        files = read_candidates(
+            recs, known, setup.recs_columns, 0 if fix and fix.is_fitted else workload.protocol.top_n
+        )
         made = _from_candidates(workload, files, named, fix)
     frame = stacked({label: _frame(lists, data, wanted) for label, lists, data in made})
     if len(wanted):
@@ -96,6 +92,26 @@ def recommend(setup: Setup, options: RecommendOptions, runner: Runner) -> Draft:
         return Draft(loaded, workload, [table], [])
     finding = f"{counted(len(frame), 'recommendation')} for {counted(frame['user'].nunique(), 'user')}."
     return Draft(loaded, workload, [Table("lists", "Everyone's lists", frame, rows_shown=10)], [finding])
+
+
+def _under(recipe: Recipe, setup: Setup, has_recs: bool) -> Setup:
+    """With the setting's algorithm, re-ranker and list length."""
+    if setup.rerank or (recipe.refits and (has_recs or setup.algo)):
+        raise InputError(
+            f"this setting is {recipe.rerank or recipe.algorithm}; it cannot be applied together with those options"
+        )
+    if not (has_recs or setup.algo or recipe.algorithm):
+        raise InputError("this setting re-ranks candidates: give them with --recs, or name an --algo")
+    algo = () if has_recs and not setup.algo else setup.algo or recipe.algorithm or ()
+    return replace(setup, algo=algo, rerank=[recipe.rerank] if recipe.rerank else [], top_n=setup.top_n or recipe.top_n)
+
+
+def _check_algorithms(recipe: Recipe, named: Named) -> None:
+    if any(algorithm.reranker for algorithm in named.algorithms):
+        raise InputError("--setting brings its own re-ranker; name the algorithm without one")
+    others = [one.label for one in named.algorithms if one.model.spec != recipe.algorithm]
+    if recipe.algorithm and others:
+        log.warning(f"The setting was chosen for {recipe.algorithm}; its budget need not hold for {others[0]}")
 
 
 def _find_users(ids: Array, among: Array) -> Array:
@@ -117,22 +133,43 @@ def _frame(lists: Lists, data: Ratings, wanted: Array) -> pd.DataFrame:
 
 
 def _from_models(runner: Runner, workload: Workload, named: Named, fix: Fix | None) -> Made:
-    algorithms = named.to_run(runner, workload)
-    if fix and fix.rerank:
+    algorithms, n = named.to_run(runner, workload), workload.protocol.top_n
+    if fix and fix.recipe.rerank:
         algorithms = [algorithm for algorithm in algorithms if algorithm.reranker]
-    for ranked in rank_once(runner, workload, algorithms):
-        yield ranked.algorithm.label, ranked.lists, ranked.fold.train
+    if not (fix and fix.is_fitted):
+        for ranked in rank_once(runner, workload, algorithms):
+            yield ranked.algorithm.label, ranked.lists, ranked.fold.train
+        return
+    for algorithm in algorithms:
+        if candidates := candidates_of(runner, workload, algorithm, max(n, fix.candidates)):
+            pool = pool_of(algorithm, candidates, workload.fold())
+            yield algorithm.label, apply_to_many(fix, pool, n), pool.history
+    runner.survivors(algorithms)
 
 
 def _from_candidates(workload: Workload, files: list[Recs], named: Named, fix: Fix | None) -> Made:
-    n = workload.protocol.top_n
+    n, train = workload.protocol.top_n, workload.split.train()
     for reranker in named.rerankers:
         check_candidates(reranker.instance.candidates, n)
-    depth = max([n, *(reranker.instance.candidates for reranker in named.rerankers)])
+    depth = max([n, fix.candidates if fix else n, *(reranker.instance.candidates for reranker in named.rerankers)])
     for recs in files:
-        pool = candidate_pool(recs, workload.split.train(), depth, rated=bool(fix and fix.rated))
-        if not named.rerankers:
-            yield recs.name, pool.lists.top(n), pool.history
+        pool = candidate_pool(recs, train, depth, rated=bool(fix and fix.recipe.rated))
+        if fix and fix.is_fitted:
+            yield "+".join(filter(None, [recs.name, fix.recipe.rerank])), apply_to_many(fix, pool, n), pool.history
+            continue
         for reranker in named.rerankers:
+            if reranker.instance.uses_everyone:
+                _check_is_everyone(pool, reranker.name, recs.source)
             fitted = reranker.instance.fit(Training(pool, n, stream(workload.seed, "re-ranker", 0, 0)))
             yield f"{recs.name}+{reranker.spec}", fitted.rerank(pool, n), pool.history
+
+
+def _check_is_everyone(pool: Pool, reranker: str, source: str) -> None:
+    known = pool.history.profile_sizes > 0
+    listed = np.count_nonzero(pool.sizes[known])
+    if listed < NEARLY_EVERYONE * known.sum():
+        raise InputError(
+            f"{reranker} would set its prices by the {listed:,} of {known.sum():,} users in {source}, so their lists "
+            "would depend on that batch. Run mitigate again: its setting.json (version 2) holds the prices, and "
+            "applies to any batch. Or give everyone's candidates"
+        )

@@ -195,4 +195,4 @@ def _dial(algorithm: Algorithm) -> Mapping[str, Sequence[object]]:
     dial, prefix = owner.instance.dial, f"{owner.name}." if algorithm.reranker else ""
     if dial is None:
         raise InputError(f"say which parameters of {algorithm.label} to vary, with --grid key=v1,v2")
-    return {prefix + dial.parameter: [owner.parameters[dial.parameter], *dial.values]}
+    return {prefix + dial.parameter: [owner.parameters.get(dial.parameter, dial.neutral), *dial.values]}

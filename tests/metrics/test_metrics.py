@@ -15,10 +15,10 @@ from recbias_cli.metrics.accuracy import block_auc
 from recbias_cli.metrics.bias import incidence, overlap
 from recbias_cli.metrics.concentration import binned_gini, gini_index
 from recbias_cli.metrics.evaluation import evaluate
+from recbias_cli.metrics.intervals import estimate
 from recbias_cli.metrics.registry import METRICS, select
 from recbias_cli.metrics.run import Fold, Predictions, Protocol, Run
-from recbias_cli.metrics.significance import bonferroni, margin_of_error, paired_t_test
-from recbias_cli.numerics import stream
+from recbias_cli.metrics.significance import bonferroni, paired_t_test
 from recbias_cli.ranking.ranker import top_n
 from tests.support import SMALL, from_dense, random_table, seeds
 
@@ -42,6 +42,8 @@ BY_HAND = {
     "f1_all": (1 / 2 + 2 / 3) / 2,
     "ndcg_all": (DISCOUNT / (1 + DISCOUNT) + 1) / 2,
     "mrr": (1 / 2 + 1) / 2,
+    "head_recall": 1,
+    "tail_recall": 1 / 2,
     "avg_popularity": (1 + 2 + 2) / 3,
     "avg_rating": (3 + 4 + 3) / 3,
     "rating_variance": (0 + 1 + 1 / 3) / 3,
@@ -121,7 +123,7 @@ def test_overlap_by_hand():
 def test_user_groups_are_fifths_by_the_profiles_popularity():
     fold = Fold(SMALL, SMALL, Protocol())
     assert np.bincount(fold.groups).tolist() == [40, 120, 40]
-    assert (np.diff(fold.groups[np.argsort(fold.profile_popularity)]) >= 0).all()
+    assert (np.diff(fold.groups[np.argsort(fold.train.profile_popularity)]) >= 0).all()
 
 
 def test_equal_users_share_a_group():
@@ -152,6 +154,8 @@ def test_bonferroni_counts_only_the_tests_that_were_made():
 
 
 def test_intervals_cover_the_truth_19_times_in_20():
-    samples, rng = np.random.default_rng(0).exponential(size=(1000, 400)), stream(0)
-    margins = margin_of_error(lambda users: samples[:, users].mean(axis=1), 400, rng)
-    assert np.mean(np.abs(samples.mean(axis=1) - 1) < margins) == pytest.approx(0.95, abs=0.025)
+    rng, fold, covered = np.random.default_rng(0), Fold(SMALL, SMALL, Protocol(1)), []
+    for seed in range(300):
+        found = estimate(fold.run(rng.integers(150, size=(200, 1))), select(["avg_popularity"]), seed)
+        covered.append(found.low.item() < SMALL.popularity.mean() < found.high.item())
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.035)

@@ -1,107 +1,124 @@
-import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from recbias_cli import api
-from tests.support import SMALL_NAME
+from recbias_cli.studies.mitigate import budget
+from tests.support import SMALL, SMALL_NAME, frame_of
 
 DATA = ("--dataset", "train.csv")
-TESTED = (*DATA, "--test", "test.csv")
+TESTED = (*DATA, "--test", "test.csv", "--relevant", "any")
 
 
 def mitigated(test="test.csv", **options):
     return api.mitigate(api.Setup("train.csv", "bpr:epochs=20", test=test, relevant="any", jobs=1), **options)
 
 
-def test_the_choice_is_the_best_in_the_budget_and_is_refined(files):
-    result = mitigated(max_loss=0.05)
+def test_the_choice_is_the_best_whose_bounds_keep_the_budget(files):
+    result = mitigated(max_loss=0.1)
     frontier, chosen = result["frontier"], result["chosen"].set_index("row")
-    best = frontier[frontier["ndcg_all"] >= 0.95 * frontier["ndcg_all"][0]].nsmallest(1, "gini").iloc[0]
-    assert set(frontier["method"]) == {"none", "xquad", "calibrated", "discount", "exposure", "pba", "gems", "omega"}
-    assert chosen.loc["chosen", ["method", "strength"]].tolist() == [best["method"], best["strength"]]
+    allowed = frontier.query("loss_bound <= 0.1 and group_loss_bound <= 0.2 and keeps_tail")
+    assert set(frontier["method"]) >= {
+        "none",
+        "xquad",
+        "calibrated",
+        "discount",
+        "exposure",
+        "pba",
+        "gems",
+        "worth",
+        "omega",
+    }
+    assert frontier.query("chosen")["gini"].item() == allowed["gini"].min()
+    assert (frontier["loss_bound"] >= frontier["loss"]).all() and (
+        allowed["tail_recall"] >= frontier["tail_recall"][0]
+    ).all()
     assert frontier[frontier["method"] == "discount"]["strength"].diff().min() < 0.01
-    assert (
-        chosen["gini_low"]["chosen"]
-        < chosen["gini"]["chosen"]
-        < chosen["gini_high"]["chosen"]
-        < chosen["gini"]["baseline"]
-    )
+    assert chosen["gini_low"]["chosen"] < chosen["gini"]["chosen"] < chosen["gini"]["baseline"]
+    assert "got worse" in result.findings[-1]
 
 
 def test_the_test_part_has_no_say_in_the_choice(files):
-    pd.testing.assert_frame_equal(mitigated()["frontier"], mitigated(pd.read_csv("test.csv").head(200))["frontier"])
-
-
-def test_the_reported_rows_equal_a_direct_evaluation(files):
-    chosen = mitigated(max_loss=0.1)["chosen"]
-    direct = api.accuracy(api.Setup("train.csv", list(chosen["algorithm"]), test="test.csv", relevant="any"))[
-        "table14_summary"
-    ]
-    pd.testing.assert_frame_equal(chosen[["ndcg_all", "gini"]], direct[["ndcg_all", "gini"]])
-
-
-def test_it_says_when_nothing_helps():
-    result = api.mitigate(
-        api.Setup(SMALL_NAME, "pop-rank"), max_loss=0.5, objective="avg_popularity", method=["pba"], candidates=11
+    other = pd.concat([pd.read_csv("test.csv").head(200), pd.DataFrame({"user": ["x"], "item": "y", "rating": 5})])
+    pd.testing.assert_frame_equal(
+        mitigated(method=["worth"])["frontier"], mitigated(other, method=["worth"])["frontier"]
     )
-    assert result["chosen"]["method"][1] == "pba"
-    result = api.mitigate(
-        api.Setup(SMALL_NAME, "pop-rank"), objective="tail_items", method=["calibrated"], candidates=11, max_loss=0
-    )
-    assert result.findings[0].startswith("Nothing improves")
-    assert result.documents["setting.json"]["rerank"] is None
 
 
-@pytest.mark.parametrize(("algo", "method"), [("bpr:epochs=20", "exposure"), ("rp3beta", "beta"), ("fm-als", "pba")])
-def test_the_setting_gives_the_same_lists_without_test_data(files, recbias, algo, method):
-    recbias("mitigate", *TESTED, "--algo", algo, "--method", method, "--max-loss", 0.5, "--out", "fix")
-    assert pd.read_csv("fix/chosen.csv")["method"][1] == method
+@pytest.mark.parametrize("method", ["worth", "exposure", "omega"])
+def test_the_reported_rows_equal_a_direct_evaluation(files, method):
+    chosen = mitigated(max_loss=0.5, method=[method])["chosen"]
+    direct = api.accuracy(api.Setup("train.csv", list(chosen["algorithm"]), test="test.csv", relevant="any", fits=1))
+    assert chosen["method"][1] == method
+    pd.testing.assert_frame_equal(chosen[["ndcg_all", "gini"]], direct["table14_summary"][["ndcg_all", "gini"]])
+
+
+def test_the_groups_equal_plain_means(files):
+    result = mitigated(max_loss=0.3, method=["discount"], accuracy="recall_all")
+    train, test = pd.read_csv("train.csv"), pd.read_csv("test.csv")
+    found = result["lists"].astype({"user": int, "item": int}).merge(test).groupby("user").size()
+    recall = (found / test.groupby("user").size()).fillna(0)
+    tastes = train.assign(count=train["item"].map(train["item"].value_counts())).groupby("user")["count"].mean().rank()
+    expected = recall.groupby(pd.cut(tastes, [0, 40, 160, 200])).mean()
+    np.testing.assert_allclose(result["chosen_groups"].query("row == 'chosen'")["recall_all"], expected)
+
+
+def test_it_says_when_nothing_helps_and_advises_only_what_can_help():
+    def first_finding(**setup):
+        result = api.mitigate(api.Setup(SMALL_NAME, "ease", **setup), method=["discount"], max_loss=0)
+        assert result.documents["setting.json"]["rerank"] is None and result.findings[0].startswith("Nothing improves")
+        return result.findings[0]
+
+    assert "--relevant any" in first_finding() and "--relevant any" not in first_finding(relevant="any")
+
+
+def test_a_fix_that_clearly_breaks_the_budget_on_test_data_is_said_first(files, recbias, monkeypatch):
+    monkeypatch.setattr(budget, "WHOLE", -1000)  # stands for validation data that misleads
+    arguments = ("--algo", "ease", "--method", "discount", "--max-group-loss", 1, "--json")
+    assert '"findings": ["Do not ship' in recbias("mitigate", *TESTED, *arguments, status=3).stdout
+
+
+def test_the_lists_hold_nothing_that_the_user_has_and_follow_from_the_setting():
+    log = frame_of(SMALL)
+    result = api.mitigate(api.Setup(log, "ease", relevant="any"), max_loss=0.3, method=["worth"])
+    assert len(result["lists"]) == 2000 and result["lists"].merge(log).empty
+    again = api.recommend(api.Setup(log), setting=result.documents["setting.json"])
+    pd.testing.assert_frame_equal(again["lists"], result["lists"])
+
+
+def test_the_models_own_dial_is_a_setting_too(files, recbias):
+    recbias("mitigate", *TESTED, "--algo", "rp3beta", "--method", "beta", "--max-loss", 0.5, "--out", "fix")
     recbias("recommend", *DATA, "--setting", "fix/setting.json", "--out", "again")
-    assert Path("again/lists.csv").read_text() == Path("fix/lists.csv").read_text()
-    recbias("recommend", *DATA, "--algo", algo, "--top-n", 100, "--out", "pool")
-    recbias(
-        "recommend",
-        *DATA,
-        "--setting",
-        "fix/setting.json",
-        "--recs",
-        "pool/lists.csv",
-        "--out",
-        "file",
-        status=2 * (method == "beta"),
-    )
-    if method != "beta":
-        assert pd.read_csv("file/lists.csv")["item"].equals(pd.read_csv("fix/lists.csv")["item"])
+    assert "beta=" in Path("fix/lists.csv").read_text() == Path("again/lists.csv").read_text()
+    recbias("recommend", *DATA, "--setting", "fix/setting.json", "--recs", "again/lists.csv", status=2)
 
 
-def test_the_users_own_candidates_with_new_users_and_items(files, recbias):
+@pytest.mark.parametrize("validated", [False, True])
+def test_with_the_users_own_candidates_the_figures_are_those_of_an_audit(files, recbias, validated):
     recbias("recommend", *DATA, "--algo", "bpr:epochs=20", "--top-n", 50, "--out", "pool")
     assert (
-        "would replace the input"
+        "replace the input"
         in recbias("mitigate", *TESTED, "--recs", "pool/lists.csv", "--out", "pool", status=2).stderr
     )
-    recbias("mitigate", *TESTED, "--recs", "pool/lists.csv", "--max-loss", 0.2, "--out", "fix")
-    assert json.loads(Path("fix/setting.json").read_text())["rerank"]
-    with Path("pool/lists.csv").open("a") as pool:
-        pool.write("bpr:epochs=20,newcomer,novelty,1,1.0\n")
-    assert (
-        "1 new user, 1 new item"
-        in recbias("recommend", *DATA, "--setting", "fix/setting.json", "--recs", "pool/lists.csv", "--out", ".").stderr
+    test = pd.read_csv("test.csv")
+    setup = api.Setup(
+        "train.csv", test=test[::2] if validated else test, relevant="any", validation=test[1::2] if validated else None
     )
-    assert pd.read_csv("lists.csv").query("user == 'newcomer'")["item"].tolist() == ["novelty"]
+    result = api.mitigate(setup, recs="pool/lists.csv", max_loss=0.3)
+    audit, chosen = api.audit(setup, {"old": "pool/lists.csv", "new": result["lists"]})["audit"], result["chosen"]
+    assert chosen["gini"].tolist() == audit["gini"][:2].tolist() and audit["gini"][1] < audit["gini"][0]
+    assert chosen["ndcg_all"][0] == pytest.approx(audit["ndcg_all"][0])
+    assert chosen["ndcg_all_low"][1] < audit["ndcg_all"][1] < chosen["ndcg_all_high"][1]
+    assert validated or result["frontier"]["ndcg_all"][0] == pytest.approx(audit["ndcg_all"][0])
 
 
-def test_a_setting_of_version_1_still_opens(files):
-    stored = {
-        "version": 1,
-        "algorithm": "pop-rank",
-        "rerank": "exposure:strength=0.5,candidates=100",
-        "refits": False,
-        "rated": False,
-        "top_n": 3,
-    }
-    assert len(api.recommend(api.Setup("train.csv"), setting=stored)["lists"]) == 600
-    with pytest.raises(api.InputError, match="version 2"):
-        api.recommend(api.Setup("train.csv"), setting=stored | {"version": 2})
+def test_a_plug_in_with_a_strength_competes(files):
+    Path("own_fix.py").write_text(
+        "class Skip:\n    def __init__(self, strength=0.5):\n        self.skip = int(20 * strength)\n"
+        "    def rerank(self, items, scores, history, n):\n        return items[self.skip:][:n]\n"
+    )
+    result = mitigated(max_loss=0.5, method=["own_fix:Skip"], objective="avg_popularity")
+    again = api.recommend(api.Setup("train.csv"), setting=result.documents["setting.json"])
+    assert result["chosen"]["method"][1] == "own_fix:Skip" and again["lists"]["item"].equals(result["lists"]["item"])

@@ -66,11 +66,10 @@ def test_the_2017_experiment(real_data, name, folder, size):
 
 
 @pytest.mark.parametrize(
-    ("name", "folder", "metric", "objective"),
-    [("ml1m", "ml-1m", "tail_share", "tail_share"), ("lastfm", "lastfm-2k", "items_recommended", "gini")],
+    ("name", "folder", "algorithm", "share"), [("ml1m", "ml-1m", "bpr", 0.5), ("lastfm", "lastfm-2k", "ease", 0.15)]
 )
-def test_mitigate_on_bpr(real_data, name, folder, metric, objective):
+def test_mitigate_reaches_the_tail_within_the_budget(real_data, name, folder, algorithm, share):
     real_data(folder)
-    result = api.mitigate(api.Setup(name, "bpr"), objective=objective, method=["xquad", "discount", "exposure", "gems"])
-    change = result["chosen_changes"].set_index("metric")["change"]
-    assert change[metric] >= 0.5 and change["ndcg_all"] >= -0.03
+    result = api.mitigate(api.Setup(name, algorithm), objective="tail_share", method=["worth"])
+    changes = result["chosen_changes"].set_index("metric")
+    assert changes["chosen"]["tail_share"] >= share and changes["change"]["ndcg_all"] >= -0.02

@@ -1,90 +1,115 @@
-"""Sweep each countermeasure on validation data, and look closer where it meets the budget."""
+"""Sweep each countermeasure on validation data, look closer where it meets the budget, and pick the best."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from recbias_cli.metrics.evaluation import evaluate
-from recbias_cli.metrics.registry import list_metrics
-from recbias_cli.numerics import stream
-from recbias_cli.ranking.base import Training
-from recbias_cli.ranking.ranker import Lists
-from recbias_cli.running.algorithms import Algorithm, parse_reranker
-from recbias_cli.running.pipeline import rank_once
-from recbias_cli.running.runner import Runner
-from recbias_cli.studies.mitigate.stages import Stage
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
 
-Values = dict[str, float]
+from recbias_cli.metrics.registry import Metric
+from recbias_cli.studies.common.sweep import pareto_best
+from recbias_cli.studies.mitigate.budget import Budget, Verdict
+from recbias_cli.studies.mitigate.methods import Method
 
 
-@dataclass(frozen=True)
-class Method:
-    """A countermeasure with one number to turn."""
+@dataclass(frozen=True, eq=False)
+class Point:
+    """A method at one strength; without a method, the model as it is."""
 
-    name: str
-    strengths: Sequence[float]  # from weak to strong
-    neutral: float | None  # the strength that changes nothing
-    halvings: int
-    spec: Callable[[float], str]  # of the re-ranker or, if it `refits`, of the model
-    lists: Callable[[Stage, Sequence[float]], dict[float, Lists]]
-    refits: bool = False
+    method: Method | None
+    strength: float
+    verdict: Verdict
+    means: Mapping[str, float]
 
+    @property
+    def allowed(self) -> bool:
+        return self.verdict.within_budget and self.verdict.keeps_tail
 
-def reranking(name: str, candidates: int) -> Method:
-    part = parse_reranker(name)
-    dial = part.instance.dial
-    assert dial
+    def row_head(self) -> dict[str, object]:
+        return {"method": self.method.name if self.method else "none", "strength": self.strength}
 
-    def spec(strength: float) -> str:
-        return part.varied({dial.parameter: strength, "candidates": candidates}).spec
-
-    def lists(stage: Stage, strengths: Sequence[float]) -> dict[float, Lists]:
-        training = Training(stage.pool, stage.fold.protocol.top_n, stream(0))
-        rerankers = {one: part.varied({dial.parameter: one, "candidates": candidates}).instance for one in strengths}
-        return {one: reranker.fit(training).rerank(stage.pool, training.top_n) for one, reranker in rerankers.items()}
-
-    return Method(name, dial.values, dial.neutral, 5, spec, lists)
-
-
-def own_dial(runner: Runner, algorithm: Algorithm) -> Method | None:
-    """The algorithm's own parameter, from its present value on. Each value costs a fit."""
-    if (dial := algorithm.model.instance.dial) is None:
-        return None
-    present, direction = algorithm.model.parameters[dial.parameter], dial.values[-1] - dial.values[0]
-
-    def varied(value: float) -> Algorithm:
-        return algorithm.varied({dial.parameter: type(present)(value)})
-
-    def lists(stage: Stage, values: Sequence[float]) -> dict[float, Lists]:
-        algorithms = {varied(value): value for value in values}
-        return {algorithms[one.algorithm]: one.lists for one in rank_once(runner, stage.workload, list(algorithms))}
-
-    further = [value for value in dial.values if (value - present) * direction > 0]
-    return Method(dial.parameter, further, present, 2, lambda value: varied(value).label, lists, refits=True)
-
-
-def sweep(method: Method, stage: Stage, floor: float) -> dict[float, Values]:
-    """The metrics at each strength, weak to strong; `floor` is the lowest ndcg_all in the budget."""
-
-    def measured(strengths: Sequence[float]) -> dict[float, Values]:
+    def row(self) -> dict[str, object]:
         return {
-            one: evaluate(stage.run(lists), list_metrics(tested=True)).means
-            for one, lists in method.lists(stage, strengths).items()
+            **self.row_head(),
+            "loss": self.verdict.loss,
+            **self.means,
+            "loss_bound": self.verdict.bound,
+            "group_loss_bound": max(self.verdict.group_bounds.values(), default=np.nan),
+            "within_budget": self.verdict.within_budget,
+            "keeps_tail": self.verdict.keeps_tail,
+            "setting": self.method.spec(self.strength) if self.method else "",
         }
 
-    def affordable(strength: float) -> bool:
-        return strength not in points or points[strength]["ndcg_all"] >= floor
 
-    points = measured(method.strengths)
-    order = [*([] if method.neutral is None else [method.neutral]), *points]
+@dataclass(frozen=True, eq=False)
+class Frontier:
+    points: list[Point]  # the first is the model as it is
+    metrics: Mapping[str, Metric]
+    accuracy: str
+    objective: str
+
+    @property
+    def best_first(self) -> list[Point]:
+        """Those that may be chosen. The model as it is comes before all that do not improve on it."""
+        merit = self.metrics[self.objective].merit
+        allowed = [point for point in self.points if point.allowed and np.isfinite(point.means[self.objective])]
+        return sorted(
+            allowed, key=lambda one: (-merit(one.means[self.objective]), one.method is not None, one.verdict.loss)
+        )
+
+    @property
+    def chosen(self) -> Point:
+        return self.best_first[0]
+
+    def table(self) -> pd.DataFrame:
+        frame, chosen = pd.DataFrame([point.row() for point in self.points]), self.chosen
+        frame["pareto"] = pareto_best(frame, [self.accuracy, self.objective], self.metrics)
+        frame["chosen"] = [point is chosen for point in self.points]
+        return frame
+
+    def best_of_each(self) -> pd.DataFrame:
+        return pd.DataFrame([point.row() for point in self.best_first]).drop_duplicates("method", ignore_index=True)
+
+
+def explore(
+    methods: Sequence[Method], budget: Budget, metrics: Mapping[str, Metric], objective: str, quiet: bool
+) -> Frontier:
+    own = budget.stage.pool.lists
+    points = [Point(None, np.nan, budget.judge(own), budget.stage.means(own, metrics))]
+    for method in tqdm(methods, unit="method", disable=quiet or None, delay=1, leave=False):
+        method.prepare(budget)
+        points += _sweep(method, budget, metrics)
+    return Frontier(points, metrics, budget.metric, objective)
+
+
+def _sweep(method: Method, budget: Budget, metrics: Mapping[str, Metric]) -> list[Point]:
+    """From weak to strong."""
+
+    points: dict[float, Point] = {}
+
+    def measure(strength: float) -> bool:
+        if lists := method.trial(strength):
+            means = budget.stage.means(lists, metrics)
+            points[strength] = Point(method, strength, budget.judge(lists), means)
+        return strength in points
+
+    def affordable(strength: float) -> bool:
+        return strength not in points or points[strength].verdict.within_budget
+
+    for strength in method.dial.values:
+        if measure(strength) and points[strength].verdict.loss > budget.limit + method.overshoot:
+            break
+    neutral = method.dial.neutral
+    order = list(dict.fromkeys([*([] if neutral is None else [neutral]), *points]))
     for _ in range(method.halvings):
         edges = [at for at, (weak, strong) in enumerate(pairwise(order)) if affordable(weak) and not affordable(strong)]
         if not edges:
             break
-        middle = (order[edges[-1]] + order[edges[-1] + 1]) / 2
-        middle = round(middle) if isinstance(method.neutral, int) and method.refits else float(f"{middle:.4g}")
-        if middle in order or not (closer := measured([middle])):
+        weak, strong = order[edges[-1] : edges[-1] + 2]
+        middle = float(f"{(weak + strong) / 2:.4g}")
+        if method.spec(middle) in (method.spec(weak), method.spec(strong)) or not measure(middle):
             break
-        points |= closer
         order.insert(edges[-1] + 1, middle)
-    return {strength: points[strength] for strength in order if strength in points}
+    return [points[strength] for strength in order if strength in points]

@@ -1,0 +1,82 @@
+"""95% intervals over users, for any metric and for its change between two sets of lists."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from recbias_cli.metrics.evaluation import evaluate
+from recbias_cli.metrics.registry import Metric
+from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.significance import ALPHA
+from recbias_cli.numerics import Array, ratio, stream
+from recbias_cli.threads import in_threads
+
+PARTS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Values on all users, and again without each of some random parts of them: the delete-a-group jackknife.
+
+    Unlike the bootstrap it repeats no user, and so it also suits counts of distinct items. Arithmetic on the
+    `samples` of two estimates for the same users is paired.
+    """
+
+    samples: pd.DataFrame  # a column for each metric; the first row is on all users
+
+    @property
+    def values(self) -> "pd.Series[float]":
+        return self.samples.iloc[0]
+
+    @property
+    def margins(self) -> "pd.Series[float]":
+        parts = self.samples.to_numpy()[1:]
+        with np.errstate(invalid="ignore"):
+            error = np.sqrt((len(parts) - 1) * parts.var(axis=0))
+        return pd.Series(stdtrit(len(parts) - 1, 1 - ALPHA / 2) * error, self.samples.columns)
+
+    @property
+    def low(self) -> "pd.Series[float]":
+        return self.values - self.margins
+
+    @property
+    def high(self) -> "pd.Series[float]":
+        return self.values + self.margins
+
+    def with_intervals(self) -> dict[str, float]:
+        both = [self.values, self.low.add_suffix("_low"), self.high.add_suffix("_high")]
+        return {str(name): value for name, value in pd.concat(both).items()}
+
+    def change_from(self, before: "Estimate") -> "Estimate":
+        """Relative. From 0 to 0 is no change."""
+        old, new = before.samples.to_numpy(), self.samples.to_numpy()
+        return Estimate(
+            pd.DataFrame(np.where(new == old, 0, ratio(new - old, np.abs(old))), columns=self.samples.columns)
+        )
+
+
+def estimate(run: Run, metrics: Mapping[str, Metric], seed: int = 0) -> Estimate:
+    evaluation = evaluate(run, metrics)
+    part_of = stream(seed, "jackknife").permutation(run.train.n_users)[run.users] % PARTS
+    columns = {name: _means_without_each(values, part_of) for name, values in evaluation.per_user.items()}
+    whole = {name: one for name, one in metrics.items() if name not in columns and np.isfinite(evaluation.means[name])}
+    others = in_threads(lambda part: evaluate(run.for_users(part_of != part), whole).means, range(PARTS * bool(whole)))
+    columns |= {name: np.array([means[name] for means in others]) for name in whole}
+    parts = pd.DataFrame(columns, index=range(PARTS), columns=list(metrics), dtype=float)
+    return Estimate(pd.concat([pd.DataFrame([evaluation.means]), parts], ignore_index=True))
+
+
+def changes_table(before: Estimate, after: Estimate, names: tuple[str, str]) -> pd.DataFrame:
+    """A row for each metric: both values, and the relative change with its interval."""
+    change = after.change_from(before)
+    columns = {names[0]: before.values, names[1]: after.values, "change": change.values}
+    return pd.DataFrame(columns | {"change_low": change.low, "change_high": change.high}).reset_index(names="metric")
+
+
+def _means_without_each(values: Array, part_of: Array) -> Array:
+    known = ~np.isnan(values)
+    sums, counts = np.bincount(part_of[known], values[known], PARTS), np.bincount(part_of[known], minlength=PARTS)
+    return ratio(sums.sum() - sums, counts.sum() - counts)
