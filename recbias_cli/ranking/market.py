@@ -6,7 +6,7 @@ import numpy as np
 
 from recbias_cli.numerics import Array, blocks, kernel
 from recbias_cli.ranking.base import Pool, State
-from recbias_cli.ranking.ranker import EMPTY, discounts
+from recbias_cli.ranking.ranker import EMPTY, discounts, exposure_of
 from recbias_cli.threads import in_threads
 
 DIVERSE = 1
@@ -41,6 +41,11 @@ class Market:
         listed = np.take_along_axis(self.values, self.order[:, : self.n], axis=1)[self.pool.sizes > 0]
         return float(np.sum(listed * discounts(self.n)) / max(1, listed.size))
 
+    @cached_property
+    def offers(self) -> Array:
+        """For each item, how many users have it among their candidates."""
+        return exposure_of(self.pool.lists.items, self.pool.history.n_items)
+
     def places(self, prices: Array, strengths: Array) -> Array:
         """`strengths` weigh the prices for each group of users. Under NaN, a list stays as the model made it."""
         places, own_strengths = np.full((len(self.order), self.n), EMPTY, dtype=np.int32), strengths[self.groups]
@@ -51,6 +56,9 @@ class Market:
 
         in_threads(choose, self._blocks)
         return places
+
+    def items_at(self, places: Array) -> Array:
+        return np.where(places == EMPTY, EMPTY, np.take_along_axis(self.pool.lists.items, places, axis=1))
 
     def scores(self, strengths: Array) -> Array:
         """For each candidate, a number that falls with its place in any list."""
@@ -73,29 +81,30 @@ def _best_lists(
     out: Array,
 ) -> None:
     """Whatever is chosen is best shown by falling value, so a dynamic programme over that order is exact."""
-    n = len(discount)
-    totals, cheapest = np.empty(n + 1), np.empty(n)
+    n, lowest = len(discount), prices.min()
+    totals = np.empty(n + 1)  # of the best list of each length so far
     tried, taken = np.empty(values.shape[1], np.int64), np.empty((values.shape[1], n), np.bool_)
     for user in range(len(values)):
         length = min(n, sizes[user])
         if np.isnan(strengths[user]):
             out[user, :length] = np.arange(length)
             continue
-        totals[0], totals[1:], cheapest[:], count = 0.0, -np.inf, np.inf, 0
+        totals[0], totals[1:], bar, count = 0.0, -np.inf, np.inf, 0
         for at in order[user, : sizes[user]]:
             price = strengths[user] * prices[items[user, at]]
-            if price >= cheapest[n - 1]:  # n candidates before it are worth more and cost no more
+            if price >= bar:  # at such a price, no later candidate can improve a total
                 continue
-            place = n - 1
-            while place and cheapest[place - 1] > price:
-                cheapest[place] = cheapest[place - 1]
-                place -= 1
-            cheapest[place] = price
             for place in range(n - 1, -1, -1):
                 total = totals[place] + (values[user, at] * discount[place] - price)
                 taken[count, place] = total > totals[place + 1]
                 totals[place + 1] = max(total, totals[place + 1])
             tried[count], count = at, count + 1
+            if count >= n:
+                bar = -np.inf
+                for place in range(n):
+                    bar = max(bar, values[user, at] * discount[place] - (totals[place + 1] - totals[place]))
+                if bar <= strengths[user] * lowest:
+                    break
         for step in range(count - 1, -1, -1):
             if length and taken[step, length - 1]:
                 length -= 1

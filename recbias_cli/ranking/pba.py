@@ -6,9 +6,10 @@ from typing import Literal
 import numpy as np
 
 from recbias_cli.models.base import Dial
-from recbias_cli.numerics import Array, kernel
+from recbias_cli.numerics import Array, blocks, kernel
 from recbias_cli.parameters import param
 from recbias_cli.ranking.base import Choice, Pool, Reranker, State, Training, best_places, with_unknown
+from recbias_cli.threads import in_threads
 
 
 @dataclass
@@ -43,46 +44,50 @@ class Pba(Reranker):
         # In single precision, so that ratings that were read from a file take the same path as the model's own.
         scores = pool.lists.scores.astype(np.float32) if pool.rated else low + (high - low) * pool.scaled_scores
         scores, sizes = scores.astype(float), np.where(np.isnan(user_bias), 0, pool.sizes)
-        offsets = _descend(scores, pop[pool.lists.items], sizes, user_bias, n, self.lambda_, self.rate, self.steps)
+
+        def descend(block: slice) -> Array:
+            users = scores[block], pop[pool.lists.items[block]], sizes[block], user_bias[block]
+            return _descend(*users, n, self.lambda_, self.rate, self.steps)
+
+        offsets = np.concatenate(in_threads(descend, blocks(len(scores), 10 * self.steps)))
         adjusted = scores + offsets
         return Choice(best_places(adjusted, n), adjusted.astype(np.float32), offsets if pool.rated else None)
-
-
-@kernel
-def half_gradient(scores: Array, pop: Array, x: Array, listed: Array, bias: float, penalty: float, out: Array) -> None:
-    """Of equation 8 with respect to x, for a given list; the paper's step size absorbs the factor 2."""
-    error = -bias
-    for place in listed:
-        error += (scores[place] + x[place]) * pop[place] / len(listed)
-    for place in range(len(out)):
-        out[place] = penalty * x[place]
-    for place in listed:
-        out[place] += error * pop[place] / len(listed)
 
 
 @kernel
 def _descend(
     scores: Array, pop: Array, sizes: Array, user_bias: Array, n: int, penalty: float, rate: float, steps: int
 ) -> Array:
-    offsets, gradient, adjusted = np.zeros(scores.shape), np.empty(scores.shape[1]), np.empty(scores.shape[1])
+    """A user's candidates are kept with the list first. The paper's step size absorbs the gradient's factor 2."""
+    offsets, decay = np.zeros(scores.shape), 1 - rate * penalty
     for user in range(len(scores)):
-        own, own_pop, x, size = scores[user], pop[user], offsets[user], sizes[user]
-        order, length = np.arange(size), min(n, size)
-        listed, reach = order[:length], length  # no candidate past `reach` has been in the list
-        adjusted[:] = own
+        size, length = sizes[user], min(n, sizes[user])
+        own, weights, x, order = scores[user].copy(), pop[user] / length, np.zeros(size), np.arange(size)
+        reach = min(length + 1, size)  # no candidate from here on has been in the list, or next to it
         for _ in range(steps if size else 0):
-            half_gradient(own, own_pop, x, listed, user_bias[user], penalty, gradient[:reach])
-            for place in range(reach):
-                x[place] -= rate * gradient[place]
-                adjusted[place] = own[place] + x[place]
+            error = -user_bias[user]
+            for at in range(length):
+                error += (own[at] + x[at]) * weights[at]
+            for at in range(reach):
+                x[at] *= decay
+            for at in range(length):
+                x[at] -= rate * error * weights[at]
             while True:  # swap the list's worst for the best outside it, while that is better
-                worst, best = 0, min(length, size - 1)
-                for at in range(1, length):
-                    worst = at if adjusted[order[at]] < adjusted[order[worst]] else worst
-                for at in range(length + 1, min(reach + 1, size)):
-                    best = at if adjusted[order[at]] > adjusted[order[best]] else best
-                if length == size or adjusted[order[best]] <= adjusted[order[worst]]:
+                worst, lowest = 0, np.inf
+                for at in range(length):
+                    if own[at] + x[at] < lowest:
+                        worst, lowest = at, own[at] + x[at]
+                best, highest = worst, lowest
+                for at in range(length, reach):
+                    if own[at] + x[at] > highest:
+                        best, highest = at, own[at] + x[at]
+                if best == worst:
                     break
+                own[worst], own[best] = own[best], own[worst]
+                weights[worst], weights[best] = weights[best], weights[worst]
+                x[worst], x[best] = x[best], x[worst]
                 order[worst], order[best] = order[best], order[worst]
-                reach = max(reach, order[worst] + 1)
+                reach = min(size, max(reach, order[worst] + 2))
+        for at in range(size):
+            offsets[user, order[at]] = x[at]
     return offsets

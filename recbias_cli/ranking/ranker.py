@@ -10,7 +10,7 @@ from recbias_cli.numerics import Array, kernel
 
 EMPTY = -1
 CHUNK = 128
-SHORT = 20  # places
+SHORT = 20  # places: up to these, plain insertion is fastest
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +58,26 @@ def top_n(scores: Array, n: int) -> Lists:
     if n < 1:
         raise ValueError("a list has at least one place")
     lists = Lists.empty(len(scores), n, scores.dtype.type)
-    _select(scores, lists.items, lists.scores)
+    if scores.dtype != np.float32 or n <= SHORT or n * n < 8 * scores.shape[1]:
+        _select(scores, lists.items, lists.scores)
+        return lists
+    order = _best_first(scores, min(n, scores.shape[1]))
+    best = np.take_along_axis(scores, order, axis=1)
+    lists.items[:, : order.shape[1]] = np.where(best > -np.inf, order, EMPTY)
+    lists.scores[:, : order.shape[1]] = np.where(best > -np.inf, best, np.nan)
     return lists
+
+
+def _best_first(scores: Array, n: int) -> Array:
+    """For long lists. A score's bits and its place make one whole number, which NumPy sorts with SIMD."""
+    bits = (np.float32(0) - np.fmax(scores, -np.inf)).view(np.int32)
+    keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64)  # in the order of the numbers
+    keys <<= 32
+    keys |= np.arange(scores.shape[1])
+    if 2 * n < scores.shape[1]:
+        keys.partition(n, axis=1)
+        keys = keys[:, :n]
+    return np.asarray(np.sort(keys, axis=1)[:, :n] & 0xFFFFFFFF)
 
 
 @kernel

@@ -7,7 +7,7 @@ from scipy.spatial.distance import jensenshannon
 from recbias_cli.numerics import stream
 from recbias_cli.ranking import yardsticks
 from recbias_cli.ranking.base import Chooser, Pool, Training
-from recbias_cli.ranking.pba import Pba, half_gradient
+from recbias_cli.ranking.pba import Pba, _descend
 from recbias_cli.ranking.pricing import settled_prices
 from recbias_cli.ranking.ranker import Lists, hide_seen, top_n
 from recbias_cli.ranking.registry import RERANKERS
@@ -131,15 +131,14 @@ def test_prices_settle_where_the_showings_call_for_them():
 
 
 def test_the_pba_gradient_against_finite_differences():
-    scores, pop, x = np.random.default_rng(0).random((3, 6))
-    listed, ours = np.array([0, 2, 5]), np.empty(6)
+    scores, pop = np.array([[5, 4.5, 4, 2, 1, 0.5]]), np.random.default_rng(0).random((1, 6))
+    x, later = (_descend(scores, pop, np.array([6]), np.array([0.9]), 3, 0.3, 0.05, steps)[0] for steps in (4, 5))
 
     def equation_8(x):
-        return (np.mean(((scores + x) * pop)[listed]) - 0.9) ** 2 + 0.3 * np.sum(x**2)
+        return (np.mean(((scores + x) * pop)[0, :3]) - 0.9) ** 2 + 0.3 * np.sum(x**2)
 
-    half_gradient(scores, pop, x, listed, 0.9, 0.3, ours)
     expected = [(equation_8(x + shift) - equation_8(x - shift)) / 2e-6 for shift in 1e-6 * np.eye(6)]
-    np.testing.assert_allclose(2 * ours, expected, atol=1e-8)
+    np.testing.assert_allclose(2 * (x - later) / 0.05, expected, atol=1e-8)
 
 
 @given(seeds)
