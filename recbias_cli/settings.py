@@ -51,10 +51,12 @@ class DataOptions(Options):
 
     dataset: DataSource = param("demo", "A named data set or your own file.", metavar="NAME|PATH", path=True)
     items: Source | None = param(None, "The catalogue: a file with a row per item.", metavar="PATH", path=True)
+    users: Source | None = param(None, "A file with a row per user, for --by.", metavar="PATH", path=True)
     columns: str | None = param(
         None, "Columns by name or number: USER,ITEM[,VALUE[,TIME]], or some by role, as item=sku.", metavar="LIST"
     )
     items_columns: str | None = param(None, "The columns of --items: ITEM[,TITLE].", metavar="LIST")
+    users_columns: str | None = param(None, "The column of --users that has the ids.", metavar="USER")
     feedback: Feedback | None = param(None, "What the values are, where the file does not make it plain.")
     zeros: Zeros | None = param(None, "Whether a value of 0 means 'nothing here' (drop) or is real (keep).")
     scale: str | None = param(None, "The rating scale. Rows with a value off it are left out.", metavar="LOW,HIGH")
@@ -143,6 +145,15 @@ class RecsOptions(Options):
 
 
 @dataclass(eq=False, kw_only=True)
+class GroupOptions(Options):
+    """Metrics"""
+
+    by: Sequence[str] = param(
+        (), "Break results down by a column of the items or users.", metavar="COLUMN", repeatable=True
+    )
+
+
+@dataclass(eq=False, kw_only=True)
 class GiniOptions(Options):
     """Metrics"""
 
@@ -186,6 +197,7 @@ class Setup(
     RunningOptions,
     SignificanceOptions,
     GiniOptions,
+    GroupOptions,
     ValidationOptions,
     SplitOptions,
     AlgorithmOptions,

@@ -6,11 +6,14 @@ from recbias_cli.parameters import configure
 from recbias_cli.settings import DataOptions, DataSource, Source
 
 
-def load(dataset: DataSource, items: Source | None = None, **options: str | float | None) -> Dataset:
+def load(
+    dataset: DataSource, items: Source | None = None, users: Source | None = None, **options: str | float | None
+) -> Dataset:
     """Read and check interactions once, for any number of calls.
 
     dataset: A named data set, a path, a DataFrame, or a SciPy matrix of users x items.
     items: The catalogue, with a row for each item.
+    users: A table with a row for each user.
     options: Any other of the command line's options for data, such as `columns`, `liked` or `min_user`.
 
     >>> import pandas as pd
@@ -18,4 +21,6 @@ def load(dataset: DataSource, items: Source | None = None, **options: str | floa
     >>> load(log, items=pd.DataFrame({"item": [10, 11, 12]}))
     <Dataset DataFrame: 3 pairs, 2 users, 3 items>
     """
-    return loading.load(configure(DataOptions, "load", {"dataset": dataset, "items": items, **options})).dataset
+    return loading.load(
+        configure(DataOptions, "load", {"dataset": dataset, "items": items, "users": users, **options})
+    ).dataset

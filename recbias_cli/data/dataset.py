@@ -32,8 +32,8 @@ class Dataset:
 
     name: str  # for people; says so if the data is synthetic
     log: Ratings  # repeats stay apart in it if lists may hold seen items
-    item_columns: Attributes = field(default_factory=Attributes)
-    user_columns: Attributes = field(default_factory=Attributes)
+    item_columns: tuple[Attributes, ...] = ()  # the user's own before a named set's
+    user_columns: tuple[Attributes, ...] = ()
     integer_ids: frozenset[str] = frozenset()  # "user" and "item", if they came as numbers in memory
 
     def __repr__(self) -> str:
@@ -48,7 +48,7 @@ class Dataset:
     def digest(self) -> str:
         """A checksum of all of it."""
         checksum = hashlib.sha256(self.log.digest.encode())
-        for attributes in (self.item_columns, self.user_columns):
+        for attributes in (*self.item_columns, *self.user_columns):
             for name, cells in {"": attributes.ids, **attributes.columns}.items():
                 checksum.update(repr((name, cells.tolist())).encode())
         return checksum.hexdigest()

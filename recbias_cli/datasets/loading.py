@@ -18,6 +18,7 @@ from recbias_cli.reading.interactions import Log, Reading, read_log, read_test
 from recbias_cli.reading.items import read_items
 from recbias_cli.reading.recs import Known
 from recbias_cli.reading.sources import describe
+from recbias_cli.reading.users import read_users
 from recbias_cli.settings import DataOptions, DataSource
 
 
@@ -60,7 +61,10 @@ def load(options: DataOptions, by_time: bool = False, has_test: bool = False) ->
         items = read_items(options.items, read.ratings.item_ids, options.items_columns, read.column_names.get("item"))
         if not options.min_item:  # which an item without ratings cannot meet
             rows = replace(rows.with_ids(rows.user_ids, items.ids), catalogued=True)
-        dataset = replace(dataset, log=items.describe(rows), item_columns=items.attributes)
+        dataset = replace(dataset, log=items.describe(rows), item_columns=(items.attributes, *dataset.item_columns))
+    if options.users is not None:
+        users = read_users(options.users, read.ratings.user_ids, options.users_columns, read.column_names.get("user"))
+        dataset = replace(dataset, user_columns=(users, *dataset.user_columns))
     return Loaded(dataset, read, options, reading, published)
 
 
@@ -78,10 +82,10 @@ def _open(options: DataOptions, reading: Reading, has_test: bool) -> tuple[Datas
     if isinstance(source, Dataset):
         dataset = source if reading.keep_repeats else replace(source, log=source.log.merged(reading.by_time))
     elif name == "synthetic":
-        dataset = Dataset(str(source), configure(Synthetic, name, parse_pairs(str(source), shape)).generate())
+        dataset = replace(configure(Synthetic, name, parse_pairs(str(source), shape)).dataset(), name=str(source))
     elif name in DATASETS and not shape:
         published = DATASETS[name].published
-        dataset = Dataset(name + DATASETS[name].caveat, DATASETS[name].load(name, Store(options.data_dir)))
+        dataset = DATASETS[name].load(name, Store(options.data_dir))
     else:
         if isinstance(source, str) and Path(source).stem == source and not Path(source).exists():
             raise unknown("data set or file", source, DATASETS)

@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from recbias_cli.data.dataset import Attributes, Dataset
 from recbias_cli.data.filters import keep_active, sample_users
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.datasets.archives import Archive, MissingData, Store
@@ -74,10 +76,11 @@ class Named:
     """A data set that recbias can download (`files`) or that the user must bring (`own`)."""
 
     about: str
-    read: Callable[..., Ratings]  # takes the content of each of `files`, or the list of own paths
+    read: Callable[..., Dataset | Ratings]  # takes the content of each of `files`, or the list of own paths
     files: Files = field(default_factory=list)
     own: tuple[str, ...] = ()  # patterns, of which one must match
     folders: tuple[str, ...] = ()
+    users: tuple[Archive, str] | None = None  # MovieLens 1M's file of them
     caveat: str = ""  # follows its name wherever results are shown
     origin: str = ""  # where the user can get them
     published: dict[str, float] = field(default_factory=dict)  # the statistics that a reconstruction aims at
@@ -85,7 +88,15 @@ class Named:
     def at_hand(self, store: Store) -> bool:
         return bool(self._own_files(store)) if self.own else all(store.locate(*file) for file in self.files)
 
-    def load(self, name: str, store: Store) -> Ratings:
+    def load(self, name: str, store: Store) -> Dataset:
+        data = self._read(name, store)
+        dataset = data if isinstance(data, Dataset) else Dataset(name, data)
+        if self.users and store.locate(*self.users):
+            with suppress(InputError):  # a folder that is enough for the ratings need not have it
+                dataset = replace(dataset, user_columns=(_read_users(store.read(*self.users)),))
+        return replace(dataset, name=name + self.caveat)
+
+    def _read(self, name: str, store: Store) -> Dataset | Ratings:
         if self.own:
             if not (paths := self._own_files(store)):
                 raise MissingData(
@@ -111,10 +122,16 @@ def _from_sheet(sheet: Sheet, reading: Reading) -> Ratings:
     return log_from(sheet, parse_columns("--columns", reading.columns), reading).ratings
 
 
-def _described(data: Ratings, name: str, raw: bytes) -> Ratings:
+def _described(data: Ratings, name: str, raw: bytes, header: list[str] | None = None) -> Dataset:
     told = item_files.parse_columns("1,2")
     sheet = read_delimited(name, raw, told.header_names(item_files.KEY, item_files.ABOUT))
-    return item_files.items_from(sheet, told, data.item_ids).describe(data)
+    items = item_files.items_from(replace(sheet, header=sheet.header or header), told, data.item_ids)
+    return Dataset(name, items.describe(data), (items.attributes,))
+
+
+def _read_users(raw: bytes) -> Attributes:
+    ids, *columns = np.array([record[:5] for record in _records("users.dat", raw, "::", 5)], dtype=object).T
+    return Attributes(ids, dict(zip(("gender", "age", "occupation", "zip"), columns, strict=True)))
 
 
 def _records(name: str, raw: bytes, separator: str, fields: int) -> list[list[str]]:
@@ -131,17 +148,21 @@ def _items(source: str, described: list[tuple[str, str, str]]) -> Items:
     return Items(source, *np.array(described, dtype=object).T)
 
 
-def _read_movielens(ratings: bytes, movies: bytes, ending: str) -> Ratings:
-    return _described(_ratings(f"ratings.{ending}", ratings), f"movies.{ending}", movies)
+def _read_movielens(ratings: bytes, movies: bytes, ending: str) -> Dataset:
+    return _described(_ratings(f"ratings.{ending}", ratings), f"movies.{ending}", movies, ["item", "title", "genres"])
 
 
-def _read_ml100k(ratings: bytes, movies: bytes, genres: bytes) -> Ratings:
+def _read_ml100k(ratings: bytes, movies: bytes, genres: bytes) -> Dataset:
     names = [record[0] for record in _records("u.genre", genres, "|", 2)]
     described = [
         (movie[0], movie[1], " ".join(name for name, flag in zip(names, movie[5:], strict=False) if flag == "1"))
         for movie in _records("u.item", movies, "|", 5)
     ]
-    return _items("u.item", described).describe(_ratings("u.data", ratings))
+    items = _items("u.item", described)
+    columns = Attributes(
+        items.ids, {"genres": np.array([text.replace(" ", "|") for *_, text in described], dtype=object)}
+    )
+    return Dataset("ml100k", items.describe(_ratings("u.data", ratings)), (columns,))
 
 
 def _read_ml400k(ratings: bytes, plots: bytes) -> Ratings:
@@ -158,7 +179,7 @@ def _read_ml400k(ratings: bytes, plots: bytes) -> Ratings:
     return items.describe(keep_active(sample_users(data, 5000, stream(0, "ml400k")), 10, 10))
 
 
-def _read_lastfm(plays: bytes, artists: bytes) -> Ratings:
+def _read_lastfm(plays: bytes, artists: bytes) -> Dataset:
     return _described(_ratings("user_artists.dat", plays, Reading(feedback="implicit")), "artists.dat", artists)
 
 
@@ -197,7 +218,7 @@ def _movies(about: str, archive: Archive, ending: str) -> Named:
 
 
 DATASETS = {
-    "demo": Named("Synthetic, in the shape of ml400k", lambda: Synthetic().generate(), caveat=" (synthetic)"),
+    "demo": Named("Synthetic, in the shape of ml400k", lambda: Synthetic().dataset(), caveat=" (synthetic)"),
     "ml400k": Named(
         "A reconstruction of the 2015 paper's sample of ml10m, with plots",
         _read_ml400k,
@@ -213,7 +234,7 @@ DATASETS = {
         },
     ),
     "ml100k": Named("MovieLens 100k", _read_ml100k, [(ML100K, name) for name in ("u.data", "u.item", "u.genre")]),
-    "ml1m": _movies("MovieLens 1M", ML1M, "dat"),
+    "ml1m": replace(_movies("MovieLens 1M", ML1M, "dat"), users=(ML1M, "users.dat")),
     "ml10m": _movies("MovieLens 10M, half stars", ML10M, "dat"),
     "ml25m": _movies("MovieLens 25M, half stars", ML25M, "csv"),
     "ml-small": _movies("MovieLens latest-small, half stars", ML_SMALL, "csv"),

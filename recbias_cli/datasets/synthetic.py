@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from recbias_cli.data.ratings import Ratings
+from recbias_cli.data.dataset import Attributes, Dataset
+from recbias_cli.data.ratings import Ratings, inverse_permutation
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array, Rng, blocks, stream
 from recbias_cli.parameters import param
@@ -21,6 +22,8 @@ GENRES = {
     "family": "puppy school treasure circus dragon garden toy island",
 }
 STAR_SHARES = (0.03, 0.07, 0.24, 0.39, 0.27)  # of 1 to 5 stars: a mean of 3.8
+SUPPLIERS = 30
+SEGMENTS, REGIONS = ("occasional", "regular", "frequent"), ("north", "south", "east", "west")
 MIN_PROFILE = 10
 MAX_CELLS = 20_000_000_000
 
@@ -55,6 +58,22 @@ class Synthetic:
         return Ratings(
             user_ids, item_ids, users, items, stars, np.arange(1.0, 6), times, *_words(rng, genres)
         ).compact()
+
+    def dataset(self) -> Dataset:
+        """With made-up suppliers, of which the first carry most of the hits, and made-up segments of users."""
+        data, rng = self.generate(), stream(self.seed, "synthetic columns")
+        fame = np.log(data.popularity) + rng.normal(0, 0.5, data.n_items)
+        obscurity = inverse_permutation(np.argsort(-fame)) / data.n_items
+        suppliers = [f"Supplier {number:02}" for number in 1 + (SUPPLIERS * obscurity).astype(int)]
+        assert data.titles is not None
+        items = {"supplier": suppliers, "genre": [title.split()[1] for title in data.titles]}
+        activity = np.digitize(data.profile_sizes, np.quantile(data.profile_sizes, [0.3, 0.8]))
+        users = {"segment": np.array(SEGMENTS)[activity].tolist(), "region": rng.choice(REGIONS, data.n_users).tolist()}
+        item_columns, user_columns = (
+            (Attributes(ids, {name: np.array(cells, dtype=object) for name, cells in columns.items()}),)
+            for ids, columns in ((data.item_ids, items), (data.user_ids, users))
+        )
+        return Dataset("synthetic", data, item_columns, user_columns)
 
     def _choices(self, rng: Rng, fame: Array, genres: Array, tastes: Array) -> tuple[Array, Array]:
         """Each user's items, drawn without replacement in proportion to their appeal."""

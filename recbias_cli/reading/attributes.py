@@ -10,8 +10,30 @@ from recbias_cli.data.dataset import Attributes
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
 from recbias_cli.reading import cells
+from recbias_cli.reading.columns import Role, Told
 from recbias_cli.reading.records import is_list
 from recbias_cli.reading.sheet import Sheet
+
+
+def find_key(sheet: Sheet, told: Told, role: Role, known: Array) -> int:
+    """Of the columns that may hold the ids, the one that has the data's."""
+    if (column := told.column(sheet, role.name)) is not None:
+        return column
+    flat = [column for column in range(sheet.width) if not is_list(sheet.columns[column])]
+    named = [column for column in role.candidates(sheet) if column in flat]
+    found = {column: cells.count_among(sheet, column, known) for column in named}
+    if not any(found.values()):
+        unique = [column for column in flat if column == 0 or cells.never_repeats(sheet, column, fewest=1)]
+        found = {column: cells.count_among(sheet, column, known) for column in named + unique}
+    best = [column for column, count in found.items() if count >= 0.9 * max(found.values())]
+    best = [column for column in best if not cells.is_row_number(sheet, column)] or best
+    if len(best) < 2 or not any(found.values()):
+        return best[0] if best else 0
+    sizes = {column: len(cells.distinct(sheet, column)[0]) for column in best}
+    finest = [column for column in best if sizes[column] == max(sizes.values())]
+    if len(finest) > 1 and len({tuple(cells.as_text(sheet, column).to_pylist()) for column in finest}) > 1:
+        raise told.which(sheet, role.name, finest)
+    return finest[0]
 
 
 def attributes_from(sheet: Sheet, key: int, ids: Array, rows: Array) -> Attributes:

@@ -9,7 +9,7 @@ from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
 from recbias_cli.reading import cells, names
-from recbias_cli.reading.attributes import attributes_from, gathered
+from recbias_cli.reading.attributes import attributes_from, find_key, gathered
 from recbias_cli.reading.columns import Role, Told
 from recbias_cli.reading.names import noun_of
 from recbias_cli.reading.records import is_list
@@ -57,8 +57,7 @@ def read_items(source: Source, known: Array, columns: str | None = None, key_nam
 
 def items_from(sheet: Sheet, told: Told, known: Array) -> Items:
     """The id, the title, and as text every other column of words. An item's several rows add up."""
-    key = told.column(sheet, "item")
-    key = _find_key(sheet, told, known) if key is None else key
+    key = find_key(sheet, told, KEY, known)
     title = told.column(sheet, "title") if "title" in told.columns else _find_title(sheet, key)
     sheet = sheet.without(cells.are_empty(sheet, key), "with no item")
     worded = [column for column in range(sheet.width) if column not in (key, title) and _is_text(sheet, column)]
@@ -70,25 +69,6 @@ def items_from(sheet: Sheet, told: Told, known: Array) -> Items:
     titles = None if title is None else gathered(sheet, [title], items, len(item_ids), " / ")
     texts = gathered(sheet, worded, items, len(item_ids), " ") if worded else None
     return Items(sheet.source, item_ids, titles, texts, attributes_from(sheet, key, item_ids, items))
-
-
-def _find_key(sheet: Sheet, told: Told, known: Array) -> int:
-    """Of the columns that may hold the ids, the one that has the data's."""
-    flat = [column for column in range(sheet.width) if not is_list(sheet.columns[column])]
-    named = [column for column in KEY.candidates(sheet) if column in flat]
-    found = {column: cells.count_among(sheet, column, known) for column in named}
-    if not any(found.values()):
-        unique = [column for column in flat if column == 0 or cells.never_repeats(sheet, column, fewest=1)]
-        found = {column: cells.count_among(sheet, column, known) for column in named + unique}
-    best = [column for column, count in found.items() if count >= 0.9 * max(found.values())]
-    best = [column for column in best if not cells.is_row_number(sheet, column)] or best
-    if len(best) < 2 or not any(found.values()):
-        return best[0] if best else 0
-    sizes = {column: len(cells.distinct(sheet, column)[0]) for column in best}
-    finest = [column for column in best if sizes[column] == max(sizes.values())]
-    if len(finest) > 1 and len({tuple(cells.as_text(sheet, column).to_pylist()) for column in finest}) > 1:
-        raise told.which(sheet, "item", finest)
-    return finest[0]
 
 
 def _find_title(sheet: Sheet, key: int) -> int | None:

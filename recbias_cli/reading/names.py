@@ -34,6 +34,7 @@ PREDICTED = _words("recommended predictions prediction")  # or, beside an item, 
 SEVERAL = (*ITEMS, *HISTORY, *RECOMMENDED, *PREDICTED)
 PLACE = ("", *ITEM, *RECOMMENDED, *PREDICTED, *_words("rec reco top rank pos position pred slot"))  # before a number
 TEXT = _words("text genres genre description plot tags category")
+ABOUT_USERS = _words("gender sex age country region city zip occupation segment plan tier group cohort")
 
 RATING = _words("rating ratings bookrating userrating movierating stars starrating overall grade")
 BOUGHT = _words("quantity qty units", ("", "ordered", "sold")) + _words(

@@ -94,10 +94,10 @@ def server(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", [name for name, named in DATASETS.items() if named.files])
 def test_a_data_set_is_downloaded_once_with_its_terms(server, name, caplog):
-    data, downloads = DATASETS[name].load(name, Store("data")), len(server)
+    data, downloads = DATASETS[name].load(name, Store("data")).log, len(server)
     assert len(data) >= 2
     assert DATASETS[name].files[0][0].terms in caplog.text
-    assert DATASETS[name].load(name, Store("data")).digest == data.digest
+    assert DATASETS[name].load(name, Store("data")).log.digest == data.digest
     assert len(server) == downloads > 0
 
 
@@ -105,7 +105,7 @@ def test_ml400k_from_its_two_sources_to_the_tables(server, recbias):
     output = recbias("accuracy", "--dataset", "ml400k", "--folds", 2, "--jobs", 1).stdout
     assert "a reconstruction" in output and "404205" in output
     assert len(pd.read_csv("results/ml400k/table04_accuracy.csv")) == 17
-    data = DATASETS["ml400k"].load("ml400k", Store("data"))
+    data = DATASETS["ml400k"].load("ml400k", Store("data")).log
     assert set(triples(data)) < set(triples(SMALL))  # half stars went back up
     assert max(map(int, data.item_ids)) <= 100
     assert min(data.profile_sizes.min(), data.popularity.min()) >= 10
@@ -123,7 +123,7 @@ def test_a_corrupt_download_is_refused_and_not_kept(server, recbias, name, archi
 def test_a_download_is_tried_again(server, monkeypatch):
     monkeypatch.setattr("recbias_cli.datasets.archives.RETRIES", 1)
     Path("served/busy").touch()
-    assert len(DATASETS["ml1m"].load("ml1m", Store("data"))) == 2
+    assert len(DATASETS["ml1m"].load("ml1m", Store("data")).log) == 2
     assert not Path("served/busy").exists()
 
 
@@ -179,11 +179,11 @@ def test_data_sets_that_the_user_brings(name, files):
     for file, content in files.items():
         Path("data", name, file).parent.mkdir(parents=True, exist_ok=True)
         Path("data", name, file).write_text(content)
-    assert triples(DATASETS[name].load(name, Store("data"))) == [("7", "1", 5), ("8", "2", 3)]
+    assert triples(DATASETS[name].load(name, Store("data")).log) == [("7", "1", 5), ("8", "2", 3)]
 
 
 def test_the_synthetic_demo_has_the_shape_of_table_3():
-    data = DATASETS["demo"].load("demo", Store())
+    data = DATASETS["demo"].load("demo", Store()).log
     assert (data.n_users, data.n_items) == (4896, 963)
     assert (len(data), data.mean) == pytest.approx((404_205, 3.8), rel=0.01)
     assert binned_gini(data.popularity, Protocol()) == pytest.approx(0.49, abs=0.01)

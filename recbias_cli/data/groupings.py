@@ -1,0 +1,144 @@
+"""Items or users in groups, by one of their columns."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from recbias_cli.data.dataset import Attributes, Dataset
+from recbias_cli.data.ratings import Ratings, id_order, positions
+from recbias_cli.messages import InputError, unknown
+from recbias_cli.numerics import Array, Sparse
+
+NONE = "(none)"  # the group of those with an empty cell, or without a row
+BINS, MOST_LEVELS = 5, 25
+CODES = re.compile(r"(id|code|no|number|key|zip|supplier|seller|vendor|provider|brand|store|shop|category|segment)$")
+
+Kind = Literal["item", "user"]
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """A column's groups among the items or users of some data. NONE comes last, if it is there."""
+
+    labels: Array
+    members: Sparse  # items or users x groups; one may be in several
+
+    @property
+    def real(self) -> Array:
+        return np.asarray(self.labels != NONE)
+
+    def sums(self, values: Array) -> Array:
+        return np.asarray(values.astype(float) @ self.members)
+
+    def member_lists(self) -> list[Array]:
+        by_group = self.members.tocsc()
+        return np.split(by_group.indices, by_group.indptr[1:-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    name: str  # fit for a file's or a metric's name
+    of: Kind
+    ids: Array
+    groups: Groups  # of `ids`, with a last row for any other id
+    _found: dict[int, tuple[Array, Groups]] = field(default_factory=dict)
+
+    def within(self, data: Ratings) -> Groups:
+        """Only the groups that have a member there."""
+        ids = data.item_ids if self.of == "item" else data.user_ids
+        if id(ids) not in self._found:
+            members = self.groups.members[positions(ids, self.ids)]
+            used = np.flatnonzero(members.sum(axis=0))
+            self._found[id(ids)] = ids, Groups(self.groups.labels[used], members[:, used].tocsr())
+        return self._found[id(ids)][1]
+
+
+def group_by(dataset: Dataset, spec: str) -> Grouping:
+    """`spec` is `[item.|user.]COLUMN[:BINS|:each]`."""
+    match = re.fullmatch(r"(?:(item|user)\.)?(.+?)(?::(\d{1,3}|each))?", spec.strip())
+    if not match:
+        raise InputError("--by takes the name of a column of the items or the users")
+    kind, name, bins = match.groups()
+    of, attributes, column = _find_column(dataset, name, kind)
+    codes, cells = pd.factorize(attributes.columns[column])
+    values = _binned(cells, codes, column, bins) or _split(cells.tolist())
+    labels = list(dict.fromkeys(label for own in values for label in own))
+    labels = [*_in_order(labels), NONE]
+    number = {label: place for place, label in enumerate(labels)}
+    rows = [sorted({number[label] for label in own or [NONE]}) for own in [*values, []]]
+    starts = np.cumsum([0, *map(len, rows)])
+    by_cell = sparse.csr_array((np.ones(starts[-1]), np.concatenate(rows), starts), (len(rows), len(labels)))
+    groups = Groups(np.array(labels, dtype=object), by_cell[np.append(codes, len(values))])
+    return Grouping(re.sub(r"\W+", "_", name).strip("_") or "column", of, attributes.ids, groups)
+
+
+def group_by_all(dataset: Dataset, specs: Sequence[str]) -> list[Grouping]:
+    """A column that is named twice counts as it was named first."""
+    found: dict[str, Grouping] = {}
+    for grouping in (group_by(dataset, spec) for spec in specs):
+        if found.setdefault(grouping.name, grouping).of != grouping.of:
+            raise InputError(f"the items and the users both have a column {grouping.name}; rename one to use both")
+    return list(found.values())
+
+
+def _find_column(dataset: Dataset, name: str, kind: str | None) -> tuple[Kind, Attributes, str]:
+    """By its very name, else in any case and punctuation, else as `director` stands for `directorID`."""
+    tables: list[tuple[Kind, Attributes]] = [("item", one) for one in dataset.item_columns]
+    tables += [("user", one) for one in dataset.user_columns]
+    columns = [(of, table, column) for of, table in tables if kind in (None, of) for column in table.columns]
+    if not columns:
+        raise InputError(f"there is no column {name!r} to group by; give a file that has it with --items or --users")
+    for spelt in (str, _plain, lambda text: re.sub("(id|name)$", "", _plain(text))):
+        if found := [one for one in columns if spelt(one[2]) == spelt(name)]:
+            if len({of for of, _, _ in found}) > 1:
+                raise InputError(f"the items and the users both have a column {name!r}; say item.{name} or user.{name}")
+            return found[0]
+    raise unknown("column", name, [column for _, _, column in columns])
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _binned(cells: Array, codes: Array, column: str, bins: str | None) -> list[list[str]] | None:
+    """Each different cell's bin, of about equally many members; None if the column is not to be binned."""
+    texts = pd.Series(cells, dtype="str")
+    numbers = pd.to_numeric(texts.str.replace(r"^(-?\d+),(\d\d?)$", r"\1.\2", regex=True), errors="coerce").to_numpy(
+        float
+    )
+    known = np.isfinite(numbers)
+    if bins == "each" or known[codes].sum() <= 0.9 * (texts != "").to_numpy()[codes].sum():
+        if bins not in (None, "each"):
+            raise InputError(f"column {column!r} does not hold numbers, so it cannot be cut into {bins} bins")
+        return None
+    whole = (numbers[known] % 1 == 0).all()
+    if bins is None and (CODES.search(_plain(column)) or known.sum() <= (MOST_LEVELS if whole else BINS)):
+        return None
+    shares = np.linspace(0, 1, max(1, int(bins or BINS)) + 1)[1:]
+    bin_of = np.searchsorted(np.unique(np.quantile(numbers[codes][known[codes]], shares, method="lower")), numbers)
+    ends = pd.Series(numbers[known]).groupby(bin_of[known]).agg(["min", "max"])
+    names = {place: f"{low:.10g}" + f" to {high:.10g}" * (high > low) for place, low, high in ends.itertuples()}
+    return [[names[place]] if is_known else [] for place, is_known in zip(bin_of, known, strict=True)]
+
+
+def _split(cells: list[str]) -> list[list[str]]:
+    """At `|`; and at commas or semicolons if the pieces recur, as tags do and the halves of `Acme, Inc.` do not."""
+
+    def at(separators: str) -> list[list[str]]:
+        bare = (re.sub(r"^\[(.*)\]$", r"\1", cell) for cell in cells)
+        return [list(filter(None, (piece.strip(" '\"") for piece in re.split(separators, cell)))) for cell in bare]
+
+    plain, listed = [list(filter(None, map(str.strip, cell.split("|")))) for cell in cells], at("[|,;]")
+    return min(plain, listed, key=lambda values: len({label for own in values for label in own}))
+
+
+def _in_order(labels: list[str]) -> list[str]:
+    labels = [label for label in labels if label != NONE]
+    starts = pd.to_numeric(pd.Series([label.partition(" to ")[0] for label in labels], dtype=object), errors="coerce")
+    order = np.argsort(starts.to_numpy(), kind="stable") if starts.notna().all() else id_order(np.array(labels))
+    return [labels[place] for place in order]
