@@ -1,23 +1,26 @@
 """Metrics of any lists, without a study around them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from recbias_cli.data.groupings import Grouping, group_by_all
 from recbias_cli.data.splits import side_by_side
 from recbias_cli.datasets.loading import Loaded, load
 from recbias_cli.messages import InputError
 from recbias_cli.metrics import evaluation
-from recbias_cli.metrics.registry import list_metrics, select
-from recbias_cli.metrics.run import Fold, Protocol
+from recbias_cli.metrics.by_column import breakdown, column_metrics, columns_in
+from recbias_cli.metrics.registry import Metric, list_metrics, select
+from recbias_cli.metrics.run import Fold, Protocol, Run
+from recbias_cli.numerics import Array
 from recbias_cli.parameters import check_range, configure, convert
 from recbias_cli.reading.recs import read_recs
 from recbias_cli.reading.sources import describe
 from recbias_cli.settings import MAX_LIST_LENGTH, TOP_N, DataOptions, DataSource, ListSources, Source
-from recbias_cli.studies.common.lists import place
+from recbias_cli.studies.common.lists import place_in
 from recbias_cli.studies.common.preparation import lowest_relevant
 
 
@@ -29,6 +32,8 @@ def evaluate(
     *,
     metrics: str | Sequence[str] | None = None,
     items: Source | None = None,
+    users: Source | None = None,
+    by: str | Sequence[str] = (),
     per_user: bool = False,
     relevant: float | Literal["any"] | None = None,
     **options: str | float | None,
@@ -42,6 +47,8 @@ def evaluate(
     top_n: One cut-off or several.
     metrics: Names from `recbias metrics`; by default all that lists allow.
     items: The catalogue, if it has items that nobody has rated.
+    users: A table with a row for each user, for `by`.
+    by: Columns of the items or the users. The result then has a row for each cut-off and `group`, as `by_*.csv` has.
     per_user: Give a row for each cut-off and `user`, with the metrics that a single user has.
     relevant: The lowest relevant test rating, or "any"; by default the top fifth of the scale.
     options: Any other of the command line's options for data, such as `head`, `seen` or `columns`.
@@ -60,29 +67,46 @@ def evaluate(
     cutoffs = convert(top_n, Sequence[int], "top_n")
     for cutoff in cutoffs or [0]:
         check_range("top_n", cutoff, 1, MAX_LIST_LENGTH)
-    possible = list_metrics(tested=test is not None)
-    chosen = possible if metrics is None else select(convert(metrics, Sequence[str], "metrics"), possible)
-    data = configure(DataOptions, "evaluate", {"dataset": train, "items": items, **options})
-    loaded = load(data, has_test=test is not None)
+    names, columns = convert(metrics or (), Sequence[str], "metrics"), convert(by, Sequence[str], "by")
+    if per_user and columns:
+        raise InputError("per_user and by each decide what a row is, so ask for one at a time")
+    data = configure(DataOptions, "evaluate", {"dataset": train, "items": items, "users": users, **options})
+    loaded, tested = load(data, has_test=test is not None), test is not None
+    groupings = group_by_all(loaded.dataset, columns)
+    chosen = list_metrics(tested)
+    if names:
+        chosen = select(names, chosen | column_metrics(group_by_all(loaded.dataset, columns_in(names)), tested))
     fold = _fold(loaded, test, convert(relevant, float | Literal["any"] | None, "relevant"))
 
-    frames = {}
-    for recs in read_recs(_as_table(lists), loaded.known(fold.train)):
-        placed = place(recs, fold.train, max(cutoffs))
-        users = fold.with_history(np.flatnonzero(placed.lengths) if test is None else fold.tested_users)
-        parts = []
+    frames, known = {}, loaded.known(fold.train)
+    for recs in read_recs(_as_table(lists), known):
+        parts, (own, placed) = [], place_in(fold.at(max(cutoffs)), recs, known.item_ids)
+        widened = own.train is not fold.train
+        measured = fold.tested_users if tested else np.flatnonzero(placed.lengths)
         for cutoff in cutoffs:
-            measured = evaluation.evaluate(fold.at(cutoff).run(placed.lists.items, users), chosen)
-            if per_user:
-                parts.append(pd.DataFrame({"top_n": cutoff, "user": fold.train.user_ids[users], **measured.per_user}))
-            else:
-                parts.append(pd.DataFrame([{"top_n": cutoff, **measured.means}]))
+            if widened:  # which unknown items are shown depends on the cut-off
+                own, placed = place_in(fold.at(cutoff), recs, known.item_ids)
+            own = own.at(cutoff)
+            run = own.run(placed.lists.items, own.with_history(measured))
+            rows = _rows(run, chosen, groupings, per_user, np.setdiff1d(measured, run.users, assume_unique=True))
+            parts.append(rows.assign(top_n=cutoff)[["top_n", *rows.columns]])
         frames[recs.name] = pd.concat(parts, ignore_index=True)
     frame = evaluation.stacked(frames)
-    if per_user and metrics is not None and (whole := [name for name in chosen if name not in frame]):
+    if per_user and (whole := [name for name in names if name not in frame]):
         raise InputError(f"{whole[0]} is a figure of all lists together, so it has no value per user")
     named = len(frames) > 1 or isinstance(lists, dict)
     return loaded.dataset.with_own_ids(frame if named else frame.drop(columns="algorithm"))
+
+
+def _rows(
+    run: Run, metrics: Mapping[str, Metric], groupings: Sequence[Grouping], per_user: bool, new: Array
+) -> pd.DataFrame:
+    if groupings:
+        return evaluation.stacked({one.name: breakdown(run, one, metrics, new) for one in groupings}, "by")
+    measured = evaluation.evaluate(run, metrics)
+    if per_user:
+        return pd.DataFrame({"user": run.train.user_ids[run.users], **measured.per_user})
+    return pd.DataFrame([measured.means])
 
 
 def _fold(loaded: Loaded, test: DataSource | None, relevant: float | str | None) -> Fold:

@@ -36,43 +36,43 @@ def _if_any_relevant(run: Run, values: Array) -> Array:
     return np.where(np.isnan(run.relevant_counts), np.nan, values)
 
 
-@accuracy_metric("lower", "rating points", "model")
+@accuracy_metric("RMSE", "lower", "rating points", "model")
 def rmse(run: Run) -> float | None:
     """Root mean squared error over all test ratings. Scores are clipped; an unscorable pair gets the mean."""
     return None if (errors := _errors(run)) is None else float(np.sqrt(np.mean(errors**2)))
 
 
-@accuracy_metric("lower", "rating points", "model")
+@accuracy_metric("MAE", "lower", "rating points", "model")
 def mae(run: Run) -> float | None:
     """Mean absolute error over the same ratings."""
     return None if (errors := _errors(run)) is None else float(np.mean(np.abs(errors)))
 
 
-@accuracy_metric("higher", "share", "model")
+@accuracy_metric("Scored pairs", "higher", "share", "model")
 def prediction_coverage(run: Run) -> float | None:
     """The share of test ratings that the model could score."""
     return None if run.predictions is None else float(np.mean(~np.isnan(run.predictions.scores[run.own_tests])))
 
 
-@accuracy_metric("higher", "share", "model")
+@accuracy_metric("Precision (TS)", "higher", "share", "model")
 def precision_ts(run: Run) -> Array | None:
     """Relevant share of the top N when only the user's test items are ranked (the TS list)."""
     return None if (counts := _test_hits(run)) is None else _if_any_relevant(run, ratio(*counts, otherwise=0))
 
 
-@accuracy_metric("higher", "share", "model")
+@accuracy_metric("Recall (TS)", "higher", "share", "model")
 def recall_ts(run: Run) -> Array | None:
     """The share of a user's relevant test items that are in the TS list."""
     return None if (counts := _test_hits(run)) is None else counts[0] / run.relevant_counts
 
 
-@accuracy_metric("higher", "0-1", "model")
+@accuracy_metric("F1 (TS)", "higher", "0-1", "model")
 def f1_ts(run: Run) -> Array | None:
     """The harmonic mean of each user's precision_ts and recall_ts."""
     return None if (counts := _test_hits(run)) is None else 2 * counts[0] / (counts[1] + run.relevant_counts)
 
 
-@accuracy_metric("higher", "0-1", "model")
+@accuracy_metric("nDCG (TS)", "higher", "0-1", "model")
 def ndcg_ts(run: Run) -> Array | None:
     """The 2015 paper's nDCG: the TS list, with gain 2^rating, over all test users."""
     if run.test_lists is None:
@@ -82,25 +82,25 @@ def ndcg_ts(run: Run) -> Array | None:
     return ratio(*gains)
 
 
-@accuracy_metric("higher", "share", "test")
+@accuracy_metric("Precision", "higher", "share", "test")
 def precision_all(run: Run) -> Array:
     """Relevant share of the top N when all unseen items are ranked (the All list)."""
     return _if_any_relevant(run, run.hits.sum(axis=1) / run.fold.protocol.top_n)
 
 
-@accuracy_metric("higher", "share", "test")
+@accuracy_metric("Recall", "higher", "share", "test")
 def recall_all(run: Run) -> Array:
     """The share of a user's relevant test items that are in the All list."""
     return np.asarray(run.hits.sum(axis=1) / run.relevant_counts)
 
 
-@accuracy_metric("higher", "0-1", "test")
+@accuracy_metric("F1", "higher", "0-1", "test")
 def f1_all(run: Run) -> Array:
     """The harmonic mean of each user's precision_all and recall_all."""
     return np.asarray(2 * run.hits.sum(axis=1) / (run.fold.protocol.top_n + run.relevant_counts))
 
 
-@accuracy_metric("higher", "0-1", "test")
+@accuracy_metric("nDCG", "higher", "0-1", "test")
 def ndcg_all(run: Run) -> Array:
     """Ranking quality of the All list: gain 1 for a relevant item, discounted by log2(rank + 1)."""
     discounts = _discounts(run)
@@ -108,7 +108,7 @@ def ndcg_all(run: Run) -> Array:
     return ratio(run.hits @ discounts, ideal)
 
 
-@accuracy_metric("higher", "0-1", "test")
+@accuracy_metric("MRR", "higher", "0-1", "test")
 def mrr(run: Run) -> Array:
     """1 / the rank of the first relevant item in the All list; 0 without one."""
     return _if_any_relevant(run, run.hits.any(axis=1) / (run.hits.argmax(axis=1) + 1))
@@ -120,19 +120,19 @@ def _recall_among(run: Run, kept: Array) -> Array:
     return ratio((run.hits & kept[run.lists]).sum(axis=1), wanted)
 
 
-@accuracy_metric("higher", "share", "test")
+@accuracy_metric("Head recall", "higher", "share", "test")
 def head_recall(run: Run) -> Array:
     """The share of a user's relevant test items in the head that are in the All list."""
     return _recall_among(run, run.train.head)
 
 
-@accuracy_metric("higher", "share", "test")
+@accuracy_metric("Tail recall", "higher", "share", "test")
 def tail_recall(run: Run) -> Array:
     """The same for their relevant test items in the tail."""
     return _recall_among(run, ~run.train.head)
 
 
-@accuracy_metric("higher", "probability", "model")
+@accuracy_metric("AUC", "higher", "probability", "model")
 def auc(run: Run) -> Array | None:
     """The chance that a relevant item outscores another candidate. Empty after a re-ranker."""
     return None if run.predictions is None or run.predictions.auc is None else run.predictions.auc[run.users]

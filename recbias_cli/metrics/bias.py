@@ -28,49 +28,56 @@ def overlap(first: Sparse, second: Sparse) -> float:
     return float(mean_of(ratio(np.diff((first * second).indptr), longer)))
 
 
-@metric("lower", "ratings per item")
+@metric("Popularity", "lower", "ratings per item")
 def avg_popularity(run: Run) -> Array:
     """How many training ratings a recommended item has (ARP)."""
     return run.list_mean(run.train.popularity)
 
 
-@metric("neither", "rating points")
+@metric("Mean rating", "neither", "rating points")
 def avg_rating(run: Run) -> Array | None:
     """The mean rating of a recommended item."""
     return None if run.train.implicit else run.list_mean(run.train.item_means)
 
 
-@metric("neither", "squared rating points")
+@metric("Rating variance", "neither", "squared rating points")
 def rating_variance(run: Run) -> Array | None:
     """How much the ratings of a recommended item vary."""
     return None if run.train.implicit else run.list_mean(run.train.item_variances)
 
 
-@metric("higher", "items")
+@metric("Items shown", "higher", "items")
 def items_recommended(run: Run) -> float:
     """How many different items the lists hold."""
     return int(np.count_nonzero(run.exposure))
 
 
-@metric("higher", "share")
+@metric("Catalogue shown", "higher", "share")
 def catalogue_share(run: Run) -> float:
     """items_recommended as a share of the catalogue."""
     return items_recommended(run) / run.train.n_items
 
 
-@metric("lower", "0-1")
+@metric("Gini", "lower", "0-1")
 def gini(run: Run) -> float:
     """How unequally items are recommended: 0 if all equally often, near 1 if a few get everything."""
     return gini_index(run.exposure)
 
 
-@metric("lower", "0-1")
+@metric("Gini (binned)", "lower", "0-1")
 def gini_binned(run: Run) -> float:
     """The same over bins of 20 items, as in the 2015 paper's tables."""
     return binned_gini(run.exposure, run.fold.protocol)
 
 
-@metric("higher", "1 / cosine")
+@metric("List overlap", "lower", "share")
+def list_overlap(run: Run) -> float:
+    """The share of a list that another user's list has too, over all pairs of users: 1 if all get the same list."""
+    users, exposure = np.count_nonzero(run.lengths), run.exposure.astype(float)
+    return float(ratio(exposure @ (exposure - 1), (users - 1) * exposure.sum()))
+
+
+@metric("Diversity", "higher", "1 / cosine")
 def diversity(run: Run) -> float | None:
     """1 / the mean TF-IDF cosine between two items of a list. Needs item text."""
     if (vectors := run.train.text_vectors) is None or not len(run.users):
@@ -82,39 +89,39 @@ def diversity(run: Run) -> float | None:
     return float(1 / similarity) if similarity > 1e-12 else None
 
 
-@metric("higher", "share")
+@metric("Tail share", "higher", "share")
 def tail_share(run: Run) -> Array:
     """A list's share of items outside the head, by default the most rated fifth (APT, APLT)."""
     return run.list_mean(~run.train.head)
 
 
-@metric("higher", "items")
+@metric("Tail items", "higher", "items")
 def tail_items(run: Run) -> float:
     """How many different tail items the lists hold."""
     return int(np.count_nonzero(run.exposure[~run.train.head]))
 
 
-@metric("lower", "share")
+@metric("List uniformity", "lower", "share")
 def ilbu(run: Run) -> Array:
     """The share of a list's item pairs that are both head or both tail; lowest for an even mix."""
     head = (run.filled & run.train.head[run.lists]).sum(axis=1)
     return 1 - ratio(2 * head * (run.lengths - head), run.lengths * (run.lengths - 1))
 
 
-@metric("higher", "bits")
+@metric("Entropy", "higher", "bits")
 def entropy(run: Run) -> float | None:
     """The entropy of the items' shares of all recommendations."""
     return float(numerics.entropy(run.exposure / run.exposure.sum())) if run.exposure.any() else None
 
 
-@metric("higher", "bits")
+@metric("Novelty", "higher", "bits")
 def novelty(run: Run) -> Array:
     """-log2 of the share of users who rated a recommended item."""
     users = np.count_nonzero(run.train.profile_sizes)
     return run.list_mean(-np.log2(np.maximum(run.train.popularity, 1) / users))
 
 
-@metric("nearer 0", "relative change")
+@metric("Popularity lift", "nearer 0", "relative change")
 def popularity_lift(run: Run) -> float:
     """How much more popular the lists are than the same users' profiles (delta-GAP); 1 means twice."""
     lists, profiles = avg_popularity(run), run.train.profile_popularity[run.users]
@@ -122,7 +129,7 @@ def popularity_lift(run: Run) -> float:
     return float(mean_of(lists[both]) / mean_of(profiles[both]) - 1)
 
 
-@metric("lower", "bits")
+@metric("Profile deviation", "lower", "bits")
 def upd(run: Run) -> float:
     """How far a list's mix of popular, middling and rare items is from its user's (Jensen-Shannon)."""
     listed = np.column_stack([run.list_mean(run.train.popularity_class == kind) for kind in range(3)])
@@ -139,7 +146,7 @@ def _head_and_tail(run: Run, items: Array) -> Array:
     return np.bincount(~run.train.head[items], minlength=2)
 
 
-@metric("lower", "0-1")
+@metric("Exposure disparity", "lower", "0-1")
 def pop_rsp(run: Run) -> float:
     """How unequal the chances of a head and of a tail item to be recommended are."""
     sizes = run.train.profile_sizes[run.users] * (not run.fold.protocol.keep_seen)
@@ -149,9 +156,9 @@ def pop_rsp(run: Run) -> float:
     return _disparity(_head_and_tail(run, run.lists[run.filled]), np.round(unseen))
 
 
-@metric("lower", "0-1", "test")
+@metric("Hit disparity", "lower", "0-1", "test")
 def pop_reo(run: Run) -> float:
     """The same, among the items that a user does find relevant."""
-    relevant = run.fold.relevant
-    wanted = relevant.items[np.isin(relevant.users, run.users, kind="table")]
-    return _disparity(_head_and_tail(run, run.lists[run.hits]), _head_and_tail(run, wanted))
+    head = run.train.head
+    hits, wanted = ([counts[head].sum(), counts[~head].sum()] for counts in (run.hits_by_item, run.relevant_by_item))
+    return _disparity(np.array(hits), np.array(wanted))

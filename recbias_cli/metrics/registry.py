@@ -19,6 +19,7 @@ Measure = TypeVar("Measure", bound=Callable[[Run], Value])
 @dataclass(frozen=True)
 class Metric:
     compute: Callable[[Run], Value]
+    label: str  # in words, for tables and figures
     better: Better
     unit: str
     needs: Needs  # lists alone; a test part too; a model's scores too
@@ -37,22 +38,22 @@ METRICS: dict[str, Metric] = {}
 
 
 def metric(
-    better: Better, unit: str, needs: Needs = "lists", kind: Literal["accuracy", "bias"] = "bias"
+    label: str, better: Better, unit: str, needs: Needs = "lists", kind: Literal["accuracy", "bias"] = "bias"
 ) -> Callable[[Measure], Measure]:
     def register(compute: Measure) -> Measure:
-        METRICS[compute.__name__] = Metric(compute, better, unit, needs, kind)
+        METRICS[compute.__name__] = Metric(compute, label, better, unit, needs, kind)
         return compute
 
     return register
 
 
-def find_goal(name: str) -> Metric:
+def find_goal(name: str, among: Mapping[str, Metric] = METRICS) -> Metric:
     """A metric that has a better direction."""
-    if name not in METRICS:
-        raise unknown("metric", name, METRICS)
-    if METRICS[name].better == "neither":
+    if name not in among:
+        raise unknown("metric", name, among)
+    if among[name].better == "neither":
         raise InputError(f"{name} is neither better high nor low, so it cannot be a goal")
-    return METRICS[name]
+    return among[name]
 
 
 def list_metrics(tested: bool) -> dict[str, Metric]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.numerics import Array, kernel, mean_of
-from recbias_cli.ranking.ranker import EMPTY, exposure_of
+from recbias_cli.ranking.ranker import EMPTY, discounts, exposure_of
 
 GROUPS = ("niche", "diverse", "blockbuster", "new")
 NEW = GROUPS.index("new")
@@ -119,6 +119,24 @@ class Run:
     def exposure(self) -> Array:
         """How often each item is recommended."""
         return exposure_of(self.lists, self.train.n_items)
+
+    @cached_property
+    def weighted_exposure(self) -> Array:
+        """The same, with each showing discounted by its place as in nDCG."""
+        weights = np.broadcast_to(discounts(self.lists.shape[1]), self.lists.shape)
+        return np.bincount(self.lists[self.filled], weights[self.filled], self.train.n_items)
+
+    @cached_property
+    def relevant_by_item(self) -> Array:
+        """For how many of the users each item is a relevant test item."""
+        relevant = self.fold.relevant
+        return np.bincount(
+            relevant.items[np.isin(relevant.users, self.users, kind="table")], minlength=relevant.n_items
+        )
+
+    @cached_property
+    def hits_by_item(self) -> Array:
+        return np.bincount(self.lists[self.hits], minlength=self.train.n_items)
 
     @cached_property
     def relevant_counts(self) -> Array:

@@ -54,6 +54,7 @@ BY_HAND = {
     "diversity": 1 / ((0 + 1) / 2),
     "tail_share": (1 + 1 + 1 / 2) / 3,
     "tail_items": 3,
+    "list_overlap": (0 + 1 + 0) / 3 / (5 / 3),
     "ilbu": (1 + 0) / 2,
     "entropy": -(3 * 0.2 * log2(0.2) + 0.4 * log2(0.4)),
     "novelty": (2 + 1 + (log2(4 / 3) + 2) / 2) / 3,

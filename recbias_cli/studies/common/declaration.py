@@ -11,6 +11,7 @@ from recbias_cli.datasets.loading import Loaded
 from recbias_cli.datasets.named import DATASETS
 from recbias_cli.messages import InputError, counted, log, recording_warnings
 from recbias_cli.output.result import Result, Table
+from recbias_cli.output.summary import Summary
 from recbias_cli.parameters import Options, Parameter, flag, parameters, values_of
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
@@ -44,6 +45,7 @@ class Draft:
     findings: Sequence[str]
     breaches: Sequence[str] = ()
     documents: Mapping[str, object] = field(default_factory=dict)
+    summary: Summary | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ class Study:
             list(draft.breaches),
             dict(draft.documents),
             [*input_paths(setup), *input_paths(options)],
+            draft.summary,
         )
 
     def _without_unused(self, setup: Setup) -> Setup:

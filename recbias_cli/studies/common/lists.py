@@ -1,12 +1,13 @@
 """Lists on their way in from a file, and on their way out to one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.messages import InputError, counted, log
+from recbias_cli.metrics.run import Fold
 from recbias_cli.numerics import Array
 from recbias_cli.ranking.base import Pool
 from recbias_cli.ranking.ranker import EMPTY, Lists, exposure_of
@@ -16,7 +17,7 @@ from recbias_cli.settings import ListSources
 
 @dataclass(frozen=True, eq=False)
 class Placed:
-    """A file's lists under the data's ids. An unknown or repeated item leaves its place empty."""
+    """A file's lists under the data's ids. A repeated item leaves its place empty."""
 
     lists: Lists
     lengths: Array  # of each user's list in the file
@@ -37,12 +38,30 @@ def place(recs: Recs, train: Ratings, length: int) -> Placed:
     lists.scores[users[kept], places[kept]] = np.clip(recs.scores[kept], -1e300, 1e300)
     oddities = {
         "unknown_users": len(np.unique(recs.users[users < 0])),
-        "unknown_items": int((inside & (items < 0)).sum()),
         "repeated_items": int((inside & ~first).sum()),
         "seen_items": int((train.find(users[kept], items[kept]) >= 0).sum()),
         "tied_scores": int((inside & recs.tied).sum()),
     }
     return Placed(lists, np.bincount(users[users >= 0], minlength=train.n_users), oddities)
+
+
+def place_in(fold: Fold, recs: Recs, known_items: Array) -> tuple[Fold, Placed]:
+    """For measuring. An item that the fold does not have is added to it, as a tail item that nobody has rated.
+
+    `known_items` also has those that a filter took, which do not count as unknown.
+    """
+    n, train = fold.protocol.top_n, fold.train
+    places = np.arange(len(recs.users)) - np.searchsorted(recs.users, recs.users)
+    inside = (places < n) & (positions(recs.user_ids, train.user_ids) >= 0)[recs.users]
+    shown = np.bincount(recs.items[inside], minlength=len(recs.item_ids))
+    strange = (positions(recs.item_ids, train.item_ids) < 0) & (shown > 0)
+    unknown = 0
+    if strange.any():
+        ids = train.user_ids, np.append(train.item_ids, recs.item_ids[strange])
+        fold = Fold(train.reindexed(*ids), fold.test.reindexed(*ids), fold.protocol)
+        unknown = int(shown[positions(recs.item_ids, known_items) < 0].sum())
+    placed = place(recs, fold.train, n)
+    return fold, replace(placed, oddities=placed.oddities | {"unknown_items": unknown})
 
 
 def read_candidates(given: ListSources, known: Known, columns: str | None, top_n: int) -> list[Recs]:

@@ -1,0 +1,186 @@
+"""Who gets what: metrics and tables for the groups of a column. A new metric is a function with `column_metric`."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from recbias_cli.data.groupings import Grouping, Groups, Kind
+from recbias_cli.data.ratings import positions
+from recbias_cli.metrics.accuracy import ndcg_all
+from recbias_cli.metrics.bias import incidence
+from recbias_cli.metrics.concentration import gini_index
+from recbias_cli.metrics.evaluation import evaluate
+from recbias_cli.metrics.registry import METRICS, Better, Metric, Needs
+from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.significance import ALPHA
+from recbias_cli.numerics import Array, Sparse, ratio
+
+FEWEST = 30  # users, relevant pairs or interactions that it takes to judge a group
+
+ColumnMeasure = Callable[[Run, Groups], float]
+
+
+@dataclass(frozen=True)
+class ColumnMetric:
+    of: Kind
+    compute: ColumnMeasure
+    label: str  # with {} for the column
+    better: Better
+    needs: Needs
+
+    def for_column(self, name: str, grouping: Grouping | None = None) -> Metric:
+        """Without a grouping it can only be described."""
+        compute = partial(self._measure, grouping)
+        compute.__doc__ = self.compute.__doc__
+        return Metric(compute, self.label.format(name), self.better, "0-1", self.needs, "bias")
+
+    def _measure(self, grouping: Grouping | None, run: Run) -> float:
+        assert grouping
+        return self.compute(run, grouping.within(run.train))
+
+
+COLUMN_METRICS: dict[str, ColumnMetric] = {}
+
+
+def column_metric(
+    of: Kind, label: str, better: Better, needs: Needs = "lists"
+) -> Callable[[ColumnMeasure], ColumnMeasure]:
+    def register(compute: ColumnMeasure) -> ColumnMeasure:
+        COLUMN_METRICS[compute.__name__] = ColumnMetric(of, compute, label, better, needs)
+        return compute
+
+    return register
+
+
+@column_metric("item", "Gini by {}", "lower")
+def gini_by(run: Run, groups: Groups) -> float:
+    """How unequally the showings are spread over the column's groups: 0 if all get equally many."""
+    return gini_index(groups.sums(run.exposure)[groups.real])
+
+
+@column_metric("item", "Groups shown by {}", "higher")
+def coverage_by(run: Run, groups: Groups) -> float:
+    """The share of the column's groups that are shown at all."""
+    return float(ratio(np.count_nonzero(groups.sums(run.exposure)[groups.real]), groups.real.sum()))
+
+
+@column_metric("user", "nDCG gap by {}", "lower", "test")
+def gap_by(run: Run, groups: Groups) -> float:
+    """The nDCG of the best-served group less that of the worst-served, among those that are large enough to judge."""
+    means, _, counts = group_means(ndcg_all(run), groups.members[run.users])
+    judged = means[groups.real & (counts >= FEWEST)]
+    return float(np.ptp(judged)) if len(judged) > 1 else np.nan
+
+
+def column_metrics(groupings: Sequence[Grouping], tested: bool) -> dict[str, Metric]:
+    return {
+        f"{prefix}_{grouping.name}": one.for_column(grouping.name, grouping)
+        for grouping in groupings
+        for prefix, one in COLUMN_METRICS.items()
+        if one.of == grouping.of and (tested or one.needs == "lists")
+    }
+
+
+def columns_in(metric_names: Iterable[str]) -> list[str]:
+    """`supplier` for `gini_by_supplier`."""
+    return [
+        name.removeprefix(f"{prefix}_")
+        for name in metric_names
+        for prefix in COLUMN_METRICS
+        if name.startswith(f"{prefix}_")
+    ]
+
+
+def describe_metric(name: str) -> Metric | None:
+    """Any metric by its name, for a label or a glossary."""
+    for prefix, one in COLUMN_METRICS.items():
+        if name.startswith(f"{prefix}_"):
+            return one.for_column(name.removeprefix(f"{prefix}_"))
+    return METRICS.get(name)
+
+
+def group_means(values: Array, members: Sparse) -> tuple[Array, Array, Array]:
+    """Over each group's users who have a value: the mean, half the width of its 95% interval, and their number."""
+    known = ~np.isnan(values)
+    counts, values = known @ members, np.where(known, values, 0)
+    means = ratio(values @ members, counts)
+    variances = np.maximum(0, ratio(values**2 @ members - counts * means**2, counts - 1))
+    return means, stdtrit(counts - 1, 1 - ALPHA / 2) * np.sqrt(ratio(variances, counts)), counts
+
+
+def breakdown(run: Run, grouping: Grouping, metrics: Mapping[str, Metric], new_users: Array) -> pd.DataFrame:
+    """A row for each group. `new_users` are counted in theirs, but not measured."""
+    groups = grouping.within(run.train)
+    columns = _of_items(run, groups) if grouping.of == "item" else _of_users(run, groups, metrics, new_users)
+    return pd.DataFrame({"group": groups.labels, **columns})
+
+
+def _of_items(run: Run, groups: Groups) -> dict[str, Array]:
+    train = run.train
+    interactions, showings = groups.sums(train.popularity), groups.sums(run.exposure)
+    columns = {
+        "items": groups.sums(np.ones(train.n_items)).astype(int),
+        "interaction_share": interactions / len(train),
+        "showings": showings.astype(int),
+        "exposure_share": ratio(showings, run.exposure.sum()),
+        "weighted_exposure_share": ratio(groups.sums(run.weighted_exposure), run.weighted_exposure.sum()),
+    }
+    if not len(run.fold.test):
+        return columns | {"too_small": interactions < FEWEST}
+    relevant = groups.sums(run.relevant_by_item)
+    recall = ratio(groups.sums(run.hits_by_item), relevant)
+    return columns | {"relevant": relevant.astype(int), "recall": recall, "too_small": relevant < FEWEST}
+
+
+def _of_users(run: Run, groups: Groups, metrics: Mapping[str, Metric], new_users: Array) -> dict[str, Array]:
+    members, new = groups.members[run.users], groups.members[new_users].sum(axis=0).astype(int)
+    judged = members.sum(axis=0).astype(int)
+    columns = {"users": judged + new, "new_users": new}
+    for name, values in evaluate(run, metrics).per_user.items():
+        means, margins, counts = group_means(values, members)
+        columns |= {name: means, f"{name}_low": means - margins, f"{name}_high": means + margins}
+        judged = counts if name == "ndcg_all" else judged
+    return columns | {"too_small": judged < FEWEST}
+
+
+def group_changes(before: Array, after: Array, members: Sparse) -> dict[str, Array]:
+    """For each group of users, both means and the relative change with its paired 95% interval (the delta method)."""
+    both = ~np.isnan(before + after)
+    counts, before, after = both @ members, np.where(both, before, 0), np.where(both, after, 0)
+    old, new = ratio(before @ members, counts), ratio(after @ members, counts)
+    kept = np.where(new == old, 1, ratio(new, old))
+    squares = after**2 @ members - 2 * kept * ((before * after) @ members) + kept**2 * (before**2 @ members)
+    error = ratio(np.sqrt(np.maximum(0, ratio(squares, counts * (counts - 1)))), np.abs(old))
+    margins = stdtrit(counts - 1, 1 - ALPHA / 2) * error
+    return _changes(old, new, kept - 1, margins)
+
+
+def showing_changes(before: Run, after: Run, grouping: Grouping) -> dict[str, Array]:
+    """The same for the showings of each group of items. The two runs are of the same users."""
+    old, new = (_showings_per_user(run, grouping) for run in (before, after))
+    old_sum, new_sum, users = old.sum(axis=0), new.sum(axis=0), len(before.users)
+    kept = np.where(new_sum == old_sum, 1, ratio(new_sum, old_sum))
+    squares = (new * new).sum(axis=0) - 2 * kept * (old * new).sum(axis=0) + kept**2 * (old * old).sum(axis=0)
+    margins = stdtrit(users - 1, 1 - ALPHA / 2) * ratio(np.sqrt(np.maximum(0, squares)), old_sum)
+    return _changes(old_sum, new_sum, kept - 1, margins)
+
+
+def _changes(old: Array, new: Array, change: Array, margins: Array) -> dict[str, Array]:
+    return {
+        "baseline": old,
+        "value": new,
+        "change": change,
+        "change_low": change - margins,
+        "change_high": change + margins,
+    }
+
+
+def _showings_per_user(run: Run, grouping: Grouping) -> Sparse:
+    """Users x all of the column's groups."""
+    return (
+        incidence(run.lists, run.train.n_items) @ grouping.groups.members[positions(run.train.item_ids, grouping.ids)]
+    )

@@ -1,0 +1,56 @@
+"""The tables that say who gets what."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from recbias_cli.data.groupings import Grouping
+from recbias_cli.metrics.by_column import breakdown
+from recbias_cli.metrics.evaluation import evaluate, stacked
+from recbias_cli.metrics.registry import Metric
+from recbias_cli.metrics.run import GROUPS, Run
+from recbias_cli.numerics import Array
+from recbias_cli.output.result import Table
+
+SHOWN = (
+    *("algorithm", "group", "items", "users", "interaction_share", "showings", "exposure_share", "recall"),
+    *("ndcg_all", "ndcg_all_low", "ndcg_all_high", "avg_popularity", "tail_share", "too_small"),
+)
+
+
+def column_tables(
+    runs: Mapping[str, Run], groupings: Sequence[Grouping], metrics: Mapping[str, Metric], new_users: Array
+) -> list[Table]:
+    tables = []
+    for grouping in groupings:
+        frame = stacked({label: breakdown(run, grouping, metrics, new_users) for label, run in runs.items()})
+        title = f"{'Exposure' if grouping.of == 'item' else 'Users'} by {grouping.name}"
+        tables.append(
+            Table(f"by_{grouping.name}", title, frame, [name for name in SHOWN if name in frame], rows_shown=20)
+        )
+    return tables
+
+
+def joinable_tables(runs: Mapping[str, Run], metrics: Mapping[str, Metric]) -> list[Table]:
+    """Every item's exposure and every user's metrics."""
+    items = stacked({label: _per_item(run) for label, run in runs.items()})
+    users = stacked({label: _per_user(run, metrics) for label, run in runs.items()})
+    return [
+        Table("item_exposure", "Every item's exposure", items, printed=False),
+        Table("user_metrics", "Every user's metrics", users, printed=False),
+    ]
+
+
+def _per_item(run: Run) -> pd.DataFrame:
+    train = run.train
+    columns = {"item": train.item_ids, "popularity": train.popularity, "in_head": train.head, "showings": run.exposure}
+    columns["weighted_showings"] = run.weighted_exposure
+    if len(run.fold.test):
+        columns |= {"relevant": run.relevant_by_item, "hits": run.hits_by_item}
+    return pd.DataFrame(columns)
+
+
+def _per_user(run: Run, metrics: Mapping[str, Metric]) -> pd.DataFrame:
+    tastes = pd.Categorical.from_codes(run.fold.groups[run.users], pd.Index(GROUPS))
+    about = {"user": run.train.user_ids[run.users], "group": tastes, "history": run.train.profile_sizes[run.users]}
+    return pd.DataFrame(about | evaluate(run, metrics).per_user)
