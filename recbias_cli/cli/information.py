@@ -24,9 +24,10 @@ def _show(tables: Iterable[Table]) -> None:
 
 @click.command(cls=Command)
 @click.argument("folder", metavar="DIR")
-def report(folder: str) -> None:
+@click.option("--title", metavar="TEXT", help="The heading of the first page.")
+def report(folder: str, title: str | None) -> None:
     """One HTML page from the results in DIR."""
-    click.echo(reports.report(folder))
+    click.echo(reports.report(folder, title))
 
 
 @click.command(cls=Command, params=options_for({"data_dir": parameters(DataOptions)["data_dir"]}))

@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recbias_cli.output.labels import label_of
+
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 EXACT = ("lambda", "strength", "value", "omega", "omega_neg", "epochs")  # settings, not measurements
+CHANGES = ("change", "change_low", "change_high")  # relative ones
 BEST_MEANS = "best, and different from all others at p < 0.05"
 
 
@@ -24,21 +27,36 @@ def readable(column: "pd.Series[Any]") -> list[str]:
     """A column's cells; numbers get as many decimals as their size warrants."""
     if column.dtype.kind == "b":
         return ["yes" if cell else "" for cell in column]
+    if column.name == "metric":
+        return [label_of(str(cell)) for cell in column]
+    if column.name in CHANGES and column.dtype.kind == "f":
+        return [_change(value) for value in column]
     if column.dtype.kind != "f":
         return ["" if pd.isna(cell) else printable(str(cell)) for cell in column]
     values, name = column.to_numpy(), str(column.name)
     known = np.abs(values[~np.isnan(values)])
-    if name in EXACT:
+    if name in EXACT and (known == known.round(6)).all():
         pattern = "g"
     elif name.startswith("p_"):
         pattern = ".2g"
     elif (known == np.round(known)).all() and known.max(initial=0) > 1:
         pattern = ".0f"
-    elif known.max(initial=0) >= 100 and not {name} & {"baseline", "chosen", "published", "ours", "difference"}:
+    elif known.max(initial=0) >= 100 and not {name} & {
+        "baseline",
+        "value",
+        "chosen",
+        "published",
+        "ours",
+        "difference",
+    }:
         pattern = ".1f"
     else:
         return ["" if np.isnan(value) else f"{value:.{1 if abs(value) >= 100 else 4}f}" for value in values]
     return ["" if np.isnan(value) else format(value, pattern) for value in values]
+
+
+def _change(value: float) -> str:
+    return "" if np.isnan(value) else f"{value:+.1%}" if value < 1 else f"{value + 1:.1f} times"
 
 
 def with_content(frame: pd.DataFrame, columns: Sequence[str] | None = None) -> pd.DataFrame:

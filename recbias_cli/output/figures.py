@@ -15,8 +15,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from recbias_cli.metrics.registry import METRICS
+from recbias_cli.metrics.by_column import describe_metric
 from recbias_cli.output.cells import printable
+from recbias_cli.output.labels import label_of
 from recbias_cli.output.result import Chart, Table
 from recbias_cli.output.style import RC, looks
 
@@ -178,15 +179,16 @@ def _rows(chart: Chart, series: Series, styles: Styles) -> Figure:
     axes.set_yticks(np.arange(len(series), 0, -1) + 0.3, names)
     axes.hlines(range(1, len(series) + 1), -0.6, len(bins), color="#bbbbbb", linewidth=0.6)
     axes.tick_params(axis="y", length=0, pad=18)
-    axes.set_ylabel(_axis_label(chart, name) if len(series) > 4 else name)
+    axes.set_ylabel(_axis_label(chart, name) if len(series) > 4 else label_of(name))
     axes.grid(False)
     axes.spines["left"].set_visible(False)
     return figure
 
 
 def _axis_label(chart: Chart, column: str) -> str:
-    better = METRICS[column].better if column in METRICS else "neither"
-    return chart.labels.get(column, column if better == "neither" else f"{column} ({better} is better)")
+    metric = describe_metric(column)
+    hint = f" ({metric.better} is better)" if metric and metric.better != "neither" else ""
+    return chart.labels.get(column, label_of(column) + hint)
 
 
 def _short(label: str) -> str:

@@ -6,6 +6,7 @@ import math
 import platform
 import re
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +99,7 @@ def _manifest(
         "findings": result.findings,
         "failures": result.failures,
         "breaches": result.breaches,
+        "summary": result.summary and asdict(result.summary),
         **result.facts,
         "libraries": {"recbias": __version__, "python": platform.python_version(), **library_versions()},
         "tables": [

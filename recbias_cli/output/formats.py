@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from recbias_cli.output.cells import BEST_MEANS, is_numeric, printable, readable, with_content
+from recbias_cli.output.labels import label_of
 from recbias_cli.output.result import Table
 from recbias_cli.reading.formulas import guarded
 
@@ -56,7 +57,7 @@ def _typeset(table: Table, escape: Callable[[str], str], bold: str) -> tuple[lis
     frame = with_content(table.frame, table.typeset or table.shown)
     columns = [
         [
-            escape(name),
+            escape(label_of(name)),
             *(
                 bold % cell if (row, name) in table.best else escape(cell)
                 for row, cell in enumerate(readable(frame[name]))

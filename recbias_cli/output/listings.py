@@ -8,6 +8,7 @@ import pandas as pd
 from recbias_cli.datasets.archives import Store
 from recbias_cli.datasets.named import DATASETS
 from recbias_cli.messages import unknown
+from recbias_cli.metrics.by_column import COLUMN_METRICS
 from recbias_cli.metrics.registry import METRICS
 from recbias_cli.models.registry import DEFAULT, MODELS
 from recbias_cli.output.result import Table
@@ -49,8 +50,9 @@ def algorithms(name: str | None = None) -> list[Table]:
 
 
 def metrics() -> list[Table]:
-    rows = [(name, metric.better, metric.unit, metric.about) for name, metric in METRICS.items()]
-    return [Table("metrics", "Metrics", pd.DataFrame(rows, columns=["metric", "better", "unit", "about"]))]
+    everything = METRICS | {f"{prefix}_COLUMN": one.for_column("COLUMN") for prefix, one in COLUMN_METRICS.items()}
+    rows = [(name, metric.label, metric.better, metric.unit, metric.about) for name, metric in everything.items()]
+    return [Table("metrics", "Metrics", pd.DataFrame(rows, columns=["name", "label", "better", "unit", "about"]))]
 
 
 def _summary(kind: type) -> str:

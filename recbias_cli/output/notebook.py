@@ -7,6 +7,7 @@ import pandas as pd
 
 from recbias_cli.output.cells import readable, with_content
 from recbias_cli.output.figures import draw
+from recbias_cli.output.labels import label_of
 from recbias_cli.output.result import Result, Table
 
 
@@ -25,4 +26,4 @@ def as_html(result: Result) -> str:
 
 def _grid(table: Table) -> str:
     frame = with_content(table.frame.head(table.rows_shown), table.shown)
-    return pd.DataFrame({name: readable(frame[name]) for name in frame.columns}).to_html(index=False)
+    return pd.DataFrame({label_of(name): readable(frame[name]) for name in frame.columns}).to_html(index=False)

@@ -12,16 +12,18 @@ import numpy as np
 import pandas as pd
 
 from recbias_cli.messages import InputError, log
-from recbias_cli.metrics.registry import METRICS
+from recbias_cli.metrics.by_column import describe_metric
 from recbias_cli.output.cells import BEST_MEANS, is_numeric, readable, with_content
 from recbias_cli.output.folder import not_ours, write
+from recbias_cli.output.labels import label_of
 from recbias_cli.output.manifests import NAME, VERSION, Manifest, manifests_in
+from recbias_cli.output.summary import Summary, combined
 from recbias_cli.reading.formulas import unguarded
 from recbias_cli.study_index import STUDIES
 
 MOST_ROWS = 300
 SIGNATURE = b"A recbias report on"  # in every page that this module wrote
-TEXT_COLUMNS = dict.fromkeys(("algorithm", "other", "user", "item", "title", "dataset"), "str")
+TEXT_COLUMNS = dict.fromkeys(("algorithm", "other", "user", "item", "title", "dataset", "group"), "str")
 
 
 @dataclass
@@ -32,8 +34,10 @@ class Section:
     exhibits: list[dict[str, Any]] = field(default_factory=list)
 
 
-def report(folder: str | Path) -> Path:
+def report(folder: str | Path, title: str | None = None) -> Path:
     """Write `report.html` for the results in a folder and its subfolders, and return its path.
+
+    It opens with one page for whoever decides, which `title` names.
 
     >>> from recbias_cli import api
     >>> _ = api.save(api.stats(api.Setup("synthetic:users=50,items=40,ratings=600")), "out")
@@ -68,10 +72,24 @@ def report(folder: str | Path) -> Path:
     page = environment.get_template("report.html").render(
         sections=sections,
         datasets=list(dict.fromkeys(section.manifest["dataset"] for section in sections if section.manifest)),
-        metrics={name: metric for name, metric in METRICS.items() if name in columns},
+        metrics={name: metric for name in sorted(columns) if (metric := describe_metric(name))},
+        title=title or "What gets recommended",
+        summary=_first_page(sections),
         best_means=BEST_MEANS,
     )
     return write(folder, {target.name: page.encode()})[0]
+
+
+def _first_page(sections: list[Section]) -> Summary | None:
+    """From the studies that have a summary and are on the same data as the first of them."""
+    summaries, source = [], None
+    for section in sections:
+        with suppress(KeyError, TypeError):
+            summary = Summary.from_document(section.manifest["summary"])
+            source = source or section.manifest["data"]["source"]
+            if section.manifest["data"]["source"] == source or summary.alarm:
+                summaries.append(summary)
+    return combined(summaries) if summaries else None
 
 
 def _check(path: Path) -> None:
@@ -129,7 +147,12 @@ def _exhibit(file: Path, table: dict[str, Any], manifest: Manifest) -> dict[str,
     cut, frame = len(frame) > MOST_ROWS, with_content(frame.head(MOST_ROWS))
     main, best = table.get("main_columns"), {tuple(cell) for cell in table.get("best", ())}
     columns = [
-        {"name": name, "numeric": is_numeric(frame[name]), "extra": bool(main) and name not in (main or ())}
+        {
+            "name": name,
+            "label": label_of(name),
+            "numeric": is_numeric(frame[name]),
+            "extra": bool(main) and name not in (main or ()),
+        }
         for name in frame.columns
     ]
     cells = [

@@ -6,6 +6,8 @@ from typing import Literal
 
 import pandas as pd
 
+from recbias_cli.output.summary import Summary
+
 
 @dataclass(frozen=True)
 class Chart:
@@ -65,6 +67,7 @@ class Result(Mapping[str, pd.DataFrame]):
     breaches: list[str] = field(default_factory=list)  # the limits that were crossed
     documents: dict[str, object] = field(default_factory=dict)  # JSON files, by name
     inputs: Sequence[str] = ()  # files that saving must not replace
+    summary: Summary | None = None  # for the report's first page
 
     __eq__, __hash__ = object.__eq__, object.__hash__  # DataFrames have no truth value to compare by
 

@@ -6,6 +6,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from recbias_cli.output.cells import BEST_MEANS, is_numeric, printable, readable, with_content
+from recbias_cli.output.labels import label_of
 from recbias_cli.output.result import Result, Table
 
 GAP = "  "
@@ -21,7 +22,7 @@ class Column:
 
     @property
     def width(self) -> int:
-        return max(map(_width, [self.name, *self.cells]))
+        return max(map(_width, [label_of(self.name), *self.cells]))
 
 
 def show_result(result: Result) -> str:
@@ -43,7 +44,7 @@ def show_table(table: Table) -> str:
         return table.title if table.name == "parameters" else ""
     if len(frame) == 1 and len(frame.columns) > 9:  # one long row reads better as a list
         columns = [
-            Column("", list(frame.columns), False),
+            Column("", list(map(label_of, frame.columns)), False),
             Column("", [readable(frame[name])[0] for name in frame.columns], True),
         ]
         return "\n".join([textwrap.fill(printable(table.caption), width), *_lines(columns, width)[2:]])
@@ -78,7 +79,7 @@ def _lines(columns: list[Column], width: int) -> list[str]:
     )
     lines = []
     for row in [
-        [column.name for column in columns],
+        [label_of(column.name) for column in columns],
         ["-" * own for own in widths],
         *zip(*(column.cells for column in columns), strict=True),
     ]:

@@ -11,6 +11,7 @@ from recbias_cli.metrics.bias import incidence, overlap
 from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.metrics.registry import METRICS, select
 from recbias_cli.output.result import Chart, Table
+from recbias_cli.output.summary import Summary
 from recbias_cli.parameters import Options
 from recbias_cli.running.runner import Runner
 from recbias_cli.settings import (
@@ -20,6 +21,7 @@ from recbias_cli.settings import (
 from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.preparation import Named, prepare
+from recbias_cli.studies.common.summaries import exposure_bars, key_figures, percent
 from recbias_cli.studies.stats import dataset_table
 
 ACCURACY = [name for name, metric in METRICS.items() if metric.kind == "accuracy"]
@@ -58,7 +60,25 @@ def accuracy(setup: Setup, options: Options, runner: Runner) -> Draft:
         Table("folds", "Every metric in every fold", compared.per_fold(), printed=False),
         Table("significance", "Paired t-tests, Bonferroni-corrected", tests, printed=False),
     ]
-    return Draft(loaded, workload, tables, list(_findings(compared)))
+    return Draft(loaded, workload, tables, list(_findings(compared)), summary=_summary(compared))
+
+
+def _summary(compared: Comparison) -> Summary | None:
+    """Of the most accurate algorithm, beside the one that shows the most."""
+    accurate, wide = compared.leaders("ndcg_all"), compared.leaders("catalogue_share")
+    if not (accurate and wide):
+        return None
+    best, other = accurate[1], wide[1] if wide[1].name != accurate[1].name else wide[0]
+    verdict = (
+        f"{best.tie} make about equally accurate lists" if best.rivals else f"{best.name} makes the most accurate lists"
+    )
+    shares = [percent(one.row["catalogue_share"]) for one in (best, other)]
+    verdict += f"; {best.name} shows {shares[0]} of the catalogue, where {other.name} shows {shares[1]}."
+    showings = {
+        one.label: compared.exposures(one)[0] for one in compared.algorithms if one.label in (best.name, other.name)
+    }
+    bands, bars = exposure_bars(compared.workload.split.train(), showings)
+    return Summary(best.name, verdict, key_figures(best.row.to_dict(), other.row.to_dict(), other.name), bands, bars)  # type: ignore[arg-type]
 
 
 def _groups(compared: Comparison) -> pd.DataFrame:

@@ -49,7 +49,7 @@ def test_the_terminal_gets_no_control_codes_and_a_wide_table_is_cut(monkeypatch)
     frame = pd.DataFrame({"algorithm": ["a", "b"], **{f"column_{number}": [0.1, 0.2] for number in range(8)}})
     text = show_table(Table("t", "T", frame))
     assert max(map(len, text.splitlines())) <= 40
-    assert (text.count("algorithm"), text.count("0.1000")) == (3, 8)
+    assert (text.count("Algorithm"), text.count("0.1000")) == (3, 8)
 
 
 def test_an_algorithm_keeps_its_look_and_shares_it_with_no_other():
@@ -64,7 +64,7 @@ def test_a_figure_in_each_format_with_a_name_that_looks_like_maths(kind):
     frame = pd.DataFrame({"algorithm": r"_a $\oops$", "step": [1, 2], "gini": [0.5, 0.7]})
     files = draw(Table("t", "T", frame, chart=Chart("step", ["gini"], kind=kind)), "synthetic", ["png", "svg", "pdf"])
     assert (files["png"][:4], files["pdf"][:4]) == (b"\x89PNG", b"%PDF")
-    assert all(text in files["svg"] for text in (b"oops", b"step", b"gini", b"synthetic"))
+    assert all(text in files["svg"] for text in (b"oops", b"Step", b"Gini", b"synthetic"))
 
 
 def test_the_manifest_says_how_the_run_was_made(recbias):

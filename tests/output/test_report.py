@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -42,18 +43,30 @@ def test_the_report_in_a_browser(page):
     address = api.report("out").resolve().as_uri()
     page.goto(address)
 
-    assert page.locator("h2").first.inner_text() == "Findings"
+    assert "Findings" in page.locator("h2").all_inner_texts()
     assert page.locator("td", has_text=HOSTILE).count() > 20 and page.evaluate("window.hacked") is None
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
     table = page.locator("[aria-label^='Accuracy, popularity and coverage'] table")
     orders = []
     for _ in range(2):
-        table.get_by_role("button", name="avg_popularity").click()
+        table.get_by_text("Popularity", exact=True).click()
         orders.append(table.locator("tbody td:first-child").all_inner_texts())
     expected = pd.read_csv("out/table14_summary.csv").sort_values("avg_popularity")["algorithm"].tolist()
     assert orders == [expected, expected[::-1]]
     assert (problems, [url for url in requests if not url.startswith("data:")]) == ([], [address])
+
+
+@pytest.mark.parametrize("max_loss", [0, 0.3])
+def test_the_summary_prints_on_one_page_and_fits_a_phone(page, max_loss):
+    setup = api.Setup(SMALL_NAME, "ease", by=["supplier", "segment", "genre", "region"], relevant="any")
+    api.save(api.mitigate(setup, method=["gems"], max_loss=max_loss), "out")
+    page.goto(api.report("out", title=HOSTILE).resolve().as_uri())
+    assert page.locator("h1").inner_text() == HOSTILE
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert not re.search(r"ndcg|gini|_|strength", page.locator("#summary").inner_text(), re.IGNORECASE)
+    page.evaluate("document.querySelector('main').remove()")
+    assert re.findall(rb"/Count (\d+)", page.pdf(format="A4")) == [b"1"]
 
 
 def test_an_edited_table_is_shown_apart_and_a_damaged_manifest_passed_over(recbias):
