@@ -26,7 +26,7 @@ def test_auditing_the_lists_equals_evaluating_the_algorithm(files, recbias):
     audited, direct = (pd.read_csv(name, index_col=0) for name in ("audit.csv", "table14_summary.csv"))
     assert audited.index[-2:].tolist() == ["pop-rank", "random"]
     audited = audited.drop(index="random", columns=["users", "new_users"])
-    assert audited.shape == (5, 22)
+    assert audited.shape == (5, 25)
     pd.testing.assert_frame_equal(audited, direct.loc[audited.index, audited.columns])
 
 
@@ -44,7 +44,7 @@ def test_every_oddity_is_counted_and_said():
         "missing_users",
     )
     assert counts == {"algorithm": "mine", "untested_users": 0, "tied_scores": 0, **dict.fromkeys(kinds, 1)}
-    assert result["audit"]["avg_popularity"][0] == pytest.approx((1 + 2 + 1) / 3)
+    assert result["audit"]["avg_popularity"][0] == pytest.approx((1 / 2 + 2 + 1) / 3)  # the unknown item has none
     assert result.findings[-1].count(": 1") == 7
 
 

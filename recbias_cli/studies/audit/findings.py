@@ -1,59 +1,87 @@
 """What an audit's numbers say, in plain sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from recbias_cli.studies.common.sweep import changes
+from recbias_cli.data.groupings import Grouping
+from recbias_cli.metrics.run import Run
+from recbias_cli.output.labels import label_of
+from recbias_cli.output.summary import Summary
+from recbias_cli.studies.audit.changes import MAIN
+from recbias_cli.studies.audit.subjects import ODDITIES
+from recbias_cli.studies.common.summaries import change_in_words, concentration, exposure_bars, key_figures, losers
 
-ODDITIES = {
-    "unknown_users": "users who are not in the data (not measured)",
-    "unknown_items": "places with an item that is not in the data (left empty)",
-    "repeated_items": "places that repeat an item (left empty)",
-    "seen_items": "places with an item that the user already has (kept)",
-    "tied_scores": "places that tie with the one before (the file's order is kept)",
-    "short_lists": "lists shorter than {n}",
-    "long_lists": "lists longer than {n} (cut; see --top-n)",
-    "missing_users": "users without a list",
-    "untested_users": "users with a list but no test item (not measured)",
-}
+Row = Mapping[str, float]
 
 
-def findings(summary: pd.DataFrame, groups: pd.DataFrame, checks: pd.DataFrame, n: int) -> Iterator[str]:
-    """`summary` ends with the yardsticks pop-rank and random."""
-    first, popular, random = summary.iloc[0], summary.iloc[-2], summary.iloc[-1]
-    for index in range(len(checks)):
-        row, counts = summary.iloc[index], checks.iloc[index]
-        label = row["algorithm"]
+def about_model(label: str, row: Row, popular: Row, random: Row, groups: pd.DataFrame, n: int) -> Iterator[str]:
+    """`popular` and `random` are the yardsticks' rows."""
+    yield (
+        f"{label} recommends items {1 + row['popularity_lift']:.2f} times as popular as its users' own "
+        f"(pop-rank: {1 + popular['popularity_lift']:.2f}), takes {row['tail_share']:.0%} of its picks from the "
+        f"tail, and shows {row['catalogue_share']:.1%} of the catalogue (random: {random['catalogue_share']:.0%})."
+    )
+    lifts = groups[groups["algorithm"] == label].set_index("group")["popularity_lift"]
+    if lifts[["niche", "blockbuster"]].notna().all():
         yield (
-            f"{label} recommends items {1 + row['popularity_lift']:.2f} times as popular as its users' own "
-            f"(pop-rank: {1 + popular['popularity_lift']:.2f}), takes {row['tail_share']:.0%} of its picks from the "
-            f"tail, and shows {row['catalogue_share']:.1%} of the catalogue (random: {random['catalogue_share']:.0%})."
+            f"Niche users get items {1 + lifts['niche']:.2f} times as popular as their own from {label}; "
+            f"blockbuster users {1 + lifts['blockbuster']:.2f} times."
         )
-        lifts = groups[groups["algorithm"] == label].set_index("group")["popularity_lift"]
-        if lifts[["niche", "blockbuster"]].notna().all():
-            yield (
-                f"Niche users get items {1 + lifts['niche']:.2f} times as popular as their own from {label}; "
-                f"blockbuster users {1 + lifts['blockbuster']:.2f} times."
-            )
-        if "ndcg_all" in row:
-            yield f"The nDCG of {label} is {row['ndcg_all']:.3f}; that of pop-rank is {popular['ndcg_all']:.3f}."
-        if index:
-            yield _against(row, first)
-        if odd := [f"{words.format(n=n)}: {counts[name]:,}" for name, words in ODDITIES.items() if counts[name]]:
-            missed = " Users without a list count as misses (see --listed-only)." * bool(
-                "ndcg_all" in row and counts["missing_users"]
-            )
-            yield f"In {label}, {'; '.join(odd)}.{missed}"
+    if "ndcg_all" in row:
+        yield f"The nDCG of {label} is {row['ndcg_all']:.3f}; that of pop-rank is {popular['ndcg_all']:.3f}."
+    if odd := [f"{words.format(n=n)}: {row[name]:,}" for name, words in ODDITIES.items() if row[name]]:
+        missed = " Users without a list count as misses (see --listed-only)."
+        yield f"In {label}, {'; '.join(odd)}.{missed if 'ndcg_all' in row and row['missing_users'] else ''}"
 
 
-def _against(row: "pd.Series[float]", first: "pd.Series[float]") -> str:
-    worse = [row[name] - first[name] for name in ("gini", "avg_popularity")]
-    if not any(worse):
-        verdict = "as biased as"
-    elif min(worse) >= 0:
-        verdict = "more biased than"
+def against(label: str, first: str, changes: pd.DataFrame) -> str:
+    """`changes` has the rows for all users. Only what is more than chance decides the verdict."""
+    rows = changes.set_index("metric")
+    moved = ", ".join(
+        f"{label_of(name)} {change_in_words(rows['change'][name])}" for name in MAIN if _known(rows, name)
+    )
+    return f"{label} is {_bias_verdict(rows)} {first}: {moved}."
+
+
+def _known(rows: pd.DataFrame, name: str) -> bool:
+    return name in rows.index and bool(pd.notna(rows["change"][name]))
+
+
+def _direction(rows: pd.DataFrame, name: str) -> int:
+    return int(rows["change_low"][name] > 0) - int(rows["change_high"][name] < 0)
+
+
+def _bias_verdict(rows: pd.DataFrame) -> str:
+    directions = {_direction(rows, name) for name in ("gini", "avg_popularity")} - {0}
+    words = {(): "as biased as", (1,): "more biased than", (-1,): "less biased than"}
+    return words.get(tuple(directions), "biased otherwise than")
+
+
+def summarise(
+    label: str,
+    runs: Mapping[str, Run],
+    rows: Mapping[str, Row],
+    beside: str,
+    changes: pd.DataFrame | None,
+    groupings: Sequence[Grouping],
+    failure: str | None,
+) -> Summary:
+    """Beside the earlier lists if there are `changes` from them, else beside the yardstick of bestsellers."""
+    run, other = runs[label], runs[beside]
+    if changes is None:
+        verdict = f"The model {label} {concentration(run)}."
+        figures = key_figures(rows[label], rows[beside], "Bestsellers only")
+        showings = {"Bestsellers only": other.exposure, label: run.exposure}
     else:
-        verdict = "less biased than" if max(worse) <= 0 else "biased otherwise than"
-    names = [name for name in ("avg_popularity", "items_recommended", "gini", "ndcg_all") if name in row]
-    return f"{row['algorithm']} is {verdict} {first['algorithm']}: {changes(row, first, names)}."
+        table = changes.set_index("metric")
+        verdict = f"{label} is {_bias_verdict(table)} {beside}"
+        if _known(table, "ndcg_all"):
+            change = change_in_words(table["change"]["ndcg_all"])
+            verdict += f", and its accuracy is {change if _direction(table, 'ndcg_all') else 'not clearly different'}"
+        verdict, figures = f"{verdict}.", key_figures(rows[label], rows[beside], "Before", changes)
+        showings = {f"Before: {beside}": other.exposure, f"After: {label}": run.exposure}
+    bands, bars = exposure_bars(run.train, showings)
+    verdict = f"{failure} {verdict}" if failure else verdict
+    lost = losers(run, groupings, None if changes is None else other)
+    return Summary(label, verdict, figures, bands, bars, lost, alarm=failure is not None)

@@ -1,19 +1,19 @@
-"""Limits such as `gini>0.9`, for guarding a release."""
+"""Guarding a release: limits such as `gini>0.9` or `ndcg_all<-2%`, and the soundness that any limit presumes."""
 
 import math
 import operator
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
-import pandas as pd
-
 from recbias_cli.messages import InputError, unknown
 from recbias_cli.metrics.registry import METRICS
+from recbias_cli.numerics import ratio
+from recbias_cli.studies.audit.subjects import Subject
 
 SIGNS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
-PATTERN = re.compile(r"\s*(\w+)\s*(>=|<=|>|<)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
+PATTERN = re.compile(r"\s*(\w+)\s*(>=|<=|>|<)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%?)\s*")
 
 
 @dataclass(frozen=True)
@@ -21,23 +21,50 @@ class Limit:
     column: str
     sign: str
     value: float
+    relative: bool  # if so, the value is the change from the baseline in percent
 
     @classmethod
-    def parse(cls, text: str, columns: Collection[str]) -> Self:
+    def parse(cls, text: str, has_baseline: bool) -> Self:
         if not (match := PATTERN.fullmatch(text)):
             raise InputError(
                 f"--fail-if takes a metric, one of > >= < <=, and a number, in quotes as in 'gini>0.9'; not {text!r}"
             )
-        if match[1] not in columns:
-            if match[1] not in METRICS:
-                raise unknown("metric", match[1], columns)
-            lacking = "--test" if METRICS[match[1]].needs == "test" else "a model's scores, which lists do not have"
-            raise InputError(f"--fail-if {text}: {match[1]} needs {lacking}")
-        return cls(match[1], match[2], float(match[3]))
+        if match[4] and not has_baseline:
+            raise InputError(f"--fail-if {text}: a limit in percent is on the change from --baseline, so it needs one")
+        return cls(match[1], match[2], float(match[3]), bool(match[4]))
 
-    def breaches(self, frame: pd.DataFrame) -> Iterator[str]:
-        for label, value in zip(frame["algorithm"], frame[self.column], strict=True):
-            if math.isnan(value):  # a limit that cannot be checked must not pass
-                raise InputError(f"--fail-if: {label} has no {self.column} on this data")
-            if SIGNS[self.sign](value, self.value):
-                yield f"{label}: {self.column} is {value:.6g}, which is {self.sign} {self.value:g}"
+    def check_column(self, columns: Collection[str]) -> None:
+        if self.column in columns:
+            return
+        if self.column not in METRICS:
+            raise unknown("metric", self.column, columns)
+        lacking = "--test" if METRICS[self.column].needs == "test" else "a model's scores, which lists do not have"
+        raise InputError(f"--fail-if: {self.column} needs {lacking}")
+
+    def breaches(self, label: str, row: Mapping[str, float], baseline: Mapping[str, float]) -> Iterator[str]:
+        value, words = row[self.column], f"is {row[self.column]:.6g}"
+        if self.relative:
+            old = baseline[self.column]
+            value = 0 if value == old else 100 * float(ratio(value - old, abs(old), math.inf * (value - old)))
+            words = f"goes from {old:.6g} to {row[self.column]:.6g}, by {value:+.3g}%"
+        if math.isnan(value):  # a limit that cannot be checked must not pass
+            raise InputError(f"--fail-if: {label} has no {self.column} on this data")
+        if SIGNS[self.sign](value, self.value):
+            yield f"{label}: {self.column} {words}, which is {self.sign} {self.value:g}{'%' * self.relative}"
+
+
+def unsoundness(subject: Subject, tolerance: float) -> Iterator[str]:
+    """Why a model's figures cannot be trusted to pass a limit."""
+    checks, allowed = subject.checks, f"--tolerance allows {tolerance:.1%}"
+    if checks["missing_users"] > tolerance * subject.expected_users:
+        missing = f"{checks['missing_users']:,} of the {subject.expected_users:,} users with a history"
+        yield f"{missing} have no list ({allowed})"
+    faults = {
+        "hold an item that is in neither the data nor --items": checks["unknown_items"],
+        "repeat an item": checks["repeated_items"],
+        "are empty, as the list is shorter than --top-n": subject.unfilled_places,
+    }
+    places = subject.places
+    if sum(faults.values()) > tolerance * places:
+        kinds = " and ".join(f"{count / places:.0%} of the places {words}" for words, count in faults.items() if count)
+        yield f"{kinds} ({allowed})"

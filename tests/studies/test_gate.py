@@ -1,0 +1,44 @@
+"""A gate cannot be passed by lists that dodge the measurement."""
+
+import pandas as pd
+import pytest
+
+from recbias_cli import api
+from tests.support import SMALL, frame_of
+
+TRAIN = frame_of(SMALL)
+LENIENT = ["gini>1"]
+TRICKS = {
+    "have no list": lambda lists: lists[lists["user"].isin(SMALL.user_ids[:150])],
+    "in neither the data nor --items": lambda lists: lists.assign(
+        item=lists["item"].where(lists["rank"] > 2, "advert" + lists["rank"].astype(str))
+    ),
+    "repeat an item": lambda lists: lists.assign(item=lists.groupby("user")["item"].transform("first")),
+    "shorter than --top-n": lambda lists: lists[lists["rank"] < 4],
+}
+
+
+@pytest.fixture
+def lists():
+    return api.Recommender("ease").fit(TRAIN).recommend()
+
+
+@pytest.mark.parametrize("reason", TRICKS)
+def test_unsound_lists_fail_any_gate_unless_tolerated(reason, lists):
+    tricked = TRICKS[reason](lists)
+    assert reason in api.audit(api.Setup(TRAIN), tricked, fail_if=LENIENT).breaches[0]
+    assert not api.audit(api.Setup(TRAIN), tricked, fail_if=LENIENT, tolerance=1).breaches
+    assert not api.audit(api.Setup(TRAIN), tricked).breaches
+
+
+def test_a_few_faults_pass_and_so_do_new_items_of_the_catalogue(lists):
+    assert not api.audit(api.Setup(TRAIN), lists[lists["user"] != SMALL.user_ids[0]], fail_if=LENIENT).breaches
+    catalogue = pd.DataFrame({"item": [*SMALL.item_ids, "advert1", "advert2"]})
+    promoted = TRICKS["in neither the data nor --items"](lists)
+    assert not api.audit(api.Setup(TRAIN, items=catalogue), promoted, fail_if=LENIENT).breaches
+
+
+def test_every_column_of_the_audit_can_be_gated():
+    setup = api.Setup("synthetic:users=200,items=150,ratings=6000", "pop-rank", holdout=0.2, by=["supplier", "segment"])
+    columns = api.audit(setup)["audit"].columns[1:]
+    assert len(api.audit(setup, fail_if=[f"{column}>-9" for column in columns]).breaches) == len(columns) > 25
