@@ -16,6 +16,7 @@ from recbias_cli.numerics import Array
 from recbias_cli.parameters import Options, check_range, configure, param, values_of
 from recbias_cli.ranking.balancing import XQuad
 from recbias_cli.ranking.base import Choice, FittedReranker, Pool, Reranker, State
+from recbias_cli.ranking.floors import Floors, promoted
 from recbias_cli.ranking.ranker import EMPTY, Lists
 from recbias_cli.ranking.registry import RERANKERS
 from recbias_cli.running.algorithms import Part, parse_reranker
@@ -48,8 +49,14 @@ class Fix:
     10
     """
 
-    def __init__(self, recipe: Recipe, item_ids: Array | None = None, fitted: FittedReranker | None = None) -> None:
-        self.recipe, self._fitted = recipe, fitted
+    def __init__(
+        self,
+        recipe: Recipe,
+        item_ids: Array | None = None,
+        fitted: FittedReranker | None = None,
+        floors: Floors | None = None,
+    ) -> None:
+        self.recipe, self._fitted, self._floors = recipe, fitted, floors
         self._item_ids = np.array([], dtype=object) if item_ids is None else item_ids
         self._numbers = {name: number for number, name in enumerate(self._item_ids.tolist())}
         self._with_unknown = np.append(self._item_ids, "")
@@ -86,7 +93,8 @@ class Fix:
     @property
     def candidates(self) -> int:
         """How many of a user's best items it was fitted to choose from."""
-        return self._fitted.reranker.candidates if self._fitted else self.top_n
+        own = self._fitted.reranker.candidates if self._fitted else self.top_n
+        return max(own, self._floors.depth) if self._floors else own
 
     @property
     def is_fitted(self) -> bool:
@@ -128,7 +136,7 @@ class Fix:
         rows = np.fromiter(best.values(), int, len(best))
         scored = int(np.count_nonzero(~np.isnan(values[rows])))
         places = list(range(min(n, scored)))
-        if self._fitted and scored:
+        if (self._fitted or self._floors) and scored:
             lists = Lists(self._numbered(list(best)[:scored])[None], values[rows[None, :scored]])
             chosen = self._choose(Pool(lists, self._profile(history), self.recipe.rated), n).places[0]
             places = chosen[chosen != EMPTY].tolist()
@@ -144,13 +152,15 @@ class Fix:
         for name, values in per_item.items():
             if values.shape != (len(item_ids) + 1,) or not np.isfinite(values).all():
                 raise ValueError(name)
-        fix = cls(recipe, item_ids, FittedReranker(_built_in(recipe).instance, State(per_item, numbers)))
+        fitted = FittedReranker(_built_in(recipe).instance, State(per_item, numbers)) if recipe.rerank else None
+        floors = Floors.from_document(learnt["floors"], len(item_ids)) if "floors" in learnt else None
+        fix = cls(recipe, item_ids, fitted, floors)
         fix.rerank(range(3), range(3), [0])  # shows a fault now, and spares the first request the loading of kernels
         return fix
 
     def _choose(self, pool: Pool, n: int) -> Choice:
-        assert self._fitted
-        return self._fitted.choose(pool, n)
+        choice = self._fitted.choose(pool, n) if self._fitted else Choice.of_the_model(pool, n)
+        return promoted(choice, self._floors.promotions(pool)) if self._floors else choice
 
     def _numbered(self, ids: Sequence[str]) -> Array:
         unknown = len(self._numbers)
@@ -163,7 +173,7 @@ class Fix:
 
 def apply_to_many(fix: Fix, pool: Pool, n: int) -> Lists:
     """The lists of many users at once, whose items are numbered as in their own data."""
-    if fix._fitted is None:
+    if not (fix._fitted or fix._floors):
         return pool.lists.top(n)
     numbers = positions(pool.history.item_ids, fix._item_ids)
     numbers = np.append(np.where(numbers < 0, len(fix._item_ids), numbers), EMPTY).astype(np.int32)
@@ -174,12 +184,13 @@ def apply_to_many(fix: Fix, pool: Pool, n: int) -> Lists:
 
 def as_document(fix: Fix) -> dict[str, Any]:
     document = {"version": VERSION, **values_of(fix.recipe)}
-    if fix._fitted and fix._fitted.reranker.cacheable:
-        state = fix._fitted.state
+    if (fix._fitted or fix._floors) and not (fix._fitted and fix._fitted.state.plugin):
+        state = fix._fitted.state if fix._fitted else State()
         document["learnt"] = {
             "items": fix._item_ids.tolist(),
             "per_item": {name: values.tolist() for name, values in state.per_item.items()},
             "numbers": {name: values.tolist() for name, values in state.numbers.items()},
+            **({"floors": fix._floors.as_document()} if fix._floors else {}),
         }
     return document
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.models.base import Dial
-from recbias_cli.numerics import Array, Rng, ratio
+from recbias_cli.numerics import Array, Rng, Sparse, ratio
 from recbias_cli.parameters import param
 from recbias_cli.ranking.ranker import EMPTY, Lists, top_n
 from recbias_cli.settings import MAX_LIST_LENGTH
@@ -64,6 +64,7 @@ class Training:
     top_n: int
     rng: Rng
     evidence: Evidence | None = None  # from validation data, for one that `learns`
+    groups: Sparse | None = None  # items x groups, for one that spreads exposure over groups of items
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +81,10 @@ class Choice:
     places: Array  # for each user, those of the pool to show, in order; then EMPTY
     scores: Array | None = None  # per candidate, if not the model's
     offsets: Array | None = None  # per candidate, from a re-ranker that changes the predictions themselves
+
+    @classmethod
+    def of_the_model(cls, pool: Pool, n: int) -> "Choice":
+        return cls(np.where(pool.filled[:, :n], np.arange(min(n, pool.filled.shape[1])), EMPTY))
 
     def lists(self, pool: Pool) -> Lists:
         return (pool.lists if self.scores is None else Lists(pool.lists.items, self.scores)).pick(self.places)

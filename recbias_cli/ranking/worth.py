@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
+from scipy import sparse
 
+from recbias_cli.messages import ModelError
 from recbias_cli.models.base import Dial
-from recbias_cli.numerics import Array
+from recbias_cli.numerics import Array, Sparse, ratio
 from recbias_cli.parameters import param
 from recbias_cli.ranking.base import Choice, Pool, Reranker, State, Training, with_unknown
 from recbias_cli.ranking.market import Market
 from recbias_cli.ranking.pricing import settled_prices, share_shown_less
-from recbias_cli.ranking.ranker import Lists, exposure_of
+from recbias_cli.ranking.ranker import exposure_of
 from recbias_cli.ranking.valuation import (
     FEATURES,
     OF_THE_ORDER,
@@ -44,6 +46,9 @@ class Worth(Reranker):
     candidates: int = param(200, "How many of each user's best items it chooses from.", 2, 10 * MAX_LIST_LENGTH)
     strength: float = param(0.2, "The weight of the prices; at 0 it only ranks by worth.", 0, 100)
     goal: Goal = param("gini", "The metric that the prices are for.")
+    over: Literal["items", "groups"] = param(
+        "items", "What is priced; groups for an objective of mitigate by a column."
+    )
     order: Literal["learnt", "kept"] = param("learnt", "Whether worth may overrule the model's order.")
     tail_weight: float = param(1.0, "How many times a hit in the tail counts.", 1, 100)
     niche: Limit = param("any", "The highest strength for niche users; 'off' leaves their lists alone.", 0, 100)
@@ -55,14 +60,14 @@ class Worth(Reranker):
         valuation = self._sample(training).regress(self._width) if training.evidence else Valuation.by_rank()
         state = self._facts(pool)
         state.numbers.update(ranges=valuation.ranges, weights=valuation.weights)
-        state.per_item["price"] = self._prices(self._market(state, pool, training.top_n))
+        state.per_item["price"] = self._prices(self._market(state, pool, training.top_n), training.groups)
         return state
 
     def choose(self, state: State, pool: Pool, n: int) -> Choice:
         market = self._market(state, pool, n)
         return Choice(market.places(state.per_item["price"], self._strengths), market.scores(self._strengths))
 
-    def trials(self, training: Training) -> Callable[[Reranker], Lists]:
+    def trials(self, training: Training) -> Callable[[Reranker], Choice]:
         """The training users' lists under any other strength and limits, without learning again.
 
         Each user's worths come from a regression on the other users, so that a trial is not flattered.
@@ -75,9 +80,9 @@ class Worth(Reranker):
             worths[part_of == part] = valuation.worths(features, np.flatnonzero(part_of == part))
         market = Market(pool, worths, state, training.top_n)
 
-        def lists(other: Reranker) -> Lists:
+        def lists(other: Reranker) -> Choice:
             assert isinstance(other, Worth)
-            return pool.lists.pick(market.places(other._prices(market), other._strengths))
+            return Choice(market.places(other._prices(market, training.groups), other._strengths))
 
         return lists
 
@@ -107,7 +112,7 @@ class Worth(Reranker):
         valuation = Valuation(state.numbers["ranges"], state.numbers["weights"])
         return Market(pool, valuation.worths(_features(state, pool), np.arange(len(pool.sizes))), state, n)
 
-    def _prices(self, market: Market) -> Array:
+    def _prices(self, market: Market, groups: Sparse | None) -> Array:
         """In the market's units, so that at strength 1 the full price equals an average place of a list."""
         train, unit = market.pool.history, market.average_place
         if self.goal == "tail_share":
@@ -115,14 +120,26 @@ class Worth(Reranker):
         if self.goal == "avg_popularity":
             return with_unknown(unit * train.popularity / np.mean(train.popularity[train.items]) / 2, 0)
 
-        def showings(prices: Array) -> Array:
-            places = market.places(with_unknown(unit * prices, 0), self._strengths)
-            return exposure_of(market.pool.lists.pick(places).items, train.n_items)
-
         if not self.strength:
             return np.zeros(train.n_items + 1)
-        price = share_shown_less if self.goal == "gini" else np.sign
-        return with_unknown(unit * settled_prices(showings, price, train.n_items), 0)
+        if self.over == "groups" and groups is None:
+            raise ModelError("has no groups to price; it gets them from mitigate, with an objective by a column")
+        members = sparse.eye_array(train.n_items, format="csr") if self.over == "items" or groups is None else groups
+        members = members[:, market.offers @ members > 0]  # what is never on offer would only flatten the prices
+        memberships = members.sum(axis=1)
+
+        def item_prices(prices: Array) -> Array:
+            """An item in no group does nothing for a goal by groups, and pays in full. An unshown item is free."""
+            outside = float(self.over == "groups")
+            return unit * with_unknown(ratio(members @ prices, memberships, otherwise=outside), outside)
+
+        def showings(prices: Array) -> Array:
+            lists = market.items_at(market.places(item_prices(prices), self._strengths))
+            return np.asarray(exposure_of(lists, train.n_items) @ members).astype(int)
+
+        return item_prices(
+            settled_prices(showings, share_shown_less if self.goal == "gini" else np.sign, members.shape[1])
+        )
 
 
 def _features(state: State, pool: Pool) -> Features:

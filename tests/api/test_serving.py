@@ -26,7 +26,7 @@ def candidates():
 @cache
 def mitigated(method):
     setup = api.Setup(TRAIN, test=TEST, relevant="any")
-    with patch("recbias_cli.studies.mitigate.budget.GROUP", -10):  # so few users would prove nothing
+    with patch("recbias_cli.studies.mitigate.budget.TAIL", -10):  # so few users would prove nothing
         result = api.mitigate(
             setup,
             recs=candidates(),

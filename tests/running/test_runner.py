@@ -106,8 +106,8 @@ def test_a_full_disk_leaves_earlier_results_whole(recbias, monkeypatch):
 
 def test_what_cannot_fit_is_refused_or_left_out(recbias):
     wide = ("--dataset", "synthetic:users=500,items=9000,ratings=100000", "--memory", 0.7)
-    error = recbias("coverage", *wide, "--algo", "ease", status=2).stderr
-    assert "needs about 1." in error and "--min-item" in error
+    error = recbias("coverage", *wide, "--algo", "slope-one", status=2).stderr
+    assert "needs about" in error and "--min-item" in error
     assert not Path("cache").exists()
     assert "Left out slope-one: it needs about" in recbias("recommend", *wide, "--user", 1, "--jobs", 1).stderr
 

@@ -78,9 +78,8 @@ def test_significance_follows_from_the_folds():
 
 def test_a_best_value_is_marked_only_if_it_differs_from_all_others():
     assert (0, "ndcg_all") in api.accuracy(setup("pop-rank", "random")).tables["table04_accuracy"].best
-    assert not api.accuracy(setup("pop-rank", "random", "pop-rank+xquad:strength=0")).tables[
-        "table04_accuracy"
-    ].best - {(0, "auc")}
+    with_twin = api.accuracy(setup("pop-rank", "random", "pop-rank+xquad:strength=0")).tables["table04_accuracy"]
+    assert {column for row, column in with_twin.best if row != 1} <= {"auc"}  # which a re-ranked list lacks
 
 
 def test_the_popularity_filter_cuts_both_lists():

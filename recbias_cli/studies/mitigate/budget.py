@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recbias_cli.metrics.bias import incidence, overlap
+from recbias_cli.metrics.by_column import FEWEST
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import select
 from recbias_cli.metrics.run import Run
@@ -13,12 +14,12 @@ from recbias_cli.numerics import Array, mean_of
 from recbias_cli.ranking.ranker import Lists
 from recbias_cli.studies.mitigate.stages import Stage
 
-# In standard errors. The first covers, 19 times in 20, the loss in another sample of the same size.
-WHOLE, GROUP = 1.645 * np.sqrt(2), 1.282
+# In standard errors. The first covers, 19 times in 20, the loss in another sample of the same size. The others are
+# one-sided bounds: 80% for a group's loss, and 90% for the hits in the tail.
+WHOLE, GROUP, TAIL = 1.645 * np.sqrt(2), 0.842, 1.282
 # What was learnt about a model fits it less well once it is fitted again on more data. A fix that replaced every item
 # of every list would lose about this share more.
 DRIFT = 0.05
-FEWEST_USERS = 30  # with relevant items, for a group to be judged
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Verdict:
     group_bounds: Mapping[str, float]
     keeps_tail: bool  # whether the hits in the tail do not fall
     within_budget: bool
+
+    @property
+    def allowed(self) -> bool:
+        return self.within_budget and self.keeps_tail
 
 
 class Budget:
@@ -47,7 +52,7 @@ class Budget:
         self.before, self.own_lists = self._per_user(own), incidence(own.lists, own.train.n_items)
         self.counted = ~np.isnan(self.before[metric])
         members = {name: np.isin(stage.judges, users) & self.counted for name, users in groups.items()}
-        self.groups = {name: own for name, own in members.items() if own.sum() >= FEWEST_USERS}
+        self.groups = {name: own for name, own in members.items() if own.sum() >= FEWEST}
         self.too_small = [name for name, own in members.items() if name not in self.groups and own.any()]
 
     @property
@@ -66,9 +71,13 @@ class Budget:
             group_bounds[name] = group_loss + GROUP * group_error
         more_hits = after["tail_hits"] - self.before["tail_hits"]
         less_recall = mean_of(after["tail_recall"]) < mean_of(self.before["tail_recall"])
-        keeps_tail = bool(more_hits.sum() >= GROUP * more_hits.std() * np.sqrt(len(more_hits)) and not less_recall)
+        keeps_tail = bool(more_hits.sum() >= TAIL * more_hits.std() * np.sqrt(len(more_hits)) and not less_recall)
         within = bound <= self.limit and max(group_bounds.values(), default=0) <= self.group_limit
         return Verdict(loss, bound, group_bounds, keeps_tail, bool(within))
+
+    def needed_for(self, verdict: Verdict) -> float:
+        """The --max-loss that would allow it, with twice that for a group."""
+        return max(verdict.bound, max(verdict.group_bounds.values(), default=0) / 2) if verdict.keeps_tail else np.inf
 
     def _per_user(self, run: Run) -> dict[str, Array]:
         tail_hits = (run.hits & ~run.train.head[run.lists]).sum(axis=1)

@@ -1,12 +1,21 @@
 """What the chosen fix does on test data, in plain sentences."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from recbias_cli.metrics.registry import Metric
+from recbias_cli.output.labels import label_of
+from recbias_cli.output.summary import Summary
+from recbias_cli.studies.common.summaries import (
+    change_in_words,
+    concentration,
+    exposure_bars,
+    key_figures,
+    losers,
+    percent,
+)
+from recbias_cli.studies.mitigate.outcome import Outcome
 
 WORDS = {
     "gini": "the concentration on few items (gini)",
@@ -15,86 +24,129 @@ WORDS = {
     "avg_popularity": "the popularity of the picks",
     "tail_recall": "the share of relevant tail items that are found (tail_recall)",
 }
+FIXES = {
+    "none": "keeps the model's lists",
+    "worth": "learns which recommendations people really take up, and gives the least useful places to other items",
+    "exposure": "holds back items that many other people are shown",
+    "gems": "favours little-known items that their few users like",
+    "discount": "holds back popular items",
+    **dict.fromkeys(
+        ("xquad", "calibrated", "pba"), "brings each list's share of popular items nearer to its user's own"
+    ),
+}
 
 
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    label: str  # of the model
-    fixed: str  # and with the fix
-    rows: pd.DataFrame  # of both
-    changes: pd.DataFrame
-    groups: pd.DataFrame
-    ranking_alone: Mapping[str, float] | None  # the metrics of a fix that learns, at no strength
-    metrics: Mapping[str, Metric]
-    accuracy: str
-    objective: str
-    max_loss: float
+def breaches(outcome: Outcome) -> list[str]:
+    accuracy, max_loss = outcome.options.accuracy, outcome.options.max_loss
+    change = outcome.change(accuracy)
+    if not change["change_high"] < -max_loss:
+        return []
+    interval = f"{-change['change_high']:.1%} to {-change['change_low']:.1%}"
+    return [
+        f"{outcome.fixed}: on test data it loses {-change['change']:.1%} of {accuracy}, and the whole 95% interval "
+        f"({interval}) is past the budget of {max_loss:.1%}"
+    ]
 
-    def change(self, metric: str) -> "pd.Series[float]":
-        return self.changes[self.changes["metric"] == metric].iloc[0]
 
-    @property
-    def breaches(self) -> list[str]:
-        change = self.change(self.accuracy)
-        if not change["change_high"] < -self.max_loss:
-            return []
-        return [
-            f"{self.fixed}: on test data it loses {-change['change']:.1%} of {self.accuracy}, and the whole 95% "
-            f"interval ({-change['change_high']:.1%} to {-change['change_low']:.1%}) is past the budget of "
-            f"{self.max_loss:.1%}"
-        ]
+def findings(outcome: Outcome, more_relevant: bool) -> Iterator[str]:
+    """`more_relevant` says whether --relevant any would make use of more held-out data."""
+    options, label = outcome.options, outcome.label
+    for breach in breaches(outcome):
+        yield f"Do not ship {breach}."
+    budget = f"at most {options.max_loss:.1%} of its accuracy"
+    more_data = " --relevant any makes use of more of the held-out data." * more_relevant
+    if outcome.changes_nothing:
+        goal = _words(outcome, options.objective)
+        yield f"Nothing improves {goal} of {label} and is sure to cost {budget}: its lists stay.{more_data}"
+        return
+    yield f"The best fix for {label} that validation data shows to cost {budget} is {outcome.fixed}."
+    for metric in dict.fromkeys(
+        [options.objective, options.accuracy, "items_recommended", "tail_share", "tail_recall"]
+    ):
+        yield from _moved(outcome, metric)
+    if outcome.change(options.accuracy)["change"] < -options.max_loss and not breaches(outcome):
+        yield f"That loss is more than the budget, though its interval reaches inside it.{more_data}"
+    yield _gained_and_paid(outcome)
+    accuracy = outcome.groups.pivot(index="group", columns="row", values=options.accuracy)
+    by_users = (accuracy["chosen"] / accuracy["baseline"] - 1).replace(np.inf, np.nan).dropna().sort_values()
+    if parts := [f"{value:+.1%} for {group} users" for group, value in by_users.items()]:
+        yield f"Accuracy changes by {', '.join(parts)}."
+    yield _worse(outcome)
 
-    def findings(self, more_relevant: bool) -> Iterator[str]:
-        """`more_relevant` says whether --relevant any would make use of more held-out data."""
-        for breach in self.breaches:
-            yield f"Do not ship {breach}."
-        budget = f"at most {self.max_loss:.1%} of its accuracy"
-        more_data = " --relevant any makes use of more of the held-out data." * more_relevant
-        if self.fixed == self.label:
-            goal = self._words(self.objective)
-            yield f"Nothing improves {goal} of {self.label} and is sure to cost {budget}: its lists stay.{more_data}"
-            return
-        yield f"The best fix for {self.label} that validation data shows to cost {budget} is {self.fixed}."
-        for metric in dict.fromkeys([self.objective, self.accuracy, "items_recommended", "tail_share", "tail_recall"]):
-            yield from self._moved(metric)
-        if self.change(self.accuracy)["change"] < -self.max_loss and not self.breaches:
-            yield f"That loss is more than the budget, though its interval reaches inside it.{more_data}"
-        yield self._gained_and_paid()
-        accuracy = self.groups.pivot(index="group", columns="row", values=self.accuracy)
-        by_users = (accuracy["chosen"] / accuracy["baseline"] - 1).replace(np.inf, np.nan).dropna().sort_values()
-        if parts := [f"{value:+.1%} for {group} users" for group, value in by_users.head(8).items()]:
-            yield f"Accuracy changes by {', '.join(parts)}."
-        yield self._worse()
 
-    def _moved(self, metric: str) -> Iterator[str]:
-        row = self.change(metric)
-        if np.isfinite(row["baseline"]):
-            interval = f" ({row['change']:+.1%}; 95% interval {row['change_low']:+.1%} to {row['change_high']:+.1%})"
-            ends = f"from {_number(row['baseline'])} to {_number(row['chosen'])}"
-            yield f"On test data, {self._words(metric)} goes {ends}{interval if abs(row['change_high']) < 1 else ''}."
+def summary(outcome: Outcome) -> Summary:
+    before, after = (
+        dict(zip(outcome.changes["metric"], outcome.changes[row], strict=True)) for row in ("baseline", "chosen")
+    )
+    label, budget = outcome.label, f"{outcome.options.max_loss * 100:g}%"
+    state, lost = f"The model {label} {concentration(outcome.before)}", losers(outcome.before, outcome.groupings)
+    if outcome.changes_nothing:
+        bands, bars = exposure_bars(outcome.before.train, {label: outcome.before.exposure})
+        figures = [replace(figure, change="No change") for figure in key_figures(before, before, "")]
+        fix = f"None is advised: no fix that was tried is sure to help and to cost at most {budget} of the accuracy."
+        return Summary(label, f"{state}; no fix was found within the budget.", figures, bands, bars, lost, fix)
+    cost = f"accuracy is {change_in_words(outcome.change(outcome.options.accuracy)['change'])}"
+    if breaches(outcome):
+        verdict = f"Do not ship this fix: {cost}, and a loss of only {budget} was allowed."
+    elif outcome.options.objective in ("tail_share", "avg_popularity"):
+        old, new = percent(before["tail_share"]), percent(after["tail_share"])
+        state = f"The model {label} gives {old} of its picks to less popular items"
+        verdict = f"{state}; with the fix it is {new}, and {cost}."
+    else:
+        verdict = f"{state}; with the fix it never shows {percent(1 - after['catalogue_share'])}, and {cost}."
+    showings = {"Before": outcome.before.exposure, "With the fix": outcome.after.exposure}
+    bands, bars = exposure_bars(outcome.after.train, showings)
+    figures, fix = key_figures(after, before, "Before", outcome.changes), _the_fix(outcome, cost, budget)
+    return Summary(label, verdict, figures, bands, bars, lost, fix, alarm=bool(breaches(outcome)))
 
-    def _gained_and_paid(self) -> str:
-        accuracy, objective = self.change(self.accuracy), self.change(self.objective)
-        if self.ranking_alone is None:
-            return "This fix does not learn to rank better, so all of its gain is paid for from the model's accuracy."
-        won = self.ranking_alone[self.accuracy] / accuracy["baseline"] - 1
-        return (
-            f"Better ranking alone changes accuracy by {won:+.1%} and takes {self.objective} to "
-            f"{_number(self.ranking_alone[self.objective])}. The rest of the way to {_number(objective['chosen'])} "
-            f"is paid for with {won - accuracy['change']:.1%} of the model's accuracy."
-        )
 
-    def _worse(self) -> str:
-        worse = []
-        for name, metric in self.metrics.items():
-            row = self.change(name)
-            if metric.better != "neither" and metric.merit(row["chosen"]) < metric.merit(row["baseline"]):
-                within_chance = row["change_low"] < 0 < row["change_high"]
-                worse.append(f"{name} ({row['change']:+.1%}{', within chance' if within_chance else ''})")
-        return f"These got worse: {', '.join(worse)}." if worse else "No metric got worse."
+def _the_fix(outcome: Outcome, cost: str, budget: str) -> str:
+    method, change = str(outcome.point.row_head()["method"]), outcome.change(outcome.options.accuracy)
+    does = FIXES.get(method, "adds your own re-ranker" if ":" in method else "changes a setting of the model")
+    if outcome.options.min_showings:
+        does += ", and makes room for every group that was to be shown, as far as it can"
+    likely = f"likely from {change['change_low']:+.1%} to {change['change_high']:+.1%}"
+    of_users = [grouping for grouping in outcome.groupings if grouping.of == "user"]
+    sentences = [
+        f"The fix {does}.",
+        f"On data that was kept apart, {cost} with it ({likely}), where a loss of {budget} was allowed.",
+        *losers(outcome.after, of_users, outcome.before)[:1],
+    ]
+    return " ".join(sentences)
 
-    def _words(self, metric: str) -> str:
-        return f"accuracy ({metric})" if metric == self.accuracy else WORDS.get(metric, metric)
+
+def _moved(outcome: Outcome, metric: str) -> Iterator[str]:
+    row = outcome.change(metric)
+    if np.isfinite(row["baseline"]):
+        interval = f" ({row['change']:+.1%}; 95% interval {row['change_low']:+.1%} to {row['change_high']:+.1%})"
+        ends = f"from {_number(row['baseline'])} to {_number(row['chosen'])}"
+        yield f"On test data, {_words(outcome, metric)} goes {ends}{interval if abs(row['change_high']) < 1 else ''}."
+
+
+def _gained_and_paid(outcome: Outcome) -> str:
+    accuracy, objective, alone = outcome.options.accuracy, outcome.options.objective, outcome.ranking_alone
+    if alone is None:
+        return "This fix does not learn to rank better, so all of its gain is paid for from the model's accuracy."
+    won = alone[accuracy] / outcome.change(accuracy)["baseline"] - 1
+    return (
+        f"Better ranking alone changes accuracy by {won:+.1%} and takes {objective} to {_number(alone[objective])}. "
+        f"The rest of the way to {_number(outcome.change(objective)['chosen'])} is paid for with "
+        f"{won - outcome.change(accuracy)['change']:.1%} of the model's accuracy."
+    )
+
+
+def _worse(outcome: Outcome) -> str:
+    worse = []
+    for name, metric in outcome.metrics.items():
+        row = outcome.change(name)
+        if metric.better != "neither" and metric.merit(row["chosen"]) < metric.merit(row["baseline"]):
+            within_chance = row["change_low"] < 0 < row["change_high"]
+            worse.append(f"{name} ({row['change']:+.1%}{', within chance' if within_chance else ''})")
+    return f"These got worse: {', '.join(worse)}." if worse else "No metric got worse."
+
+
+def _words(outcome: Outcome, metric: str) -> str:
+    return f"accuracy ({metric})" if metric == outcome.options.accuracy else WORDS.get(metric, label_of(metric))
 
 
 def _number(value: float) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from recbias_cli.metrics.registry import Metric
+from recbias_cli.ranking.base import Choice
 from recbias_cli.studies.common.sweep import pareto_best
 from recbias_cli.studies.mitigate.budget import Budget, Verdict
 from recbias_cli.studies.mitigate.methods import Method
@@ -22,10 +23,6 @@ class Point:
     strength: float
     verdict: Verdict
     means: Mapping[str, float]
-
-    @property
-    def allowed(self) -> bool:
-        return self.verdict.within_budget and self.verdict.keeps_tail
 
     def row_head(self) -> dict[str, object]:
         return {"method": self.method.name if self.method else "none", "strength": self.strength}
@@ -45,7 +42,7 @@ class Point:
 
 @dataclass(frozen=True, eq=False)
 class Frontier:
-    points: list[Point]  # the first is the model as it is
+    points: list[Point]  # the first is the model as it is, but for any floors
     metrics: Mapping[str, Metric]
     accuracy: str
     objective: str
@@ -54,7 +51,7 @@ class Frontier:
     def best_first(self) -> list[Point]:
         """Those that may be chosen. The model as it is comes before all that do not improve on it."""
         merit = self.metrics[self.objective].merit
-        allowed = [point for point in self.points if point.allowed and np.isfinite(point.means[self.objective])]
+        allowed = [point for point in self.points if point.verdict.allowed and np.isfinite(point.means[self.objective])]
         return sorted(
             allowed, key=lambda one: (-merit(one.means[self.objective]), one.method is not None, one.verdict.loss)
         )
@@ -76,8 +73,9 @@ class Frontier:
 def explore(
     methods: Sequence[Method], budget: Budget, metrics: Mapping[str, Metric], objective: str, quiet: bool
 ) -> Frontier:
-    own = budget.stage.pool.lists
-    points = [Point(None, np.nan, budget.judge(own), budget.stage.means(own, metrics))]
+    stage = budget.stage
+    own = stage.lists(Choice.of_the_model(stage.pool, stage.fold.protocol.top_n))
+    points = [Point(None, np.nan, budget.judge(own), stage.means(own, metrics))]
     for method in tqdm(methods, unit="method", disable=quiet or None, delay=1, leave=False):
         method.prepare(budget)
         points += _sweep(method, budget, metrics)

@@ -1,7 +1,7 @@
 """The countermeasures that `mitigate` tries. Each has one number to turn."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from recbias_cli.messages import InputError, ModelError, RecbiasError, unknown
 from recbias_cli.metrics.run import GROUPS, NEW
 from recbias_cli.models.base import Dial
-from recbias_cli.ranking.base import Evidence, FittedReranker, Pool, Reranker
+from recbias_cli.ranking.base import Choice, Evidence, FittedReranker, Pool, Reranker
 from recbias_cli.ranking.pba import Pba
 from recbias_cli.ranking.ranker import Lists
 from recbias_cli.ranking.registry import RERANKERS
@@ -25,6 +25,7 @@ NEAREST_GOAL: dict[str, Goal] = {
     **dict.fromkeys(("items_recommended", "catalogue_share", "tail_items"), "items_recommended"),
     **dict.fromkeys(("avg_popularity", "novelty", "popularity_lift"), "avg_popularity"),
 }
+BY_COLUMN: dict[str, Goal] = {"gini_by_": "gini", "coverage_by_": "items_recommended"}
 LIMIT_RANGE, LIMIT_HALVINGS = (0.03, 8.0), 6  # of a group's strength, searched on a log scale
 
 
@@ -37,8 +38,8 @@ class Applied:
     reranker: Part[Reranker] | None = None
     fitted: FittedReranker | None = None
 
-    def lists(self, n: int) -> Lists:
-        return self.fitted.rerank(self.pool, n) if self.fitted else self.pool.lists.top(n)
+    def choice(self, n: int) -> Choice:
+        return self.fitted.choose(self.pool, n) if self.fitted else Choice.of_the_model(self.pool, n)
 
 
 class Method(ABC):
@@ -72,7 +73,9 @@ class Reranking(Method):
         self.stage, self.evidence = budget.stage, budget.stage.evidence
 
     def trial(self, strength: float) -> Lists | None:
-        return self.applied(strength, self.stage, self.evidence).lists(self.stage.fold.protocol.top_n)
+        return self.stage.lists(
+            self.applied(strength, self.stage, self.evidence).choice(self.stage.fold.protocol.top_n)
+        )
 
     def spec(self, strength: float) -> str:
         return self._at(strength).spec
@@ -98,7 +101,8 @@ class ByWorth(Reranking):
     def prepare(self, budget: Budget) -> None:
         stage, worth = budget.stage, self.form.instance
         assert isinstance(worth, Worth)
-        self.lists_of = worth.trials(stage.training(stage.evidence))
+        choice_of = worth.trials(stage.training(stage.evidence))
+        self.lists_of: Callable[[Reranker], Lists] = lambda other: stage.lists(choice_of(other))
         limits = self._limits(worth, budget)
         self.part, values = self.form.varied(limits), list(Worth.dial.values)
         if len(limits) == len(GROUPS[:NEW]):  # past the highest limit nothing changes
@@ -142,10 +146,11 @@ class OwnDial(Method):
         self.runner, self.algorithm = runner, algorithm
 
     def prepare(self, budget: Budget) -> None:
-        self.workload = budget.stage.workload
+        self.stage = budget.stage
 
     def trial(self, strength: float) -> Lists | None:
-        found = candidates_of(self.runner, self.workload, self._at(strength), self.workload.protocol.top_n)
+        workload = self.stage.workload
+        found = candidates_of(self.runner, workload, self._at(strength), workload.protocol.top_n)
         return found.lists if found else None
 
     def spec(self, strength: float) -> str:
@@ -170,8 +175,9 @@ def choose_methods(
     for name in RERANKERS:
         part = parse_reranker(name)
         if isinstance(part.instance, Worth):
-            goal = NEAREST_GOAL.get(objective, "tail_share")
-            part = part.varied({"goal": goal, "candidates": depth})
+            of_groups = next((goal for prefix, goal in BY_COLUMN.items() if objective.startswith(prefix)), None)
+            goal = of_groups or NEAREST_GOAL.get(objective, "tail_share")
+            part = part.varied({"goal": goal, "candidates": depth} | ({"over": "groups"} if of_groups else {}))
             forms: list[dict[str, object]] = [{}, {"order": "kept"}]
             if goal != "tail_share":  # those prices favour items that nobody is shown, not those that are wanted
                 forms.append({"tail_weight": 2})

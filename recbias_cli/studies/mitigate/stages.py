@@ -1,12 +1,13 @@
 """The stages of `mitigate`: a fix is chosen on validation data, judged on test data, and fitted for serving."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from recbias_cli.data.groupings import Grouping
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.data.splits import unsplit
 from recbias_cli.messages import InputError, RecbiasError, log
@@ -15,7 +16,8 @@ from recbias_cli.metrics.intervals import Estimate, estimate
 from recbias_cli.metrics.registry import Metric, list_metrics
 from recbias_cli.metrics.run import Fold, Run
 from recbias_cli.numerics import Array, ratio, stream
-from recbias_cli.ranking.base import Evidence, Pool, Training
+from recbias_cli.ranking.base import Choice, Evidence, Pool, Training
+from recbias_cli.ranking.floors import Floors, promoted
 from recbias_cli.ranking.ranker import Lists
 from recbias_cli.reading.recs import Recs
 from recbias_cli.running.algorithms import Algorithm
@@ -38,6 +40,8 @@ class Stage:
     pool: Pool
     users: Array  # those who are measured
     judges: Array  # those of them whose held-out items may be looked at
+    priced: Grouping | None = None  # the column that the objective is about
+    floors: Floors | None = None  # fitted on its pool
 
     @property
     def evidence(self) -> Evidence:
@@ -45,7 +49,13 @@ class Stage:
         return Evidence(self.pool, relevant.select(np.isin(relevant.users, self.judges, kind="table")))
 
     def training(self, evidence: Evidence) -> Training:
-        return Training(self.pool, self.fold.protocol.top_n, stream(self.workload.seed, "re-ranker", 0, 0), evidence)
+        groups = self.priced.within(self.pool.history) if self.priced else None
+        members = groups.members[:, groups.real] if groups else None
+        rng = stream(self.workload.seed, "re-ranker", 0, 0)
+        return Training(self.pool, self.fold.protocol.top_n, rng, evidence, members)
+
+    def lists(self, choice: Choice) -> Lists:
+        return (promoted(choice, self._promotions) if self.floors else choice).lists(self.pool)
 
     def judged(self, lists: Lists) -> Run:
         return self.fold.run(lists.items, self.judges)
@@ -74,6 +84,11 @@ class Stage:
         return replace(self, users=np.intersect1d(self.users, users), judges=np.intersect1d(self.judges, users))
 
     @cached_property
+    def _promotions(self) -> Array:
+        assert self.floors
+        return self.floors.promotions(self.pool)
+
+    @cached_property
     def _scales(self) -> dict[str, float]:
         tested = _tested(list_metrics(tested=True))
         everyone, judges = (
@@ -93,6 +108,11 @@ class Stages:
     test: Stage
     serving: Stage  # what the fix that is written out is fitted on
     refitted: bool  # whether the model behind the test stage is another fit than that behind validation
+
+    def each(self, change: Callable[[Stage], Stage]) -> "Stages":
+        test = change(self.test)
+        serving = test if self.serving is self.test else change(self.serving)
+        return replace(self, validation=change(self.validation), test=test, serving=serving)
 
 
 def model_stages(
