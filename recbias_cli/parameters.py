@@ -27,6 +27,7 @@ class Parameter:
     repeatable: bool = False  # on the command line
     path: bool = False  # it may name files, which a study must not overwrite and an experiment file is relative to
     variable: str | None = None  # of the environment, which stands in if it is not given
+    search: str | None = None  # what `compare` tries: LOW..HIGH, LOW..HIGH:log, or V1,V2,...
 
     def as_field(self) -> Any:
         declared = {name: value for name, value in vars(self).items() if name not in ("attribute", "type", "default")}
@@ -73,9 +74,12 @@ def param(
     repeatable: bool = False,
     path: bool = False,
     variable: str | None = None,
+    search: str | None = None,
 ) -> T:
     """A dataclass field that is a parameter."""
-    return cast(T, Parameter("", None, default, help, low, high, metavar, repeatable, path, variable).as_field())
+    return cast(
+        T, Parameter("", None, default, help, low, high, metavar, repeatable, path, variable, search).as_field()
+    )
 
 
 @dataclass(eq=False)

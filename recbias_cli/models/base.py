@@ -8,7 +8,7 @@ import numpy as np
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import ModelError
-from recbias_cli.numerics import Array, Rng
+from recbias_cli.numerics import Array, Rng, Sparse
 
 SECONDS_PER_SCORE = 5e-9
 
@@ -74,6 +74,11 @@ class FactorModel(Model):
     def learn(self, train: Ratings, rng: Rng) -> tuple[Array, Array]:
         """The users' and the items' vectors."""
 
+    @property
+    def is_product(self) -> bool:
+        """Whether `score` is no more than that, so that lists can be found from the vectors."""
+        return True
+
     def fit(self, train: Ratings, rng: Rng) -> None:
         self.of_users, self.of_items = finite(*self.learn(train, rng))
 
@@ -82,6 +87,26 @@ class FactorModel(Model):
 
     def memory(self, data: Ratings) -> float:
         return 32 * getattr(self, "factors", 2) * (data.n_users + data.n_items) + 40 * len(data)
+
+
+@dataclass
+class NeighbourModel(Model):
+    """A model whose score is a weighted sum over the user's items, each of which has a few neighbours."""
+
+    @abstractmethod
+    def learn(self, train: Ratings, rng: Rng) -> tuple[Sparse, Sparse]:
+        """Users x items, and the items x items weights. Neither has a negative entry."""
+
+    def fit(self, train: Ratings, rng: Rng) -> None:
+        self.profiles, self.weights = (part.astype(float, copy=False) for part in self.learn(train, rng))
+
+    def score(self, users: Array) -> Array:
+        scores: Array = (self.profiles[users] @ self.weights).astype(np.float32).toarray()
+        scores[scores == 0] = np.nan  # no neighbour of theirs
+        return scores
+
+    def seconds(self, data: Ratings) -> float:
+        return self.effort * len(data) / 1e6 + 1e-8 * len(data) * getattr(self, "neighbours", 100)
 
 
 def finite(*arrays: Array) -> list[Array]:

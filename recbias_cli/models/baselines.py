@@ -22,6 +22,9 @@ class PopRank(Model):
     def score(self, users: Array) -> Array:
         return np.tile(self.scores, (len(users), 1))
 
+    def seconds(self, data: Ratings) -> float:
+        return self.effort * len(data) / 1e6
+
 
 @dataclass
 class ItemAverage(PopRank):

@@ -5,47 +5,105 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from recbias_cli.data.ratings import Ratings
-from recbias_cli.models.base import Dial, Model
-from recbias_cli.numerics import Array, Rng, blocks
+from recbias_cli.data.ratings import Ratings, inverse_permutation
+from recbias_cli.models.base import Dial, NeighbourModel
+from recbias_cli.models.heaps import keep_best
+from recbias_cli.numerics import Array, Rng, Sparse, kernel
 from recbias_cli.parameters import param
+from recbias_cli.threads import in_threads
+
+PIECES = 64  # of the items, for the threads
 
 
 @dataclass
-class Rp3Beta(Model):
+class Rp3Beta(NeighbourModel):
     """RP3beta (Paudel et al. 2016): a three-step random walk that discounts popular items."""
 
     dial = Dial("beta", (0.6, 0.7, 0.8, 1))
 
-    alpha: float = param(1.0, "The power of each step's probability.", 0, 5)
-    beta: float = param(0.5, "The power of the popularity that a score is divided by.", 0, 5)
-    neighbours: int = param(100, "Weights kept for each item.", low=1)
+    alpha: float = param(1.0, "The power of each step's probability.", 0, 5, search="0.0..1.2")
+    beta: float = param(0.5, "The power of the popularity that a score is divided by.", 0, 5, search="0.0..0.8")
+    neighbours: int = param(100, "Weights kept for each item.", low=1, search="20..1000:log")
 
-    def fit(self, train: Ratings, rng: Rng) -> None:
-        self.to_items = train.filled((train.profile_sizes**-self.alpha)[train.users])
-        to_users = train.filled((train.popularity**-self.alpha)[train.items]).T.tocsr()
-        discounted = train.filled(self.to_items.data * (train.popularity**-self.beta)[train.items])
-        starts, items, weights = [0], [], []
-        for block in blocks(train.n_items, train.n_items):
-            walks = to_users[block] @ discounted
-            for row, item in enumerate(range(block.start, block.stop)):
-                ends, chances = (
-                    part[walks.indptr[row] : walks.indptr[row + 1]] for part in (walks.indices, walks.data)
-                )
-                ends, chances = ends[ends != item], chances[ends != item]
-                if len(ends) > self.neighbours:
-                    close = chances >= np.partition(chances, -self.neighbours)[-self.neighbours]
-                    ends, chances = ends[close], chances[close]
-                best = np.lexsort((ends, -chances))[: self.neighbours]
-                starts.append(starts[-1] + len(best))
-                items.append(ends[best])
-                weights.append(chances[best])
-        self.weights = sparse.csr_array((np.concatenate(weights), np.concatenate(items), starts), (train.n_items,) * 2)
+    def learn(self, train: Ratings, rng: Rng) -> tuple[Sparse, Sparse]:
+        steps, discounts = train.profile_sizes**-self.alpha, train.popularity**-self.beta
+        raters, width = train.pattern.T.tocsr(), min(self.neighbours, train.n_items)
+        order = np.argsort(-discounts, kind="stable").astype(np.int32)
+        places = train.filled(np.ones(len(train), dtype=bool))
+        places.indices = inverse_permutation(order)[train.items]
+        places.sort_indices()
+        profiles = train.indptr, train.items, order[places.indices]
 
-    def score(self, users: Array) -> Array:
-        scores: Array = (self.to_items[users] @ self.weights).astype(np.float32).toarray()
-        scores[scores == 0] = np.nan  # no walk ends there
-        return scores
+        def walk(items: Array) -> Sparse:
+            ends, chances = np.zeros((len(items), width), np.int32), np.zeros((len(items), width))
+            counts = _likeliest(items, raters.indptr, raters.indices, *profiles, steps, discounts, ends, chances)
+            chances *= train.popularity[items, None] ** -self.alpha
+            kept = np.arange(width) < counts[:, None]
+            starts = np.append(0, np.cumsum(counts))
+            return sparse.csr_array((chances[kept], ends[kept], starts), (len(items), train.n_items))
+
+        pieces = np.array_split(np.arange(train.n_items), min(PIECES, train.n_items))
+        return train.filled(steps[train.users]), sparse.vstack(in_threads(walk, pieces), format="csr")
 
     def memory(self, data: Ratings) -> float:
         return 40 * min(self.neighbours, data.n_items) * data.n_items + 50 * len(data)
+
+
+@kernel
+def _likeliest(
+    starts: Array,
+    raters_indptr: Array,
+    raters: Array,
+    indptr: Array,
+    items: Array,
+    least_discounted: Array,
+    steps: Array,
+    discounts: Array,
+    ends: Array,
+    chances: Array,
+) -> Array:
+    """For each start, the items where two steps most likely end. Returns how many there are.
+
+    An item's most active rater adds the same to all of their items. If they have very many, only those that another
+    rater reaches too, and the least discounted of the rest, can be among the best.
+    """
+    sums, reached = np.zeros(len(discounts)), np.empty(len(discounts) + 1, np.int32)
+    counts, width = np.zeros(len(starts), np.int64), ends.shape[1]
+    for row, start in enumerate(starts):
+        users = raters[raters_indptr[start] : raters_indptr[start + 1]]
+        heaviest, size = users[0], 0
+        for user in users:
+            if indptr[user + 1] - indptr[user] > indptr[heaviest + 1] - indptr[heaviest]:
+                heaviest = user
+        for user in users:
+            if user != heaviest:
+                size = _add(items[indptr[user] : indptr[user + 1]], steps[user], sums, reached, size)
+        own = items[indptr[heaviest] : indptr[heaviest + 1]]
+        if len(own) < 20 * (size + width):
+            size = _add(own, steps[heaviest], sums, reached, size)
+        else:
+            for end in reached[:size]:
+                if own[min(np.searchsorted(own, end), len(own) - 1)] == end:
+                    sums[end] += steps[heaviest]
+            enough = size + width + 1
+            for end in least_discounted[indptr[heaviest] : indptr[heaviest + 1]]:
+                if size == enough:
+                    break
+                if not sums[end]:
+                    sums[end], reached[size], size = steps[heaviest], end, size + 1
+        best, best_chances, count = ends[row], chances[row], 0
+        for end in reached[:size]:
+            chance, sums[end] = sums[end] * discounts[end], 0
+            if end != start and (count < width or chance >= best_chances[0]):
+                count = keep_best(best, best_chances, count, end, chance)
+        counts[row] = count
+    return counts
+
+
+@kernel
+def _add(ends: Array, step: float, sums: Array, reached: Array, size: int) -> int:
+    for end in ends:
+        reached[size] = end
+        size += sums[end] == 0
+        sums[end] += step
+    return size

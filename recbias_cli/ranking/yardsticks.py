@@ -9,7 +9,12 @@ from recbias_cli.ranking.ranker import EMPTY
 
 def most_popular(train: Ratings, n: int, keep_seen: bool = False) -> Array:
     """The lists of `pop-rank`."""
-    return _lists(train, train.by_popularity, np.zeros(train.n_users, dtype=int), n, keep_seen)
+    return in_order(train, train.by_popularity, n, keep_seen)
+
+
+def in_order(train: Ratings, order: Array, n: int, keep_seen: bool = False) -> Array:
+    """Each user's first unseen items of one order for all."""
+    return _lists(train, order, np.zeros(train.n_users, dtype=int), n, keep_seen)
 
 
 def at_random(train: Ratings, n: int, rng: Rng, keep_seen: bool = False) -> Array:

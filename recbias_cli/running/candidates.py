@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import ModelError
 from recbias_cli.metrics.accuracy import block_auc
 from recbias_cli.metrics.run import Fold
@@ -14,8 +15,12 @@ from recbias_cli.models.fitted import Fitted
 from recbias_cli.models.neighbours import TILE
 from recbias_cli.numerics import Array, Rng, blocks
 from recbias_cli.ranking.ranker import EMPTY, Lists, hide_seen, top_n
+from recbias_cli.running.shortcuts import best_lists, has_shortcut, pair_scores
+from recbias_cli.threads import in_threads
 
 BLOCK_USERS = TILE  # fewer would leave the lanes of user-kNN, and of a matrix product, idle
+MOST_CELLS = 200_000_000  # of users x items, that are all scored if there is another way
+FEWEST_FOR_AUC = 1000  # users
 
 Entry = dict[str, Array]  # a result as it is cached
 
@@ -42,23 +47,12 @@ class Candidates:
 def find_candidates(model: Model, fold: Fold, rng: Rng, depth: int, supports: Sequence[int] = (0,)) -> list[Candidates]:
     """Fit once, and rank for each of the ascending `supports` the items that have so many training ratings."""
     train, test = fold.train, fold.test
-    fitted = Fitted(model, train, rng)
-    pools = [Lists.empty(train.n_users, depth) for _ in supports]
-    aucs = np.full((len(supports), train.n_users), np.nan)
-    test_scores = np.empty(len(test), dtype=np.float32)
-    for block in blocks(train.n_users, train.n_items, BLOCK_USERS):
-        scores = fitted.score(np.arange(block.start, block.stop))
-        tested = slice(test.indptr[block.start], test.indptr[block.stop])
-        test_scores[tested] = scores[test.users[tested] - block.start, test.items[tested]]
-        if not fold.protocol.keep_seen:
-            hide_seen(scores, train, block)
-        for support, pool, auc in zip(supports, pools, aucs, strict=True):
-            if support:
-                scores[:, train.popularity < support] = np.nan
-            best = top_n(scores, depth)
-            pool.items[block], pool.scores[block] = best.items, best.scores
-            if len(test):
-                auc[block] = block_auc(scores, fold.relevant, block)
+    fitted, sample = Fitted(model, train, rng), _auc_users(fold)
+    if is_large(train) and has_shortcut(fitted.model) and not any(supports):
+        pools, test_scores = [best_lists(fitted, train, depth, fold.protocol.keep_seen)], pair_scores(fitted, test)
+        aucs = _score_all(fitted, fold, sample, 1, supports, sample)[2]
+    else:
+        pools, test_scores, aucs = _score_all(fitted, fold, np.arange(train.n_users), depth, supports, sample)
     # A kNN without neighbours rightly has no opinion. From a plug-in, nothing but NaN means a fault.
     silent = not supports[0] and (pools[0].items == EMPTY).all() and np.isnan(test_scores).all()
     if silent and not model.cacheable:
@@ -71,11 +65,50 @@ def find_candidates(model: Model, fold: Fold, rng: Rng, depth: int, supports: Se
 
 def top_items(fitted: Fitted, fold: Fold, users: Array, depth: int) -> Lists:
     """These users' best items, and nothing else."""
-    history, lists = fold.train.of_users(users), Lists.empty(len(users), depth)
-    for block in blocks(len(users), fold.train.n_items, BLOCK_USERS):
+    train = fold.train
+    if is_large(train) and has_shortcut(fitted.model) and len(users) > train.n_users / 10:
+        lists = best_lists(fitted, train, depth, fold.protocol.keep_seen)
+        return Lists(lists.items[users], lists.scores[users])
+    return _score_all(fitted, fold, users, depth, [0], users[:0])[0][0]
+
+
+def is_large(data: Ratings) -> bool:
+    return data.n_users * data.n_items > MOST_CELLS
+
+
+def _auc_users(fold: Fold) -> Array:
+    """AUC takes a score for every item, so on large data it is measured for evenly spaced users."""
+    users = np.flatnonzero(fold.relevant.profile_sizes)
+    return users[:: max(1, len(users) // max(FEWEST_FOR_AUC, MOST_CELLS // fold.train.n_items))]
+
+
+def _score_all(
+    fitted: Fitted, fold: Fold, users: Array, depth: int, supports: Sequence[int], auc_users: Array
+) -> tuple[list[Lists], Array, Array]:
+    """These users' lists for each support, the scores of their test pairs, and AUC as supports x all users."""
+    history, test = fold.train.of_users(users), fold.test.of_users(users)
+    relevant = fold.relevant.select(np.isin(fold.relevant.users, auc_users, kind="table")).of_users(users)
+    pools = [Lists.empty(len(users), depth) for _ in supports]
+    aucs, test_scores = np.full((len(supports), fold.train.n_users), np.nan), np.empty(len(test), dtype=np.float32)
+
+    def fill(block: slice) -> None:
         scores = fitted.score(users[block])
+        tested = slice(test.indptr[block.start], test.indptr[block.stop])
+        test_scores[tested] = scores[test.users[tested] - block.start, test.items[tested]]
         if not fold.protocol.keep_seen:
             hide_seen(scores, history, block)
-        best = top_n(scores, depth)
-        lists.items[block], lists.scores[block] = best.items, best.scores
-    return lists
+        for support, pool, auc in zip(supports, pools, aucs, strict=True):
+            if support:
+                scores[:, fold.train.popularity < support] = np.nan
+            best = top_n(scores, depth)
+            pool.items[block], pool.scores[block] = best.items, best.scores
+            if len(relevant):
+                auc[users[block]] = block_auc(scores, relevant, block)
+
+    pieces = blocks(len(users), fold.train.n_items, BLOCK_USERS)
+    if fitted.model.cacheable:
+        in_threads(fill, pieces)
+    else:  # a plug-in need not bear threads
+        for block in pieces:
+            fill(block)
+    return pools, test_scores, aucs
