@@ -26,13 +26,14 @@ class Ease(Model):
     """
 
     dial = Dial("lambda", (200, 50, 15, 5))
+    more_dials = (Dial("gamma", (0.05, 0.1, 0.2, 0.4)),)
     effort = 2
 
-    lambda_: float = param(500.0, "The L2 penalty.", low=0.001)
-    alpha: float = param(0.0, "A profile's item counts by its popularity to this power.", -2, 2)
-    beta: float = param(0.0, "A user counts by their profile's size to minus this power.", 0, 2)
-    gamma: float = param(0.0, "A score is divided by the item's popularity to this power.", -2, 2)
-    dropout: float = param(0.0, "Adds a penalty that grows with the item's popularity.", 0, 0.99)
+    lambda_: float = param(500.0, "The L2 penalty.", low=0.001, search="5..5000:log")
+    alpha: float = param(0.0, "A profile's item counts by its popularity to this power.", -2, 2, search="-0.5..0.5")
+    beta: float = param(0.0, "A user counts by their profile's size to minus this power.", 0, 2, search="0.0..0.6")
+    gamma: float = param(0.0, "A score is divided by the item's popularity to this power.", -2, 2, search="-0.1..0.7")
+    dropout: float = param(0.0, "Adds a penalty that grows with the item's popularity.", 0, 0.99, search="0.0..0.6")
 
     def fit(self, train: Ratings, rng: Rng) -> None:
         counts = train.popularity.astype(float)

@@ -69,7 +69,7 @@ class Sweeper:
 class FactorisationMachine(FactorModel):
     needs = "ratings"
 
-    factors: int = param(8, "Latent factors.", 1, 500)
+    factors: int = param(8, "Latent factors.", 1, 500, search="2..32:log")
     sweeps: int = param(50, "Sweeps over users and items.", 1, 100_000)
     spread: float = param(0.3, "The standard deviation of the first factors.", low=0)
 
@@ -83,7 +83,7 @@ class FmAls(FactorisationMachine):
 
     dial = Dial("lambda", (10, 5, 2, 1, 0.5))
 
-    lambda_: float = param(15.0, "The L2 penalty.", low=0.001)
+    lambda_: float = param(15.0, "The L2 penalty.", low=0.001, search="0.5..100:log")
 
     def learn(self, train: Ratings, rng: Rng) -> tuple[Array, Array]:
         state = Sweeper(train, self.factors, self.spread, rng)

@@ -24,10 +24,10 @@ class KorenMF(FactorModel):
 
     needs = "ratings"
 
-    factors: int = param(100, "Latent factors.", 1, 10_000)
+    factors: int = param(100, "Latent factors.", 1, 10_000, search="8..256:log")
     epochs: int = param(20, "Passes over the ratings.", 1, 100_000)
-    rate: float = param(0.002, "The learning rate.", low=0)
-    penalty: float = param(0.04, "The L2 penalty.", low=0)
+    rate: float = param(0.002, "The learning rate.", low=0, search="0.0005..0.01:log")
+    penalty: float = param(0.04, "The L2 penalty.", low=0, search="0.005..0.2:log")
     spread: float = param(0.01, "The standard deviation of the first factors.", low=0)
 
     def learn(self, train: Ratings, rng: Rng) -> tuple[Array, Array]:

@@ -77,6 +77,10 @@ def load_model(name: str, values: Mapping[str, object]) -> Model:
     return wrap_model(build_plugin(name, values, "fit", "fit(train, rng) and score(users)"))
 
 
+def build_model(kind: type, values: Mapping[str, object]) -> Model:
+    return wrap_model(_built(kind, kind.__name__, values))
+
+
 def build_plugin(name: str, values: Mapping[str, object], method: str, methods: str) -> Any:
     """`module:Class`, looked for in the working folder too, built with the given parameters.
 
@@ -97,6 +101,10 @@ def build_plugin(name: str, values: Mapping[str, object], method: str, methods: 
     factory = getattr(module, class_name)
     if not (inspect.isclass(factory) and hasattr(factory, method)) and module_name.partition(".")[0] != "implicit":
         raise InputError(f"{name} is not a class with {methods}")
+    return _built(factory, name, values)
+
+
+def _built(factory: Any, name: str, values: Mapping[str, object]) -> Any:
     try:
         return factory(**_arguments(values))
     except Exception as error:

@@ -30,7 +30,7 @@ class RankAls(FactorModel):
 
     dial = Dial("lambda", (1, 3, 10, 30))
 
-    factors: int = param(10, "Latent factors.", 1, 500)
+    factors: int = param(10, "Latent factors.", 1, 500, search="4..64:log")
     sweeps: int = param(15, "Sweeps over users and items.", 1, 100_000)
     lambda_: float = param(0.0, "The weight of the long-tail penalty.", low=0)
     penalty: Literal["score", "lapdq"] = param("score", "On score gaps between head and tail, or as published.")

@@ -7,7 +7,7 @@ from recbias_cli.models.bpr import Bpr
 from recbias_cli.models.content import Content
 from recbias_cli.models.ease import Ease
 from recbias_cli.models.fm import FmAls, FmMcmc
-from recbias_cli.models.implicit_models import ImplicitAls, ImplicitBpr
+from recbias_cli.models.implicit_models import ImplicitAls, ImplicitBpr, ImplicitKnn
 from recbias_cli.models.koren import KorenMF
 from recbias_cli.models.rank_als import RankAls
 from recbias_cli.models.surprise_models import predictors
@@ -40,6 +40,7 @@ MODELS: dict[str, type[Model]] = {
     "baseline": predictors.Baseline,
     "knn-baseline": predictors.KnnBaseline,
     "co-clustering": predictors.CoClustering,
+    "implicit-knn": ImplicitKnn,
 }
 
 # The 2015 paper's thirteen, the reading of FM (MCMC) that it measured, implicit's two, and a yardstick.

@@ -16,7 +16,11 @@ from tests.support import SMALL, from_dense
 USERS = np.arange(SMALL.n_users)
 TINY = SMALL.select(np.flatnonzero(SMALL.users < 50))
 # Without these, the parameter has nothing to act on.
-NEEDED_FIRST = {("rank-als", "penalty"): {"lambda": 5}, ("knn-baseline", "fallback"): {"min_support": 5}}
+NEEDED_FIRST = {
+    ("bpr", "ips_cap"): {"ips": 2},
+    ("rank-als", "penalty"): {"lambda": 5},
+    ("knn-baseline", "fallback"): {"min_support": 5},
+}
 KNOWS_TASTE = sorted(
     set(MODELS) - {"pop-rank", "item-avg", "weighted-avg", "rf-rec", "slope-one", "baseline", "random"}
 )
@@ -90,8 +94,9 @@ def test_every_parameter_matters(name, key):
         other = next(choice for choice in parameter.choices if choice != parameter.default)
     else:
         other = {bool: not parameter.default, int: 2, float: 0.5 * (parameter.default or 1.5)}[parameter.type]
-    other = 1 if (name, key) in {("co-clustering", "epochs"), ("baseline", "epochs")} else other
-    assert not np.array_equal(scores(name, TINY, **first), scores(name, TINY, **first, **{key: other}), equal_nan=True)
+    other = 1 if (name, key) in {("co-clustering", "epochs"), ("baseline", "epochs"), ("bpr", "ips_cap")} else other
+    data = replace(TINY, levels=None) if key == "counts" else TINY
+    assert not np.array_equal(scores(name, data, **first), scores(name, data, **first, **{key: other}), equal_nan=True)
 
 
 @pytest.mark.parametrize("name", ["funk-svd", "koren-mf", "weighted-avg", "bpr", "implicit-bpr"])

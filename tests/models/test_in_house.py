@@ -104,7 +104,7 @@ def test_bpr_steps_equal_a_plain_loop():
     p, q = rng.normal(0, 0.3, (2, 3, 16))
     triples, bias = np.array([[0, 1, 0], [1, 2, 0], [2, 0, 1]], dtype=np.uint32), np.zeros(3)
     ours = [np.float32(part) for part in (p, q, bias)]
-    bpr._climb(triples, *ours, np.float32([0.1, 0.2, 0.05]), (0,))
+    bpr._climb(triples, *ours, np.float32([0.1, 0.2, 0.05]), (0,), None, None)
     for u, i, j in triples.T:
         weight = 1 / (1 + np.exp(bias[i] - bias[j] + p[u] @ (q[i] - q[j])))
         p[u], q[i], q[j], bias[i], bias[j] = (
@@ -116,6 +116,52 @@ def test_bpr_steps_equal_a_plain_loop():
         )
     for mine, expected in zip(ours, (p, q, bias), strict=True):
         np.testing.assert_allclose(mine, expected, atol=1e-6)
+
+
+def test_a_weighted_pda_step_is_the_gradient_of_its_loss():
+    vectors, weights, scales = np.random.default_rng(1).normal(0, 0.4, (3, 16)), [2.5, 0.4], [0.3, 0.8]
+
+    def objective(user, liked, other):
+        """Equation 9 of Zhang et al. 2021, weighted as in Saito 2020."""
+        scores = [np.exp(x) if x <= 0 else x + 1 for x in (user @ liked, user @ other)]
+        return -weights[0] * np.log1p(np.exp(scores[1] * scales[1] - scores[0] * scales[0]))
+
+    for start in (vectors, vectors * [[-1], [1], [1]]):
+        p, q, triple = np.float32(start[:1]), np.float32(start[1:]), np.uint32([[0], [0], [1]])
+        bpr._climb(triple, p, q, np.float32([0, 0]), np.float32([1, 0, 0]), (0,), *np.float32([weights, scales]))
+        shifts = 1e-6 * np.eye(48).reshape(48, 3, 16)
+        gradient = [(objective(*(start + shift)) - objective(*(start - shift))) / 2e-6 for shift in shifts]
+        np.testing.assert_allclose((np.vstack([p, q]) - start).ravel(), gradient, atol=1e-5)
+
+
+def test_propensity_weights_by_hand():
+    """Popularity 3, 1, 1. The users' mean weights are 2/3, 2/3 and 1/3."""
+    data = from_dense([[1, 1, 0], [1, 0, 1], [1, 0, 0]])
+    np.testing.assert_allclose(bpr.Bpr(ips=1, ips_cap=1.5).step_weights(data), [0.6, 1.5, 1.5])
+
+
+def test_pda_gives_popularity_back_to_the_scores_of_pd():
+    pd_scores, adjusted = (scores(f"bpr:epochs=5,pda=0.2,pda_keep={keep}") for keep in (0, 0.3))
+    shares = RATED.sum(axis=0) / RATED.sum(axis=0).max()
+    np.testing.assert_allclose(adjusted, np.where(pd_scores > 0, pd_scores + 1, np.exp(pd_scores)) * shares**0.3, 1e-5)
+
+
+def test_implicit_knn_sums_cosines():
+    cosines = RATED.T.astype(float) @ RATED / np.sqrt(np.outer(RATED.sum(axis=0), RATED.sum(axis=0)))
+    expected = RATED @ cosines / RATED.sum(axis=0) ** 0.3
+    np.testing.assert_allclose(np.nan_to_num(scores("implicit-knn:gamma=0.3")), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("heavy_users", [0, 1, 2])
+def test_rp3beta_keeps_each_items_best_weights_beside_users_who_have_everything(heavy_users):
+    x = np.random.default_rng(0).random((60, 900)) < 0.006
+    x[:heavy_users] = np.random.default_rng(1).random((heavy_users, 900)) < 0.9
+    x = x[x.any(axis=1)][:, x.any(axis=0)].astype(float)
+    n, d = x.sum(axis=0), x.sum(axis=1)
+    weights = (x / n).T @ (x / d[:, None]) / n**0.5 * (1 - np.eye(len(n)))
+    ours = Fitted(parse("rp3beta:neighbours=4").model.instance, from_dense(x), stream(0)).model.weights.toarray()
+    np.testing.assert_allclose(np.sort(ours)[:, -4:], np.sort(weights)[:, -4:])
+    np.testing.assert_allclose(ours[ours > 0], weights[ours > 0])
 
 
 @pytest.mark.parametrize("omegas", [(0, 0), (1.2, 0), (0.5, 2.5)])

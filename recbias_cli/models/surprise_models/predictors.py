@@ -22,10 +22,10 @@ class Svd(SurpriseModel):
 
     effort = 3
 
-    factors: int = param(100, "Latent factors.", 1, 10_000)
+    factors: int = param(100, "Latent factors.", 1, 10_000, search="8..256:log")
     epochs: int = param(20, "Passes over the ratings.", 1, 100_000)
-    rate: float = param(0.005, "The learning rate.", low=0)
-    penalty: float = param(0.02, "The L2 penalty.", low=0)
+    rate: float = param(0.005, "The learning rate.", low=0, search="0.001..0.02:log")
+    penalty: float = param(0.02, "The L2 penalty.", low=0, search="0.005..0.2:log")
 
     @property
     def descent(self) -> dict[str, float]:
@@ -45,7 +45,7 @@ class FunkSvd(Svd):
     effort = 6
     dial = Dial("epochs", (75, 100, 150, 200))
 
-    epochs: int = param(50, "Passes over the ratings.", 1, 100_000)
+    epochs: int = param(50, "Passes over the ratings.", 1, 100_000, search="10..150:log")
     spread: float = param(0.0015, "The standard deviation of the first factors.", low=0)
 
     def build(self, surprise: Any, train: Ratings) -> Any:
@@ -59,8 +59,8 @@ class SvdPlusPlus(Svd):
 
     effort = 200
 
-    factors: int = param(20, "Latent factors.", 1, 10_000)
-    rate: float = param(0.007, "The learning rate.", low=0)
+    factors: int = param(20, "Latent factors.", 1, 10_000, search="8..64:log")
+    rate: float = param(0.007, "The learning rate.", low=0, search="0.001..0.02:log")
 
     def build(self, surprise: Any, train: Ratings) -> Any:
         return surprise.SVDpp(**self.descent, cache_ratings=True)
@@ -81,9 +81,9 @@ class Nmf(LooksUpProfiles):
 
     effort = 4
 
-    factors: int = param(15, "Latent factors.", 1, 10_000)
+    factors: int = param(15, "Latent factors.", 1, 10_000, search="4..64:log")
     epochs: int = param(50, "Passes over the ratings.", 1, 100_000)
-    penalty: float = param(0.06, "The L2 penalty.", low=0)
+    penalty: float = param(0.06, "The L2 penalty.", low=0, search="0.01..0.3:log")
 
     def build(self, surprise: Any, train: Ratings) -> Any:
         return surprise.NMF(n_factors=self.factors, n_epochs=self.epochs, reg_pu=self.penalty, reg_qi=self.penalty)
@@ -94,8 +94,8 @@ class Baseline(LooksUpProfiles):
     """The mean plus a user's and an item's bias."""
 
     epochs: int = param(10, "Alternating passes.", 1, 100_000)
-    user_penalty: float = param(15.0, "The shrinkage of a user's bias.", low=0)
-    item_penalty: float = param(10.0, "The shrinkage of an item's bias.", low=0)
+    user_penalty: float = param(15.0, "The shrinkage of a user's bias.", low=0, search="1..100:log")
+    item_penalty: float = param(10.0, "The shrinkage of an item's bias.", low=0, search="1..1000:log")
 
     def build(self, surprise: Any, train: Ratings) -> Any:
         options = {"n_epochs": self.epochs, "reg_u": self.user_penalty, "reg_i": self.item_penalty}
@@ -108,8 +108,8 @@ class CoClustering(LooksUpProfiles):
 
     effort = 10
 
-    user_clusters: int = param(3, "Clusters of users.", 1, 1000)
-    item_clusters: int = param(3, "Clusters of items.", 1, 1000)
+    user_clusters: int = param(3, "Clusters of users.", 1, 1000, search="2..16")
+    item_clusters: int = param(3, "Clusters of items.", 1, 1000, search="2..16")
     epochs: int = param(20, "Reassignments.", 1, 100_000)
 
     def build(self, surprise: Any, train: Ratings) -> Any:
@@ -144,9 +144,9 @@ class UserKnn(SurpriseModel):
     user_based: ClassVar[bool] = True
     kind: ClassVar[str] = "KNNWithMeans"
 
-    neighbours: int = param(100, "The most neighbours in a prediction.", low=1)
+    neighbours: int = param(100, "The most neighbours in a prediction.", low=1, search="10..500:log")
     similarity: Measure = param("pearson", "The similarity measure, over co-ratings.")
-    min_support: int = param(3, "The fewest co-ratings of two neighbours.", low=1)
+    min_support: int = param(3, "The fewest co-ratings of two neighbours.", low=1, search="1..50:log")
     fallback: bool = param(False, "Without any neighbour predict the mean, as Surprise does; false gives no score.")
 
     def build(self, surprise: Any, train: Ratings) -> Any:
@@ -179,7 +179,7 @@ class KnnBaseline(UserKnn, LooksUpProfiles):
 
     kind = "KNNBaseline"
 
-    neighbours: int = param(40, "The most neighbours in a prediction.", low=1)
+    neighbours: int = param(40, "The most neighbours in a prediction.", low=1, search="10..500:log")
     similarity: Measure = param("msd", "The similarity measure, over co-ratings.")
-    min_support: int = param(1, "The fewest co-ratings of two neighbours.", low=1)
+    min_support: int = param(1, "The fewest co-ratings of two neighbours.", low=1, search="1..50:log")
     fallback: bool = param(True, "Without any neighbour predict the baseline; false gives no score.")
