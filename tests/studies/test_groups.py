@@ -103,9 +103,9 @@ def test_an_unknown_column_is_named_with_those_that_exist():
 
 
 def test_changes_from_a_baseline_are_paired_and_it_is_not_gated():
-    old, new = lists_of("pop-rank"), lists_of("ease")
+    old, new = lists_of("random"), lists_of("ease")
     setup = api.Setup(TRAIN, by=["plan", "supplier"], **SETUP)
-    result = api.audit(setup, {"mine": new}, baseline=old, fail_if=["ndcg_all<-2%", "list_overlap>+0%"])
+    result = api.audit(setup, {"mine": new}, baseline=old, fail_if=["ndcg_all<-2%", "tail_share>+0%"])
     assert not result.breaches
     changes = result["audit_changes"].set_index(["by", "group", "metric"]).sort_index()
     before, after = (ndcg_per_user(lists, TEST).groupby(USERS.set_index("user")["plan"]).mean() for lists in (old, new))
