@@ -23,12 +23,13 @@ class Protocol:
     gini_normalise: bool = False
     keep_seen: bool = False  # whether a list may hold items that its user already has
 
+    @property
+    def relevance(self) -> str:
+        return "every test pair" if self.relevant is None else f"test ratings of {self.relevant:g} or more"
+
     def describe(self, tested: bool) -> str:
         """For a caption."""
-        if not tested:
-            return f"top {self.top_n}"
-        relevant = "every test pair" if self.relevant is None else f"test ratings of {self.relevant:g} or more"
-        return f"top {self.top_n}; relevant: {relevant}"
+        return f"top {self.top_n}; relevant: {self.relevance}" if tested else f"top {self.top_n}"
 
 
 @dataclass(frozen=True, eq=False)

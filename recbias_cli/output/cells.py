@@ -11,8 +11,8 @@ from recbias_cli.output.labels import label_of
 
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 EXACT = ("lambda", "strength", "value", "omega", "omega_neg", "epochs")  # settings, not measurements
+MIXED = ("baseline", "value", "chosen", "published", "ours", "difference")  # of different metrics
 CHANGES = ("change", "change_low", "change_high")  # relative ones
-BEST_MEANS = "best, and different from all others at p < 0.05"
 
 
 def printable(text: str) -> str:
@@ -41,18 +41,22 @@ def readable(column: "pd.Series[Any]") -> list[str]:
         pattern = ".2g"
     elif (known == np.round(known)).all() and known.max(initial=0) > 1:
         pattern = ".0f"
-    elif known.max(initial=0) >= 100 and not {name} & {
-        "baseline",
-        "value",
-        "chosen",
-        "published",
-        "ours",
-        "difference",
-    }:
+    elif known.max(initial=0) >= 100 and name not in MIXED:
         pattern = ".1f"
     else:
         return ["" if np.isnan(value) else f"{value:.{1 if abs(value) >= 100 else 4}f}" for value in values]
     return ["" if np.isnan(value) else format(value, pattern) for value in values]
+
+
+def cells_of(frame: pd.DataFrame, name: str) -> list[str]:
+    """A column's cells, as mean ± standard deviation where the frame has those in `<name>_sd`."""
+    cells = readable(frame[name])
+    if f"{name}_sd" not in frame:
+        return cells
+    return [
+        f"{cell} ± {spread:.{len(cell.partition('.')[2])}f}" if spread > 1e-12 else cell
+        for cell, spread in zip(cells, frame[f"{name}_sd"], strict=True)
+    ]
 
 
 def _change(value: float) -> str:

@@ -2,9 +2,11 @@
 
 import io
 import math
+import re
 import textwrap
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
@@ -19,65 +21,108 @@ from recbias_cli.metrics.by_column import describe_metric
 from recbias_cli.output.cells import printable
 from recbias_cli.output.labels import label_of
 from recbias_cli.output.result import Chart, Table
-from recbias_cli.output.style import RC, looks
+from recbias_cli.output.style import IN_A_COLUMN, RC, looks
 
 Series = dict[str, pd.DataFrame]
 Styles = dict[str, dict[str, Any]]
-UNDATED: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+CAVEAT = re.compile("synthetic|stand-in")
 LIMIT: dict[str, Any] = {"color": "#555555", "linestyle": "--", "linewidth": 1}
-LETTER, LINE = 0.075, 0.2  # inches
+LETTER, LINE, COLUMN = 0.075, 0.2, 3.33  # inches
 
 
 def draw(table: Table, dataset: str, formats: Sequence[str]) -> dict[str, bytes]:
-    """The figure's content in each format. Margins are set by hand: automatic layout doubles the time."""
-    chart = table.chart
+    """The figure's content in each format: PNG for the screen, and SVG or PDF for a paper's column."""
+    chart, caption, contents = table.chart, printable(f"{table.caption}: {dataset}"), {}
     assert chart is not None
-    series = {str(label): rows for label, rows in table.frame.groupby(chart.series, sort=False)}
-    with matplotlib.rc_context(RC), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
-        figure = (_rows if chart.kind == "rows" else _panels)(chart, series, looks(list(series)))
-        width, height = figure.get_size_inches()
-        title = textwrap.fill(printable(f"{table.caption}: {dataset}"), int(width / 0.095))
-        figure.text(0.12 / width, 1 - 0.12 / height, title, fontsize=11, fontweight="bold", va="top")
-        contents = {ending: io.BytesIO() for ending in formats}
-        for ending, content in contents.items():
-            figure.savefig(content, format=ending, metadata=UNDATED[ending])
-    return {ending: content.getvalue() for ending, content in contents.items()}
+    styles = looks(list(_series(chart, table.frame)))
+    for ending in formats:
+        rc, content = RC if ending == "png" else RC | IN_A_COLUMN, io.BytesIO()
+        with matplotlib.rc_context(rc), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
+            if ending == "png":
+                _for_the_screen(chart, table.frame, styles, caption).savefig(content, format=ending)
+            else:
+                metadata = {"Title": caption, "Date" if ending == "svg" else "CreationDate": None}
+                _for_a_column(chart, table.frame, styles, dataset).savefig(content, format=ending, metadata=metadata)
+        contents[ending] = content.getvalue()
+    return contents
 
 
-def _panels(chart: Chart, series: Series, styles: Styles) -> Figure:
-    panels = [name for name in chart.y if any(rows[name].notna().any() for rows in series.values())] or list(
-        chart.y[:1]
-    )
-    views = [(name, series) for name in panels]
-    if chart.closer is not None:
-        views.append((panels[0], {label: rows[rows[panels[0]] >= chart.closer] for label, rows in series.items()}))
-    across = min(len(views), 2 if len(views) == 4 else 3)
-    down, names = math.ceil(len(views) / across), [_short(label) for label in series]
-    names += chart.limit[:1] if chart.limit else []
-    key = 0.9 + LETTER * max(map(len, names))
-    width = (6.4, 9.6, 11.4)[across - 1] + key
-    height = max(4.8 if len(views) < 3 else 0.7 + 3.1 * down, 0.9 + LINE * len(names))
-    figure = Figure((width, height))
-    margins = {"left": 0.85 / width, "right": 1 - key / width, "top": 1 - 0.6 / height, "bottom": 0.6 / height}
-    grid = figure.add_gridspec(down, across, wspace=0.24 if across == 2 else 0.3, hspace=0.28, **margins)
-    for index, (name, shown) in enumerate(views):
-        _panel(figure.add_subplot(grid[index]), chart, name, shown, styles)
-    if chart.closer is not None:
-        figure.axes[-1].set_title("A closer look", fontsize=9)
+@dataclass(frozen=True)
+class View:
+    """What one panel shows."""
+
+    y: str
+    series: Series
+    title: str = ""
+
+
+def _series(chart: Chart, frame: pd.DataFrame) -> Series:
+    return {str(label): rows for label, rows in frame.groupby(chart.series, sort=False)}
+
+
+def _views(chart: Chart, frame: pd.DataFrame) -> list[View]:
+    names = [name for name in chart.y if frame[name].notna().any()] or chart.y[:1]
+    parts = [("", frame)]
+    if chart.facet and frame[chart.facet].nunique() > 1:
+        parts = [(_short(str(title)), rows) for title, rows in frame.groupby(chart.facet, sort=False)]
+    views = [View(name, _series(chart, rows), title) for title, rows in parts for name in names]
+    if chart.closer is not None and (closer := _series(chart, frame[frame[names[0]] >= chart.closer])):
+        views.append(View(names[0], closer, "A closer look"))
+    return views
+
+
+def _key(chart: Chart, styles: Styles) -> tuple[list[Line2D], list[str]]:
     line: dict[str, Any] = {"linestyle": ""} if chart.kind == "points" else {}
-    handles = [Line2D([], [], **style | line) for style in styles.values()]
-    handles += [Line2D([], [], **LIMIT)] if chart.limit else []
-    figure.legend(
-        handles,
-        [f" {name}" for name in names],
-        loc="upper left",
-        bbox_to_anchor=(margins["right"], margins["top"]),
-        handlelength=3,
-    )
+    entries = [(Line2D([], [], **style | line), _short(label)) for label, style in styles.items()]
+    entries += [(Line2D([], [], **LIMIT), chart.limit[0])] if chart.limit else []
+    return [handle for handle, _ in entries], [f" {name}" for _, name in entries]  # Matplotlib hides a leading _
+
+
+def _for_the_screen(chart: Chart, frame: pd.DataFrame, styles: Styles, caption: str) -> Figure:
+    """Margins are set by hand: automatic layout doubles the time."""
+    figure = _rows(chart, _series(chart, frame), styles) if chart.kind == "rows" else _panels(chart, frame, styles)
+    width, height = figure.get_size_inches()
+    title = textwrap.fill(caption, int(width / 0.095))
+    figure.text(0.12 / width, 1 - 0.12 / height, title, fontsize=11, fontweight="bold", va="top")
     return figure
 
 
-def _panel(axes: Axes, chart: Chart, name: str, series: Series, styles: Styles) -> None:
+def _for_a_column(chart: Chart, frame: pd.DataFrame, styles: Styles, dataset: str) -> Figure:
+    """The paper's caption takes the title's place. Only that data is synthetic, or a stand-in, stays in the picture."""
+    styles = {label: style | {"markersize": 0.7 * style["markersize"]} for label, style in styles.items()}
+    if chart.kind == "rows":
+        figure = Figure((COLUMN, 0.9 + 0.26 * len(styles)), layout="constrained")
+        _bars(figure.add_subplot(), chart, _series(chart, frame), styles)
+    else:
+        views, (handles, names) = _views(chart, frame), _key(chart, styles)
+        across = int(np.clip(60 // (8 + max(map(len, names))), 1, 3))
+        figure = Figure((COLUMN, 1.9 * len(views) + 0.15 * math.ceil(len(names) / across) + 0.2), layout="constrained")
+        for index, view in enumerate(views):
+            _panel(figure.add_subplot(len(views), 1, index + 1), chart, view, styles)
+        figure.legend(handles, names, loc="outside lower center", ncols=across, handlelength=2.5, columnspacing=1)
+    if not figure.axes[0].get_title() and (caveat := CAVEAT.search(dataset)):
+        figure.axes[0].set_title(f"{caveat[0]} data", loc="right", fontsize=6, color="#555555")
+    return figure
+
+
+def _panels(chart: Chart, frame: pd.DataFrame, styles: Styles) -> Figure:
+    views, (handles, names) = _views(chart, frame), _key(chart, styles)
+    across = min(len(views), 2 if len(views) == 4 else 3)
+    down, key = math.ceil(len(views) / across), 0.85 + LETTER * max(map(len, names))
+    width = (6.4, 9.6, 11.4)[across - 1] + key
+    height = max(4.8 if len(views) < 3 else 0.7 + 3.1 * down, 0.9 + LINE * len(names))
+    figure, top = Figure((width, height)), 0.8 if views[0].title else 0.6
+    margins = {"left": 0.85 / width, "right": 1 - key / width, "top": 1 - top / height, "bottom": 0.6 / height}
+    grid = figure.add_gridspec(down, across, wspace=0.24 if across == 2 else 0.3, hspace=0.32, **margins)
+    for index, view in enumerate(views):
+        _panel(figure.add_subplot(grid[index]), chart, view, styles)
+    figure.legend(handles, names, loc="upper left", bbox_to_anchor=(margins["right"], margins["top"]), handlelength=3)
+    return figure
+
+
+def _panel(axes: Axes, chart: Chart, view: View, styles: Styles) -> None:
+    name, series = view.y, view.series
+    axes.set_title(view.title, fontsize="medium")
     for index, (label, rows) in enumerate(series.items()):
         style, placed = styles[label], rows[rows[chart.x].notna()]
         for level in rows[name][rows[chart.x].isna()].dropna():
@@ -111,7 +156,7 @@ def _panel(axes: Axes, chart: Chart, name: str, series: Series, styles: Styles) 
                     (0, 10),
                     textcoords="offset points",
                     ha="center",
-                    fontsize=8,
+                    fontsize="small",
                 )
     if chart.notes:
         axes.margins(0.15, 0.1)
@@ -149,11 +194,16 @@ def _scales(axes: Axes, chart: Chart, xs: "pd.Series[Any]") -> None:
 
 
 def _rows(chart: Chart, series: Series, styles: Styles) -> Figure:
+    left, height = 0.75 + LETTER * max(len(_short(label)) for label in series), 1.3 + max(1.2, 0.36 * len(series))
+    figure = Figure((left + 7, height))
+    _bars(figure.add_axes((left / (left + 7), 0.6 / height, 6.7 / (left + 7), 1 - 1.2 / height)), chart, series, styles)
+    return figure
+
+
+def _bars(axes: Axes, chart: Chart, series: Series, styles: Styles) -> None:
     """A row of bars for each series, all on one scale. Many algorithms stay apart this way."""
     name, names, bins = chart.y[0], [_short(label) for label in series], next(iter(series.values()))[chart.x]
-    left, height = 0.75 + LETTER * max(map(len, names)), 1.3 + max(1.2, 0.36 * len(series))
-    figure, places = Figure((left + 7, height)), np.arange(len(bins))
-    axes = figure.add_axes((left / (left + 7), 0.6 / height, 6.7 / (left + 7), 1 - 1.2 / height))
+    places, every = np.arange(len(bins)), 1 + int(len(bins) / 3 / (axes.bbox.width / axes.figure.dpi))
     tallest = max(np.nanmax(rows[name].to_numpy(), initial=1e-9) for rows in series.values())
     edges = np.column_stack([places - 0.45, places + 0.45]).ravel()
     for base, (label, rows) in zip(range(len(series), 0, -1), series.items(), strict=True):
@@ -164,7 +214,7 @@ def _rows(chart: Chart, series: Series, styles: Styles) -> Figure:
         peak = int(shares.argmax())
         top, side = base + 0.88 * shares[peak] / tallest, -1 if peak > len(bins) / 2 else 1
         if top < base + 0.45:
-            axes.text(peak, top + 0.04, f"{shares[peak]:.0%}", ha="center", va="bottom", fontsize=8)
+            axes.text(peak, top + 0.04, f"{shares[peak]:.0%}", ha="center", va="bottom", fontsize="small")
         else:  # no room above it
             axes.text(
                 peak + 0.52 * side,
@@ -172,17 +222,16 @@ def _rows(chart: Chart, series: Series, styles: Styles) -> Figure:
                 f"{shares[peak]:.0%}",
                 ha="left" if side > 0 else "right",
                 va="top",
-                fontsize=8,
+                fontsize="small",
             )
     axes.set(xlim=(-0.6, len(bins) - 0.4), ylim=(1, len(series) + 1), xlabel=_axis_label(chart, chart.x))
-    axes.set_xticks(places[:: 1 + len(bins) // 20], list(map(str, bins))[:: 1 + len(bins) // 20])
+    axes.set_xticks(places[::every], list(map(str, bins))[::every])
     axes.set_yticks(np.arange(len(series), 0, -1) + 0.3, names)
     axes.hlines(range(1, len(series) + 1), -0.6, len(bins), color="#bbbbbb", linewidth=0.6)
     axes.tick_params(axis="y", length=0, pad=18)
     axes.set_ylabel(_axis_label(chart, name) if len(series) > 4 else label_of(name))
     axes.grid(False)
     axes.spines["left"].set_visible(False)
-    return figure
 
 
 def _axis_label(chart: Chart, column: str) -> str:

@@ -107,6 +107,7 @@ def _manifest(
                 "name": table.name,
                 "title": table.caption,
                 "main_columns": table.shown if table.printed else [],
+                "best_means": table.best_means,
                 "best": sorted(table.best),
             }
             for table in result.tables.values()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recbias_cli.output.cells import BEST_MEANS, is_numeric, printable, readable, with_content
+from recbias_cli.output.cells import cells_of, is_numeric, printable, with_content
 from recbias_cli.output.labels import label_of
 from recbias_cli.output.result import Table
 from recbias_cli.reading.formulas import guarded
@@ -15,7 +15,7 @@ from recbias_cli.reading.formulas import guarded
 LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "±": r"$\pm$"},
 }
 MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
@@ -54,13 +54,13 @@ def _csv_text(cell: object) -> str:
 
 def _typeset(table: Table, escape: Callable[[str], str], bold: str) -> tuple[list[list[str]], list[bool]]:
     """The header and the rows, and which columns are numbers."""
-    frame = with_content(table.frame, table.typeset or table.shown)
+    frame = with_content(table.frame, table.shown)
     columns = [
         [
             escape(label_of(name)),
             *(
                 bold % cell if (row, name) in table.best else escape(cell)
-                for row, cell in enumerate(readable(frame[name]))
+                for row, cell in enumerate(cells_of(table.frame, name))
             ),
         ]
         for name in frame.columns
@@ -71,7 +71,7 @@ def _typeset(table: Table, escape: Callable[[str], str], bold: str) -> tuple[lis
 
 
 def _caption(table: Table, dataset: str) -> str:
-    return printable(f"{table.caption}, {dataset}." + (f" Bold: {BEST_MEANS}." if table.best else ""))
+    return printable(f"{table.caption}, {dataset}." + (f" Bold: {table.best_means}." if table.best else ""))
 
 
 def as_latex(table: Table, dataset: str) -> str:
@@ -80,6 +80,9 @@ def as_latex(table: Table, dataset: str) -> str:
 
     rows, numeric = _typeset(table, escape, r"\textbf{%s}")
     header, *body = (" & ".join(row) + r" \\" for row in rows)
+    if blocks := [key for key in ("dataset", "top_n") if key in (table.shown or ())]:  # a rule between them
+        starts = table.frame[blocks].ne(table.frame[blocks].shift()).any(axis=1).to_numpy()
+        body = [rf"\midrule {line}" if row and starts[row] else line for row, line in enumerate(body)]
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table}",

@@ -13,6 +13,8 @@ WORDS = {
     "exposure_share": "Share of showings",
     "weighted_exposure_share": "By position",
     "profile_popularity": "Profile's popularity",
+    "weighted_ndcg": "Weighted nDCG",
+    "held_out_found": "Held-out items found",
     "row": "Lists",
     "pareto": "Pareto-best",
     "dataset": "Data set",

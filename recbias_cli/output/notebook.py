@@ -5,7 +5,7 @@ from html import escape
 
 import pandas as pd
 
-from recbias_cli.output.cells import readable, with_content
+from recbias_cli.output.cells import cells_of, with_content
 from recbias_cli.output.figures import draw
 from recbias_cli.output.labels import label_of
 from recbias_cli.output.result import Result, Table
@@ -25,5 +25,6 @@ def as_html(result: Result) -> str:
 
 
 def _grid(table: Table) -> str:
-    frame = with_content(table.frame.head(table.rows_shown), table.shown)
-    return pd.DataFrame({label_of(name): readable(frame[name]) for name in frame.columns}).to_html(index=False)
+    frame = table.frame.head(table.rows_shown)
+    names = with_content(frame, table.shown).columns
+    return pd.DataFrame({label_of(name): cells_of(frame, name) for name in names}).to_html(index=False)

@@ -13,10 +13,11 @@ import pandas as pd
 
 from recbias_cli.messages import InputError, log
 from recbias_cli.metrics.by_column import describe_metric
-from recbias_cli.output.cells import BEST_MEANS, is_numeric, readable, with_content
+from recbias_cli.output.cells import cells_of, is_numeric, with_content
 from recbias_cli.output.folder import not_ours, write
 from recbias_cli.output.labels import label_of
 from recbias_cli.output.manifests import NAME, VERSION, Manifest, manifests_in
+from recbias_cli.output.result import BEST_MEANS
 from recbias_cli.output.summary import Summary, combined
 from recbias_cli.reading.formulas import unguarded
 from recbias_cli.study_index import STUDIES
@@ -75,7 +76,6 @@ def report(folder: str | Path, title: str | None = None) -> Path:
         metrics={name: metric for name in sorted(columns) if (metric := describe_metric(name))},
         title=title or "What gets recommended",
         summary=_first_page(sections),
-        best_means=BEST_MEANS,
     )
     return write(folder, {target.name: page.encode()})[0]
 
@@ -146,6 +146,7 @@ def _exhibit(file: Path, table: dict[str, Any], manifest: Manifest) -> dict[str,
         return None
     cut, frame = len(frame) > MOST_ROWS, with_content(frame.head(MOST_ROWS))
     main, best = table.get("main_columns"), {tuple(cell) for cell in table.get("best", ())}
+    names = [name for name in frame.columns if not (name.endswith("_sd") and name[:-3] in frame)]
     columns = [
         {
             "name": name,
@@ -153,7 +154,7 @@ def _exhibit(file: Path, table: dict[str, Any], manifest: Manifest) -> dict[str,
             "numeric": is_numeric(frame[name]),
             "extra": bool(main) and name not in (main or ()),
         }
-        for name in frame.columns
+        for name in names
     ]
     cells = [
         [
@@ -162,9 +163,9 @@ def _exhibit(file: Path, table: dict[str, Any], manifest: Manifest) -> dict[str,
                 "value": value if is_numeric(column) and np.isfinite(value) else None,
                 "best": (row, name) in best,
             }
-            for row, (text, value) in enumerate(zip(readable(column), column.tolist(), strict=True))
+            for row, (text, value) in enumerate(zip(cells_of(frame, str(name)), column.tolist(), strict=True))
         ]
-        for name, column in frame.items()
+        for name, column in frame[names].items()
     ]
     figure = file.with_suffix(".png")
     drawn_with_it = figure.name in (manifest.files if file.name in manifest.files else manifest.earlier)
@@ -175,6 +176,6 @@ def _exhibit(file: Path, table: dict[str, Any], manifest: Manifest) -> dict[str,
         "rows": list(zip(*cells, strict=True)),
         "cut": cut,
         "folded": main == [],
-        "marked": bool(best),
+        "marked": table.get("best_means", BEST_MEANS) if best else None,
         "figure": base64.b64encode(figure.read_bytes()).decode() if drawn_with_it else None,
     }

@@ -8,6 +8,8 @@ import pandas as pd
 
 from recbias_cli.output.summary import Summary
 
+BEST_MEANS = "best, and different from all others at p < 0.05"
+
 
 @dataclass(frozen=True)
 class Chart:
@@ -27,6 +29,7 @@ class Chart:
     notes: str | None = None  # a column of words for the ringed points
     limit: tuple[str, float] | None = None  # a labelled level line
     closer: float | None = None  # adds a panel with only the points above this y
+    facet: str | None = None  # a column with a panel for each of its values
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +39,10 @@ class Table:
     frame: pd.DataFrame
     shown: Sequence[str] | None = None  # the main columns; None for all
     chart: Chart | None = None
-    best: frozenset[tuple[int, str]] = frozenset()  # cells (row, column) that are significantly best
+    best: frozenset[tuple[int, str]] = frozenset()  # cells (row, column) to mark
     printed: bool = True  # if not, it is data for a figure or for joining
     rows_shown: int = 60
-    typeset: Sequence[str] | None = None  # the columns for LaTeX and Markdown, if not those that are shown
+    best_means: str = BEST_MEANS
     about_lists: bool = True  # and so under a protocol
     protocol: str = ""  # the cut-off, and what counts as relevant
 

@@ -14,9 +14,7 @@ from recbias_cli.ranking.registry import RERANKERS
 COLOURS = ("#000000", "#E69F00", "#56B4E9", "#009E73", "#9A8700", "#0072B2", "#D55E00", "#CC79A7")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<", "h", ">")
 DASHES = ("-", "--", ":", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (8, 3)))
-PLACES = {
-    name: place for names in (MODELS, RERANKERS) for place, name in enumerate(names, len(MODELS) * (names is RERANKERS))
-}
+PLACES = {name: place for place, name in enumerate([*MODELS, *RERANKERS])}
 PLACES |= {"none": 0, "head": 6, "tail": 5}
 
 RC: dict[str, Any] = {
@@ -34,20 +32,26 @@ RC: dict[str, Any] = {
     "svg.hashsalt": "recbias",
     "pdf.fonttype": 42,
 }
+IN_A_COLUMN: dict[str, Any] = {"font.size": 7, "lines.linewidth": 1}
 
 
 def looks(labels: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """Matplotlib properties for each series. An algorithm's variants are hollow, each with its own dashes."""
+    """Matplotlib properties for each series. An algorithm's variants are hollow, each with its own dashes.
+
+    While there are colours enough, a re-ranked algorithm gets one of its own.
+    """
     families = {label: re.split(r"[:+]| \(", label)[0] for label in labels}
     families = {label: family if family in PLACES else label.partition("+")[0] for label, family in families.items()}
+    apart = {label: label if "+" in label else family for label, family in families.items()}
+    families = apart if len(set(apart.values())) <= len(COLOURS) else families
     places = {family: PLACES[family] for family in families.values() if family in PLACES}
     for family in dict.fromkeys(families.values()):
         if family not in places:  # the user's own: by its name, in a colour that is free if there is one
             used = {place % len(COLOURS) for place in places.values()}
             start = len(PLACES) + zlib.crc32(family.encode()) % 48
-            places[family] = next(
-                place for place in count(start) if len(used) == len(COLOURS) or place % len(COLOURS) not in used
-            )
+            free = (place for place in count(start) if len(used) == len(COLOURS) or place % len(COLOURS) not in used)
+            markers = {place % len(MARKERS) for place in places.values()} if len(places) < len(MARKERS) else set()
+            places[family] = next(place for place in free if place % len(MARKERS) not in markers)
     styles = {}
     for label, family in families.items():
         siblings = sorted((other for other in labels if families[other] == family), key=lambda other: other != family)

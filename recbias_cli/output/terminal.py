@@ -5,13 +5,25 @@ import textwrap
 import unicodedata
 from dataclasses import dataclass
 
-from recbias_cli.output.cells import BEST_MEANS, is_numeric, printable, readable, with_content
+from recbias_cli.output.cells import cells_of, is_numeric, printable, readable, with_content
 from recbias_cli.output.labels import label_of
 from recbias_cli.output.result import Result, Table
 
 GAP = "  "
 PROSE = ("about", "title")  # these take the room that is left
-KEYS = ("algorithm", "row", "group", "method", "metric", "parameter", "penalty", "lambda", "min_support", "dataset")
+KEYS = (
+    "algorithm",
+    "row",
+    "group",
+    "method",
+    "metric",
+    "parameter",
+    "penalty",
+    "lambda",
+    "min_support",
+    "dataset",
+    "top_n",
+)
 
 
 @dataclass
@@ -29,7 +41,7 @@ def show_result(result: Result) -> str:
     width = shutil.get_terminal_size((100, 24)).columns
     tables = [table for table in result.tables.values() if table.printed]
     parts = [f"{result.study} on {printable(result.dataset)}", *filter(None, map(show_table, tables))]
-    parts += [f"* {BEST_MEANS}"] if any(table.best for table in tables) else []
+    parts += dict.fromkeys(f"* {table.best_means}" for table in tables if table.best)
     sentences = [
         textwrap.fill(printable(finding), width, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False)
         for finding in result.findings
@@ -50,7 +62,7 @@ def show_table(table: Table) -> str:
         return "\n".join([textwrap.fill(printable(table.caption), width), *_lines(columns, width)[2:]])
     columns = []
     for name in frame.columns:
-        cells = readable(frame[name])
+        cells = cells_of(table.frame.head(len(frame)), name)
         if any(column == name for _, column in table.best):
             cells = [("*" if (row, name) in table.best else "") + cell for row, cell in enumerate(cells)]
         columns.append(Column(name, cells, is_numeric(frame[name])))

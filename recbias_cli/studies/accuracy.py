@@ -1,7 +1,7 @@
 """How accurate each algorithm is, and how alike their lists are."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -12,7 +12,7 @@ from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.metrics.registry import METRICS, select
 from recbias_cli.output.result import Chart, Table
 from recbias_cli.output.summary import Summary
-from recbias_cli.parameters import Options
+from recbias_cli.parameters import Options, param
 from recbias_cli.running.runner import Runner
 from recbias_cli.settings import (
     Setup,
@@ -26,35 +26,36 @@ from recbias_cli.studies.stats import dataset_table
 
 ACCURACY = [name for name, metric in METRICS.items() if metric.kind == "accuracy"]
 SHOWN = ["algorithm", "rmse", "precision_ts", "recall_ts", "ndcg_ts", "precision_all", "recall_all", "ndcg_all"]
-SUMMARY = ["algorithm", "ndcg_all", "avg_popularity", "tail_share", "items_recommended", "gini"]
-AS_PUBLISHED = [
-    *("algorithm", "rmse", "precision_ts", "recall_ts", "precision_all", "recall_all", "ndcg_ts"),
-    *("avg_popularity", "avg_rating", "gini_binned", "items_recommended", "diversity"),
-]
+SUMMARY = ("ndcg_all", "avg_popularity", "tail_share", "items_recommended", "gini")
 BY_GROUP = ["precision_all", "recall_all", "ndcg_all", "avg_popularity", "tail_share"]
 
 
-@study(Options, uses=[*TESTING, SignificanceOptions])
-def accuracy(setup: Setup, options: Options, runner: Runner) -> Draft:
+@dataclass(eq=False)
+class AccuracyOptions(Options):
+    metrics: Sequence[str] = param(SUMMARY, "The columns of the summary; its CSV has all.", metavar="METRIC,METRIC")
+
+
+@study(AccuracyOptions, uses=[*TESTING, SignificanceOptions])
+def accuracy(setup: Setup, options: AccuracyOptions, runner: Runner) -> Draft:
     """Accuracy beside every bias metric, with significance tests: Tables 4, 5 and 12 to 18.
 
     >>> result = accuracy(Setup("synthetic:users=50,items=40,ratings=600", ["pop-rank", "ease"]))
     >>> result["table14_summary"]["algorithm"].tolist()
     ['pop-rank', 'ease']
     """
-    named = Named.parse(setup)
+    named, shown = Named.parse(setup), ["algorithm", *select(options.metrics)]
     loaded, workload = prepare(setup)
     compared = compare_algorithms(
         runner, workload, named.to_run(runner, workload), METRICS, setup.fits, select(BY_GROUP)
     )
     chart = Chart("avg_popularity", ["ndcg_all", "items_recommended"], kind="points")
     tests = pd.concat([compared.tests(metric) for metric in METRICS], ignore_index=True)
-    summary = compared.table("table14_summary", "Accuracy, popularity and coverage", list(METRICS), SUMMARY, chart)
+    summary = compared.table("table14_summary", "Accuracy, popularity and coverage", list(METRICS), shown, chart)
     groups = _groups(compared)
     tables = [
         *([dataset_table(loaded, workload.protocol)] if loaded.published else []),
         compared.table("table04_accuracy", "Accuracy", ACCURACY, SHOWN),
-        replace(summary, typeset=AS_PUBLISHED),
+        summary,
         Table("accuracy_groups", "By user group", groups, printed=bool((groups["group"] == "new").any())),
         Table("table05_overlap", "The algorithms with the most alike lists", _overlaps(compared), rows_shown=5),
         Table("folds", "Every metric in every fold", compared.per_fold(), printed=False),

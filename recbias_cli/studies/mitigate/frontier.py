@@ -36,6 +36,7 @@ class Point:
             "group_loss_bound": max(self.verdict.group_bounds.values(), default=np.nan),
             "within_budget": self.verdict.within_budget,
             "keeps_tail": self.verdict.keeps_tail,
+            "form": self.method.label if self.method else "none",
             "setting": self.method.spec(self.strength) if self.method else "",
         }
 

@@ -48,6 +48,11 @@ class Method(ABC):
     halvings = 5  # of the step in which it crosses the budget
     overshoot = 0.1  # the sweep ends once so much more than the budget is lost
 
+    @property
+    def label(self) -> str:
+        """Tells the forms of one method apart."""
+        return self.name
+
     @abstractmethod
     def prepare(self, budget: Budget) -> None:
         """Get ready for trials on the budget's stage."""
@@ -97,6 +102,11 @@ class ByWorth(Reranking):
     def __init__(self, part: Part[Reranker]) -> None:
         super().__init__(part)
         self.form = part
+
+    @property
+    def label(self) -> str:
+        pairs = [f"{key}={self.form.given[key]}" for key in ("order", "tail_weight") if key in self.form.given]
+        return ":".join([self.name, *pairs])
 
     def prepare(self, budget: Budget) -> None:
         stage, worth = budget.stage, self.form.instance

@@ -105,7 +105,7 @@ def tables_of(frontier: Frontier, outcome: Outcome) -> list[Table]:
     tried, main = frontier.table(), list(dict.fromkeys([accuracy, objective, *MAIN]))
     own = tried[accuracy][0] / (1 - tried["loss"][0])
     floor, closer = (f"{max_loss:.1%} less accuracy", (1 - max_loss) * own), (1 - 3 * max(max_loss, 0.01)) * own
-    chart = Chart(objective, [accuracy], "method", kind="points", ringed="chosen", limit=floor, closer=closer)
+    chart = Chart(objective, [accuracy], "form", ringed="chosen", limit=floor, closer=closer)
     changes = outcome.changes.set_index("metric").loc[list(dict.fromkeys([*main, *outcome.metrics]))].reset_index()
     shown, of_groups = (
         ["method", "strength", *main[:-1]],
