@@ -7,8 +7,10 @@ import numpy as np
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.data.splits import Holdout, unsplit
+from recbias_cli.metrics.accuracy import ndcg_all
 from recbias_cli.metrics.concentration import binned_gini, gini_index
-from recbias_cli.numerics import Array, Rng, stream
+from recbias_cli.metrics.run import Fold
+from recbias_cli.numerics import Array, Rng, mean_of, stream
 from recbias_cli.ranking.ranker import EMPTY, Lists
 from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.candidates import Entry, find_candidates
@@ -58,6 +60,8 @@ class Round(Task):
             "gini_binned": binned_gini(data.popularity, workload.protocol),
             "items_recommended": len(np.unique(lists.items[lists.items != EMPTY])),
         }
+        if len(test := workload.split.test()):
+            measures |= _accuracy(Fold(data, test, workload.protocol), start, lists)
         return [{"chosen": chosen, **{name: np.array(value) for name, value in measures.items()}}]
 
     def _lists(self, workload: Workload, rng: Rng) -> Lists:
@@ -77,6 +81,17 @@ class Round(Task):
         values = stream(seed, "values", self.repeat).choice(start.values, items.shape)
         added = items != EMPTY
         return start.extended(np.nonzero(added)[1], items[added], values[added])
+
+
+def _accuracy(fold: Fold, start: Ratings, lists: Lists) -> dict[str, float]:
+    """A held-out item that its user has taken up can no longer be listed, so it counts as found instead."""
+    relevant = fold.relevant
+    found = fold.train.find(relevant.users, relevant.items) >= 0
+    if fold.protocol.keep_seen:
+        found &= start.find(relevant.users, relevant.items) < 0
+    left = replace(fold, test=relevant if fold.protocol.keep_seen else relevant.select(~found))
+    users = np.flatnonzero(left.test.profile_sizes * start.profile_sizes)
+    return {"ndcg_all": float(mean_of(ndcg_all(left.run(lists.items, users)))), "held_out_found": float(found.mean())}
 
 
 def unrated_by_popularity(data: Ratings, users: Array, popularity: Array, rng: Rng) -> Array:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from recbias_cli.messages import counted
+from recbias_cli.models.registry import DEFAULT
 from recbias_cli.output.result import Chart, Table
 from recbias_cli.parameters import Options, param
 from recbias_cli.running.feedback import Round
@@ -13,10 +14,10 @@ from recbias_cli.running.runner import Runner
 from recbias_cli.settings import (
     Setup,
 )
-from recbias_cli.studies.common.declaration import FITTING, Draft, study
+from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.preparation import Named, prepare
 
-MEASURES = ["gini", "gini_binned", "items_recommended"]
+MEASURES = ["gini", "gini_binned", "items_recommended", "ndcg_all", "held_out_found"]
 
 
 @dataclass(eq=False)
@@ -26,11 +27,12 @@ class SimulateOptions(Options):
     repeats: int = param(1, "Independent runs, shown as a band.", 1, 100, "N")
 
 
-@study(SimulateOptions, uses=FITTING)
+@study(SimulateOptions, uses=TESTING, refuses={"folds": "it follows one training part; use --holdout"})
 def simulate(setup: Setup, options: SimulateOptions, runner: Runner) -> Draft:
     """What happens over time when users follow the lists: the feedback loop of Figures 7 and 8.
 
-    New ratings that do not come from the lists follow the popularity in the first data.
+    New ratings that do not come from the lists follow the popularity in the first data. With a split, it also
+    tracks the accuracy on the held-out part.
 
     >>> result = simulate(Setup("synthetic:users=50,items=40,ratings=600", "pop-rank"), iters=2)
     >>> result["fig07_simulation"]["iteration"].tolist()
@@ -38,7 +40,7 @@ def simulate(setup: Setup, options: SimulateOptions, runner: Runner) -> Draft:
     """
     named, iters, repeats = Named.parse(setup), options.iters, options.repeats
     loaded, workload = prepare(setup, tested=False)
-    algorithms = named.to_run(runner, workload)
+    algorithms = named.to_run(runner, workload, [name for name in DEFAULT if not name.startswith("implicit-")])
     runner.record(algorithms)
     first = [
         Round(one.model, [one.label], one.depth(workload.protocol.top_n), one, iters, repeat, options.acceptance)
@@ -47,22 +49,23 @@ def simulate(setup: Setup, options: SimulateOptions, runner: Runner) -> Draft:
     ]
     rows: dict[str, list[dict[str, float]]] = {algorithm.label: [] for algorithm in algorithms}
     for task, [entry] in runner.run(workload, first):
-        values = {name: entry[name].item() for name in ("ratings", *MEASURES)}
+        values = {name: entry[name].item() for name in ("ratings", *MEASURES) if name in entry}
         rows[task.labels[0]].append({"iteration": iters + 1 - task.remaining, **values})
     frames = {one.label: _over_repeats(pd.DataFrame(rows[one.label]), repeats) for one in runner.survivors(algorithms)}
     frame = pd.concat(frames, names=["algorithm"]).reset_index()
 
-    before, after = (
-        frame[frame["iteration"] == end].set_index("algorithm")[["gini", "items_recommended"]] for end in (0, iters)
-    )
-    change = pd.concat([before.add_suffix("_first"), after.add_suffix("_last")], axis=1).sort_index(axis=1)
+    tracked = [name for name in MEASURES if name in frame and name != "gini_binned"]
+    before, after = (frame[frame["iteration"] == end].set_index("algorithm")[tracked] for end in (0, iters))
+    before = before.drop(columns="held_out_found", errors="ignore")
+    change = pd.concat([before.add_suffix("_first"), after.add_suffix("_last")], axis=1)
+    change = change[sorted(change.columns, key=lambda name: tracked.index(name.rpartition("_")[0]))]
     change.insert(2, "gini_change", after["gini"] - before["gini"])
     labels = {
         "iteration": "Round",
         "gini": "Gini index of the ratings",
         "items_recommended": "Items recommended",
     }
-    chart = Chart("iteration", ["gini", "items_recommended"], labels=labels)
+    chart = Chart("iteration", tracked, labels=labels)
     shown = ["algorithm", *change.columns.drop("gini_first")]
     tables = [
         Table("simulation_summary", f"From the first data to round {iters}", change.reset_index(), shown),
@@ -75,9 +78,8 @@ def _over_repeats(rows: pd.DataFrame, repeats: int) -> pd.DataFrame:
     if repeats == 1:
         return rows.set_index("iteration")
     rounds = rows.sort_values(list(rows.columns)).groupby("iteration")  # sorted, so that sums do not depend on timing
-    return pd.concat(
-        [rounds.mean(), rounds[MEASURES].min().add_suffix("_low"), rounds[MEASURES].max().add_suffix("_high")], axis=1
-    )
+    measures = rounds[[name for name in MEASURES if name in rows]]
+    return pd.concat([rounds.mean(), measures.min().add_suffix("_low"), measures.max().add_suffix("_high")], axis=1)
 
 
 def _findings(change: pd.DataFrame, iters: int) -> Iterator[str]:
@@ -87,4 +89,10 @@ def _findings(change: pd.DataFrame, iters: int) -> Iterator[str]:
         yield (
             f"Over {counted(iters, 'round')} {row['algorithm']} {verb} the ratings: their Gini index goes from "
             f"{row['gini_first']:.3f} to {row['gini_last']:.3f}."
+        )
+    if "held_out_found_last" in change:
+        row = change.iloc[int(change["held_out_found_last"].argmax())]
+        yield (
+            f"With {row['algorithm']} users find the most of their held-out items ({row['held_out_found_last']:.1%}); "
+            f"its nDCG on those that are left goes from {row['ndcg_all_first']:.3f} to {row['ndcg_all_last']:.3f}."
         )
