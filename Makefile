@@ -12,7 +12,7 @@ EXPERIMENTS := $(basename $(notdir $(wildcard experiments/*.toml)))
 ON_ANY_DATA := dataset lists accuracy popularity coverage filter funk_epochs fm_lambda bpr_omega pba longtail simulation
 FILES = $(patsubst %,experiments/%.toml,$(1))
 
-.PHONY: help install demo test tables results bench $(EXPERIMENTS)
+.PHONY: help install demo test tables stand-ins results bench $(EXPERIMENTS)
 
 help: ## This list
 	@awk -F ':.*## ' '/^[a-z].*## / { printf "  %-28s %s\n", $$1, $$2 }' Makefile
@@ -52,10 +52,14 @@ tables: $(INSTALLED) ## Every table and figure of both papers that the data at h
 	@$(RUN) --skip-missing $(call FILES,$(if $(DATASET),$(ON_ANY_DATA),$(EXPERIMENTS)))
 	@$(if $(DATASET),,$(MAKE) --no-print-directory table17)
 
+stand-ins: $(INSTALLED) ## The 2015 paper's tables and figures on three real stand-ins for its data
+	$(MAKE) DATASET=ml1m-plots dataset lists accuracy popularity coverage filter funk_epochs fm_lambda bpr_omega pba simulation
+	$(MAKE) DATASET=yahoo-movies-subset $(filter yahoo_%,$(EXPERIMENTS))
+	$(MAKE) bookcrossing_stand_in
+
 results: $(INSTALLED) ## Regenerate experiments/results and the generated parts of docs/
 	$(MAKE) OUT=experiments/results ml100k_filter ml1m_dataset ml1m_accuracy ml1m_filter ml1m_longtail longtail
-	$(MAKE) OUT=experiments/results DATASET=ml100k accuracy simulation
-	$(MAKE) OUT=experiments/results DATASET=ml1m popularity coverage funk_epochs fm_lambda bpr_omega pba
+	$(MAKE) OUT=experiments/results stand-ins adressa gowalla
 	$(VENV)/bin/python experiments/update_docs.py
 
 PEER_PYTHON ?= python3.13
@@ -99,5 +103,8 @@ fig13: bpr_omega ## BPR with popularity sampling
 fig14: yahoo_bpr_omega ## The same on Yahoo! Movies
 longtail-fig2: ml1m_longtail ## The 2017 paper on ML-1M
 longtail-fig3: longtail ## The 2017 paper on Epinions
+table16-stand-in: bookcrossing_stand_in ## BookCrossing's table on a subset of it
+macr: adressa ## Tuned EASE beside the results of Wei et al. 2021
+lightgcn: gowalla ## Tuned RP3beta beside the results of He et al. 2020
 table2: $(INSTALLED) ## The algorithms
 	@$(RECBIAS) algorithms

@@ -36,6 +36,8 @@ class Loaded:
         """A test or validation file, treated as the data set was."""
         if isinstance(source, Dataset):
             held = source.log
+        elif isinstance(source, str) and source in DATASETS and not Path(source).is_file():
+            held = DATASETS[source].load(source, Store(self.options.data_dir)).log
         else:
             held = read_test(source, self.unfiltered, self.reading, columns).ratings
         return _without_filtered(_as_feedback(held, self.options), self)

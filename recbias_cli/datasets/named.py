@@ -22,7 +22,7 @@ from recbias_cli.reading import cells
 from recbias_cli.reading import items as item_files
 from recbias_cli.reading.columns import ITEM, USER
 from recbias_cli.reading.delimited import decode, read_delimited
-from recbias_cli.reading.interactions import Reading, log_from
+from recbias_cli.reading.interactions import Reading, log_from, read_log
 from recbias_cli.reading.items import Items
 from recbias_cli.reading.log_columns import parse_columns
 from recbias_cli.reading.sheet import Sheet
@@ -82,6 +82,7 @@ class Named:
     folders: tuple[str, ...] = ()
     users: tuple[Archive, str] | None = None  # MovieLens 1M's file of them
     caveat: str = ""  # follows its name wherever results are shown
+    stands_in_for: str | None = None  # the data set whose published values it is compared with
     origin: str = ""  # where the user can get them
     published: dict[str, float] = field(default_factory=dict)  # the statistics that a reconstruction aims at
 
@@ -89,12 +90,19 @@ class Named:
         return bool(self._own_files(store)) if self.own else all(store.locate(*file) for file in self.files)
 
     def load(self, name: str, store: Store) -> Dataset:
-        data = self._read(name, store)
+        try:
+            data = self._read(name, store)
+        except MissingData as error:
+            if stand_in := next((key for key, other in DATASETS.items() if other.stands_in_for == name), None):
+                raise MissingData(f"{error}. The data set {stand_in} can stand in for it (make stand-ins)") from None
+            raise
         dataset = data if isinstance(data, Dataset) else Dataset(name, data)
         if self.users and store.locate(*self.users):
             with suppress(InputError):  # a folder that is enough for the ratings need not have it
                 dataset = replace(dataset, user_columns=(_read_users(store.read(*self.users)),))
-        return replace(dataset, name=name + self.caveat)
+        return replace(
+            dataset, name=name + (f" (a stand-in for {self.stands_in_for})" if self.stands_in_for else self.caveat)
+        )
 
     def _read(self, name: str, store: Store) -> Dataset | Ratings:
         if self.own:
@@ -166,7 +174,7 @@ def _read_ml100k(ratings: bytes, movies: bytes, genres: bytes) -> Dataset:
 
 
 def _read_ml400k(ratings: bytes, plots: bytes) -> Ratings:
-    """ML-10M's ratings of the movies with a plot, in whole stars, for a fixed sample of 5,000 users."""
+    """MovieLens's ratings of the movies with a plot, in whole stars, for a fixed sample of 5,000 users."""
 
     def text(markup: str) -> str:
         return html.unescape(re.sub(r"&(x[0-9A-Fa-f]+;)", r"&#\1", re.sub(r"<[^>]*>", " ", markup)))
@@ -190,6 +198,20 @@ def _read_bookcrossing(paths: list[Path]) -> Ratings:
 def _read_yahoo(paths: list[Path]) -> Ratings:
     """Its training and test files together, on the scale from 1 to 13."""
     return _ratings("yahoo-movies", b"\n".join(unpack(path)[1] for path in paths), Reading("1,2,3", "ratings"))
+
+
+def _read_own(paths: list[Path], reading: Reading) -> Ratings:
+    return read_log(paths[0], reading).ratings
+
+
+def _research_split(name: str, about: str, origin: str) -> dict[str, Named]:
+    """A training and a test part, each with a user and their items on every line."""
+    read = partial(_read_own, reading=Reading(feedback="implicit"))
+    parts = {name: (f"{about}: the training part", "train"), f"{name}-test": ("Its test part", "test")}
+    return {
+        key: Named(words, read, own=(f"{name}/{part}.txt*",), folders=("",), origin=origin)
+        for key, (words, part) in parts.items()
+    }
 
 
 def _read_netflix(paths: list[Path]) -> Ratings:
@@ -233,6 +255,12 @@ DATASETS = {
             "gini_binned": 0.49,
         },
     ),
+    "ml1m-plots": Named(
+        "The recipe of ml400k on ml1m's ratings",
+        _read_ml400k,
+        [(ML1M, "ratings.dat"), (PLOTS, PLOT_FILE)],
+        stands_in_for="ml400k",
+    ),
     "ml100k": Named("MovieLens 100k", _read_ml100k, [(ML100K, name) for name in ("u.data", "u.item", "u.genre")]),
     "ml1m": replace(_movies("MovieLens 1M", ML1M, "dat"), users=(ML1M, "users.dat")),
     "ml10m": _movies("MovieLens 10M, half stars", ML10M, "dat"),
@@ -260,6 +288,24 @@ DATASETS = {
         folders=("yahoo-movies",),
         origin="Yahoo's Webscope programme (data set R4, for academic use on request; its site may be closed)",
     ),
+    "bookcrossing-subset": Named(
+        "BookCrossing as filtered by Naghiaei et al. 2022",
+        partial(_read_own, reading=Reading("1,2,3", "ratings")),
+        own=("bookcrossing-subset/ratings.*",),
+        folders=("",),
+        origin="the code of Naghiaei et al. 2022, 'The Unfairness of Popularity Bias in Book Recommendation'",
+        stands_in_for="bookcrossing",
+    ),
+    "yahoo-movies-subset": Named(
+        "Yahoo! Movies as filtered by SisInf Lab, ratings from 1 to 5",
+        partial(_read_own, reading=Reading("1,2,3", "ratings")),
+        own=("yahoo-movies-subset/ratings.*",),
+        folders=("",),
+        origin="SisInf Lab's repositories, under the terms of Yahoo's Webscope programme",
+        stands_in_for="yahoo-movies",
+    ),
+    **_research_split("gowalla", "Gowalla, as split by He et al. 2020", "the code of LightGCN (He et al. 2020)"),
+    **_research_split("adressa", "Adressa, as split by Wei et al. 2021", "the code of MACR (Wei et al. 2021)"),
     "netflix": Named(
         "The Netflix Prize data",
         _read_netflix,

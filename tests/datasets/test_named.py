@@ -92,7 +92,7 @@ def server(tmp_path, monkeypatch):
         http.shutdown()
 
 
-@pytest.mark.parametrize("name", [name for name, named in DATASETS.items() if named.files])
+@pytest.mark.parametrize("name", [name for name, named in DATASETS.items() if named.files and not named.stands_in_for])
 def test_a_data_set_is_downloaded_once_with_its_terms(server, name, caplog):
     data, downloads = DATASETS[name].load(name, Store("data")).log, len(server)
     assert len(data) >= 2

@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from recbias_cli.datasets.named import DATASETS
 from recbias_cli.messages import InputError
 from recbias_cli.output.result import Result, Table
 from recbias_cli.parameters import parse_pairs
 
 COLUMNS = ["table", "dataset", "algorithm", "setting", "metric", "value"]
 SETTINGS = ("min_support", "lambda")  # columns that must be 0 or empty in a row without a setting
+FEWEST_RANKED = 5
 ALIASES = {"pba_lambda": "lambda"}
 
 
@@ -27,15 +29,36 @@ def read_published(path: Path, tables: Sequence[str]) -> pd.DataFrame:
 
 
 def beside_published(result: Result, published: pd.DataFrame, dataset: str) -> list[Table]:
-    """The published values of this data set that the result has too."""
-    rows = published[published["dataset"] == dataset].rename(columns={"value": "published"})
+    """The published values of this data set, or of the one that it stands in for, that the result has too."""
+    original = DATASETS[dataset].stands_in_for if dataset in DATASETS else None
+    rows = published[published["dataset"] == (original or dataset)].rename(columns={"value": "published"})
     keys = zip(rows["algorithm"], rows["setting"], rows["metric"], strict=True)
-    rows = rows.assign(ours=np.array([_ours(result, *key) for key in keys], dtype=float)).dropna(subset="ours")
+    rows = rows.assign(ours=np.array([_ours(result, *key) for key in keys], dtype=float))
+    if result.study == "compare":  # the published methods are rivals of our first algorithm
+        firsts = (
+            _ours(result, result["compare"]["algorithm"][0], *key) for key in rows[["setting", "metric"]].to_numpy()
+        )
+        rows = rows.assign(ours=np.where(rows["ours"].isna(), list(firsts), rows["ours"]))
+    rows = rows.dropna(subset="ours")
     rows = rows.assign(difference=rows["ours"] - rows["published"]).reset_index(drop=True)
     shown = ["table", "algorithm", "setting", "metric", "published", "ours", "difference"]
     protocol = next((table.protocol for table in result.tables.values() if table.protocol), "")
-    table = Table("comparison", "Published values and ours", rows, shown, rows_shown=12, protocol=protocol)
-    return [table] if len(rows) else []
+    title = f"Published values on {original}, and ours on a stand-in" if original else "Published values and ours"
+    tables = [
+        Table("comparison", title, rows, shown, rows_shown=12, protocol=protocol),
+        Table("rank_correlations", "Spearman's correlation of the two", _correlations(rows), protocol=protocol),
+    ]
+    return [table for table in tables if len(table.frame)]
+
+
+def _correlations(rows: pd.DataFrame) -> pd.DataFrame:
+    """Over the rows of a table, for each metric: whether the algorithms come in the same order."""
+    found = [
+        (table, metric, len(own), own["published"].rank().corr(own["ours"].rank()))
+        for (table, metric), own in rows.groupby(["table", "metric"], sort=False)
+        if len(own) >= FEWEST_RANKED and min(own["published"].nunique(), own["ours"].nunique()) > 1
+    ]
+    return pd.DataFrame(found, columns=["table", "metric", "rows", "correlation"])
 
 
 def _ours(result: Result, algorithm: str, setting: str, metric: str) -> float:
