@@ -13,6 +13,7 @@ class Entry:
 STUDIES = {
     "audit": Entry("audit.study", "Audit", "How biased your own model's lists are, and for whom."),
     "mitigate": Entry("mitigate.study", "The best fix within the budget", "The best fix within an accuracy budget."),
+    "compare": Entry("compare.study", "Tuned comparison", "Tune algorithms alike, then a table for a paper."),
     "stats": Entry("stats", "The data", "The data's size, density and long tail."),
     "accuracy": Entry("accuracy", "Accuracy", "Accuracy beside every bias metric, with significance tests."),
     "popularity": Entry("popularity", "Popularity", "How far each algorithm leans to popular items."),

@@ -21,6 +21,7 @@ from recbias_cli.serving import Fix
 from recbias_cli.settings import Setup
 from recbias_cli.studies.accuracy import accuracy
 from recbias_cli.studies.audit.study import audit
+from recbias_cli.studies.compare.study import compare
 from recbias_cli.studies.coverage import coverage
 from recbias_cli.studies.longtail import longtail
 from recbias_cli.studies.mitigate.study import mitigate
@@ -42,6 +43,7 @@ __all__ = [
     "Setup",
     "accuracy",
     "audit",
+    "compare",
     "coverage",
     "evaluate",
     "load",

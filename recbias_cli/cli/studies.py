@@ -12,7 +12,7 @@ from recbias_cli.datasets.archives import MissingData
 from recbias_cli.messages import Inapplicable, log
 from recbias_cli.parameters import parameters
 from recbias_cli.settings import GROUPS, RUNNING, Setup
-from recbias_cli.studies.common.declaration import find_study
+from recbias_cli.studies.common.declaration import find_study, folder_name
 from recbias_cli.studies.common.experiment import Experiment
 
 OVERRIDES = {name: one for name, one in parameters(Setup).items() if name in ("dataset", "seed", *RUNNING)}
@@ -25,7 +25,7 @@ def study_command(name: str) -> click.Command:
 
     def callback(out: str | None, formats: Sequence[str], json: bool, **values: Any) -> None:
         setup, options = Setup(**given(values, shared)), study.options(**given(values, own))
-        folder = Path(out) if out else Path("results", setup.dataset_name)
+        folder = Path(out) if out else Path("results", folder_name(setup, options))
         click.get_current_context().exit(deliver(lambda: study.run(setup, options), setup, folder, formats, json))
 
     offered = options_for(own)
@@ -53,7 +53,7 @@ def run(
     experiments = [Experiment.read(file, given(values, OVERRIDES)) for file in files]
     status, missing, skipped = 0, dict[str, str](), dict[str, list[str]]()
     for experiment in experiments:
-        dataset = experiment.setup.dataset_name
+        dataset = folder_name(experiment.setup, experiment.options)
         folder = Path(out) if out else Path(root, dataset, experiment.name)
         reason = missing.get(dataset)  # a download that failed is not tried again
         try:

@@ -10,7 +10,7 @@ from typing import Any, Generic, Self, TypeVar
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import InputError, log, unknown
 from recbias_cli.models.base import Model
-from recbias_cli.models.plugins import is_fitted, load_model, wrap_model
+from recbias_cli.models.plugins import build_model, is_fitted, load_model, wrap_model
 from recbias_cli.models.registry import MODELS
 from recbias_cli.parameters import configure, parse_pairs, spelt, values_of
 from recbias_cli.ranking.base import Reranker
@@ -46,7 +46,9 @@ class Part(Generic[Kind]):
 
     @property
     def identity(self) -> object:
-        return (self.name, self.parameters) if self.build else id(self.instance)
+        if self.instance.cacheable:
+            return self.name, self.parameters
+        return (id(type(self.instance.prototype)), self.parameters) if self.build else id(self.instance)  # type: ignore[attr-defined]
 
     def varied(self, values: Mapping[str, object]) -> "Part[Kind]":
         if self.build is None:
@@ -174,7 +176,7 @@ def _from_any(given: AlgorithmSpec) -> Algorithm:
             f"{name} is already fitted, but a study fits a copy of it afresh on its own training part. "
             "To measure it as it is, give its lists to audit or evaluate"
         )
-    return Algorithm(name, Part(name, {}, model, None))
+    return Algorithm(name, Part(name, {}, model, partial(build_model, given) if inspect.isclass(given) else None))
 
 
 def _split(spec: str) -> tuple[str, dict[str, str]]:

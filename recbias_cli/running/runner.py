@@ -4,7 +4,7 @@ import importlib.util
 import sys
 from bisect import insort
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,13 @@ class Runner:
 
     def record(self, algorithms: Sequence[Algorithm]) -> None:
         self.descriptions |= {algorithm.label: algorithm.description for algorithm in algorithms}
+
+    @contextmanager
+    def unrecorded(self) -> Iterator[None]:
+        """For trials, which may fail without failing the study."""
+        descriptions, failures = dict(self.descriptions), dict(self.failures)
+        yield
+        self.descriptions, self.failures = descriptions, failures
 
     def survivors(self, algorithms: Sequence[Algorithm]) -> list[Algorithm]:
         """Those that have not failed. It is an error if all of the study's have."""

@@ -88,7 +88,7 @@ class Comparison:
 
     def p_value(self, first: Algorithm, second: Algorithm, metric: str) -> float:
         """Of a paired test that allows for the choice of users and, where a model is random, for its fit."""
-        by_fit = self._by_fit(first, metric) - self._by_fit(second, metric)
+        by_fit = self.by_fit(first, metric) - self.by_fit(second, metric)
         if metric not in self.folds[first][0].evaluation.per_user:
             return paired_t_test(by_fit, np.zeros(len(by_fit)))
         is_random = self._is_random(first) or self._is_random(second)
@@ -154,7 +154,8 @@ class Comparison:
     def _is_random(self, algorithm: Algorithm) -> bool:
         return self.folds[algorithm][0].is_random
 
-    def _by_fit(self, algorithm: Algorithm, metric: str) -> Array:
+    def by_fit(self, algorithm: Algorithm, metric: str) -> Array:
+        """Its mean under each fit."""
         return np.array(
             [fit.evaluation.means[metric] for fit in self.folds[algorithm] + self.refits.get(algorithm, [])]
         )

@@ -46,6 +46,8 @@ class Draft:
     breaches: Sequence[str] = ()
     documents: Mapping[str, object] = field(default_factory=dict)
     summary: Summary | None = None
+    name: str | None = None  # of the data, if it is more than `loaded`
+    facts: Mapping[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -73,14 +75,16 @@ class Study:
         if runner.computed or runner.cached:
             log.info(f"{counted(runner.computed, 'fit')} computed, {runner.cached:,} taken from the cache")
         given = {name: value for name, value in values_of(setup).items() if name in self.shared and name not in RUNNING}
-        facts = _facts(draft) | {
-            "options": _plain(given | values_of(options)),
+        own = {name: value for name, value in values_of(options).items() if value is not None or name not in given}
+        facts = data_facts(draft.loaded, draft.workload) | {
+            **draft.facts,
+            "options": _plain(given | own),
             "algorithms": runner.descriptions,
             "notes": list(dict.fromkeys(notes)),
         }
         return Result(
             self.name,
-            draft.loaded.dataset.name,
+            draft.name or draft.loaded.dataset.name,
             {table.name: _finished(table, draft) for table in draft.tables},
             list(draft.findings),
             facts,
@@ -160,17 +164,26 @@ def _finished(table: Table, draft: Draft) -> Table:
     return replace(table, frame=draft.loaded.dataset.with_own_ids(table.frame), protocol=protocol)
 
 
-def _facts(draft: Draft) -> dict[str, object]:
-    split = draft.workload.split
+def data_facts(loaded: Loaded, workload: Workload) -> dict[str, object]:
+    split = workload.split
     data = {
-        "sha256": draft.loaded.dataset.digest,
-        "source": draft.loaded.unfiltered.ratings.digest,
+        "sha256": loaded.dataset.digest,
+        "source": loaded.unfiltered.ratings.digest,
         "users": split.data.n_users,
         "items": split.data.n_items,
         "ratings": len(split.data),
     }
-    protocol = {"split": split.description, **vars(draft.workload.protocol), "head": str(split.data.head_rule)}
-    return {"data": data, "protocol": protocol, "seed": draft.workload.seed}
+    protocol = {"split": split.description, **vars(workload.protocol), "head": str(split.data.head_rule)}
+    return {"data": data, "protocol": protocol, "seed": workload.seed}
+
+
+def setups_of(setup: Setup, options: Options) -> list[Setup]:
+    """One for each data set that a study runs on. Options that name several have a method `setups`."""
+    return [own for _, own in options.setups(setup)] if hasattr(options, "setups") else [setup]
+
+
+def folder_name(setup: Setup, options: Options) -> str:
+    return "+".join(dict.fromkeys(own.dataset_name for own in setups_of(setup, options)))[:100]
 
 
 def _plain(value: object) -> object:

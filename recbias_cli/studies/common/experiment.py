@@ -14,7 +14,7 @@ from recbias_cli.output.result import Result
 from recbias_cli.parameters import Options, configure, param, parameters
 from recbias_cli.running.algorithms import parse_all, parse_reranker
 from recbias_cli.settings import RUNNING, Setup
-from recbias_cli.studies.common.declaration import Study, find_study
+from recbias_cli.studies.common.declaration import Study, find_study, setups_of
 from recbias_cli.studies.common.published import beside_published, read_published
 from recbias_cli.study_index import STUDIES
 
@@ -56,7 +56,10 @@ class Experiment:
 
     def run(self) -> Result:
         result = self.study.run(self.setup, self.options)
-        tables = [] if self.published is None else beside_published(result, self.published, str(self.setup.dataset))
+        first, *others = setups_of(self.setup, self.options)
+        tables = (
+            [] if self.published is None or others else beside_published(result, self.published, str(first.dataset))
+        )
         facts = {"experiment": self.title, **result.facts}
         return replace(result, tables=result.tables | {table.name: table for table in tables}, facts=facts)
 
@@ -75,6 +78,7 @@ class Experiment:
         for key, value in values.items():
             if key not in declared:
                 raise unknown("key", key, declared)
+            value = _dotted(value) if declared[key].is_table and isinstance(value, dict) else value
             values[key] = _located(path, value) if declared[key].path else value
         values |= overrides
         header = Header(**{key: values.pop(key) for key in parameters(Header) if key in values})
@@ -94,6 +98,14 @@ def _check_names(setup: Setup) -> None:
         raise InputError(f"algo: {error}") from None
     for spec in setup.rerank:
         parse_reranker(spec)
+
+
+def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """TOML reads `ease.lambda = 5` as a table in a table."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
 
 
 def _located(file: Path, value: Any) -> Any:

@@ -36,11 +36,15 @@ class Named:
 
     def to_run(self, runner: Runner, workload: Workload, default: Sequence[str] = DEFAULT) -> list[Algorithm]:
         """Those that were named, else the defaults that apply; each followed by its `--rerank` variants."""
+        algorithms = self.algorithms or applicable(runner, workload, parse_all(default))
+        return checked(runner, workload, Named(algorithms, self.rerankers).with_variants())
+
+    def with_variants(self) -> list[Algorithm]:
         variants: dict[str, Algorithm] = {}
-        for algorithm in self.algorithms or applicable(runner, workload, parse_all(default)):
+        for algorithm in self.algorithms:
             reranked = [] if algorithm.reranker else [algorithm.reranked(reranker) for reranker in self.rerankers]
             variants |= {variant.label: variant for variant in (algorithm, *reranked)}
-        return checked(runner, workload, list(variants.values()))
+        return list(variants.values())
 
 
 def applicable(runner: Runner, workload: Workload, algorithms: Sequence[Algorithm]) -> list[Algorithm]:
@@ -133,6 +137,6 @@ def _check_test_part(split: Split, protocol: Protocol) -> None:
         raise InputError("no test user has a training rating; keep users with more than one, with --min-user 2")
     if new:
         log.warning(
-            f"Of {counted(len(tested_users), 'test user')}{' in the first fold' * (split.folds > 1)}, {new:,} have no "
+            f"Of {counted(len(tested_users), 'test user')}{' in the first fold' * (split.folds > 1)}, {new:,} {'has' if new == 1 else 'have'} no "
             "history. Algorithms are compared on the others, and these are the group 'new'"
         )

@@ -1,0 +1,101 @@
+"""The chosen settings on test data: each seed at each cut-off, the tests, and the trade-off curves."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from recbias_cli.metrics.evaluation import evaluate
+from recbias_cli.metrics.registry import METRICS
+from recbias_cli.metrics.significance import ALPHA, bonferroni
+from recbias_cli.running.algorithms import Algorithm
+from recbias_cli.running.pipeline import rank
+from recbias_cli.running.runner import Runner
+from recbias_cli.running.tasks import Workload
+from recbias_cli.studies.common.comparison import Comparison, Measured
+
+Dials = Mapping[str, tuple[str, Sequence[object]] | None]  # by label
+
+
+def judge(
+    runner: Runner, workload: Workload, algorithms: Sequence[Algorithm], cutoffs: Sequence[int], seeds: int
+) -> dict[int, Comparison]:
+    """A model's own lists are cut from the longest. A re-ranker chooses for each length."""
+    found: dict[tuple[int, Algorithm, int], Measured] = {}
+
+    def measure(these: Sequence[Algorithm], repeats: Sequence[int]) -> None:
+        for length in cutoffs:
+            due = [algorithm for algorithm in these if algorithm.reranker or length == max(cutoffs)]
+            for ranked in rank(runner, _at(workload, length), due, repeats):
+                for n in [length] if ranked.algorithm.reranker else cutoffs:
+                    run = replace(ranked, fold=ranked.fold.at(n)).run()
+                    found[n, ranked.algorithm, ranked.repeat] = Measured(
+                        evaluate(run, METRICS), run.lists, ranked.is_random
+                    )
+
+    measure(algorithms, [0])
+    random = {algorithm for (_, algorithm, _), fit in found.items() if fit.is_random}
+    measure([algorithm for algorithm in algorithms if algorithm in random], range(1, seeds))
+    repeats = {algorithm: range(seeds if algorithm in random else 1) for algorithm in algorithms}
+    ran = [one for one in algorithms if all((n, one, repeat) in found for n in cutoffs for repeat in repeats[one])]
+    return {
+        n: Comparison(
+            _at(workload, n),
+            METRICS,
+            {one: [found[n, one, 0]] for one in ran},
+            {one: [found[n, one, repeat] for repeat in repeats[one][1:]] for one in ran},
+        )
+        for n in cutoffs
+    }
+
+
+def means(compared: Comparison, seeds: int) -> Iterator[dict[str, object]]:
+    """A model that draws no random numbers is fitted once, and deviates by 0."""
+    for algorithm in compared.algorithms:
+        row: dict[str, object] = {"algorithm": algorithm.label, "top_n": compared.workload.protocol.top_n}
+        for name in METRICS:
+            values = compared.by_fit(algorithm, name)
+            spread = values.std(ddof=1) if len(values) > 1 else 0 * values[0] if seeds > 1 else np.nan
+            row |= {name: values.mean(), f"{name}_sd": spread}
+        yield row
+
+
+def tests(compared: Comparison, first: str, metrics: Sequence[str]) -> pd.DataFrame:
+    """Each other algorithm against the first, corrected for all of the tests at this cut-off."""
+    own = [algorithm for algorithm in compared.algorithms if algorithm.label == first]
+    rows = [
+        (
+            compared.workload.protocol.top_n,
+            name,
+            first,
+            other.label,
+            compared.by_fit(one, name).mean() - compared.by_fit(other, name).mean(),
+            compared.p_value(one, other, name),
+        )
+        for one in own
+        for name in metrics
+        for other in compared.algorithms[1:]
+    ]
+    frame = pd.DataFrame(rows, columns=["top_n", "metric", "algorithm", "other", "difference", "p_value"])
+    adjusted = bonferroni(frame["p_value"].to_numpy(dtype=float))
+    return frame.assign(p_adjusted=adjusted, significant=adjusted < ALPHA)
+
+
+def curves(
+    runner: Runner, workload: Workload, algorithms: Sequence[Algorithm], dials: Dials
+) -> Iterator[dict[str, object]]:
+    """Each algorithm at its chosen setting, but for its dial. One without a dial is a single point."""
+    points: dict[Algorithm, dict[str, object]] = {}
+    for algorithm in algorithms:
+        key, values = dials[algorithm.label] or ("", [np.nan])
+        for value in values:
+            varied = replace(algorithm.varied({key: value} if key else {}), label=f"{algorithm.label}, {value}")
+            points[varied] = {"algorithm": algorithm.label, "dial": key, "value": value}
+    with runner.unrecorded():
+        measured = {one.algorithm: evaluate(one.run(), METRICS).means for one in rank(runner, workload, list(points))}
+    return ({**row, **measured[point]} for point, row in points.items() if point in measured)
+
+
+def _at(workload: Workload, top_n: int) -> Workload:
+    return replace(workload, protocol=replace(workload.protocol, top_n=top_n))

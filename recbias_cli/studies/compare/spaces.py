@@ -1,0 +1,124 @@
+"""What may be varied in an algorithm: the space that is searched, and the dial of its curve."""
+
+import inspect
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from recbias_cli.messages import InputError, log, unknown
+from recbias_cli.numerics import Array
+from recbias_cli.parameters import convert, parameters
+from recbias_cli.running.algorithms import Algorithm
+
+SPAN = re.compile(r"(.+?)\.\.(.+?)(:log)?")
+Given = Mapping[str, Mapping[str, Sequence[object]]]  # by an algorithm's label, then by parameter
+
+
+@dataclass(frozen=True)
+class Span:
+    low: float
+    high: float
+    log: bool
+    whole: bool
+
+    def at(self, share: float) -> object:
+        if self.log:
+            value = self.low * (self.high / self.low) ** share
+        else:
+            value = round(self.low + share * (self.high - self.low), 10)
+        return round(value) if self.whole else min(self.high, max(self.low, float(f"{value:.3g}")))
+
+
+@dataclass(frozen=True)
+class Choices:
+    values: Sequence[object]
+
+    def at(self, share: float) -> object:
+        return self.values[min(int(share * len(self.values)), len(self.values) - 1)]
+
+
+@dataclass(frozen=True)
+class Space:
+    ranges: Mapping[str, Span | Choices]
+    with_defaults: bool  # whether the algorithm as it was given is a trial too
+
+    def at(self, place: Array) -> dict[str, object]:
+        """The setting at a point of the unit cube."""
+        return {key: own.at(float(share)) for (key, own), share in zip(self.ranges.items(), place, strict=True)}
+
+
+def by_algorithm(option: str, given: Mapping[str, Sequence[object]] | None, algorithms: Sequence[Algorithm]) -> Given:
+    """Each `LABEL.KEY` under its algorithm. The label may be left out if there is only one."""
+    found: dict[str, dict[str, Sequence[object]]] = {algorithm.label: {} for algorithm in algorithms}
+    for key, values in (given or {}).items():
+        label = max((label for label in found if key.startswith(f"{label}.")), key=len, default=None)
+        if label is None and len(found) > 1:
+            raise unknown(f"algorithm in --{option}", key.rpartition(".")[0] or key, found)
+        found[label or algorithms[0].label][key.removeprefix(f"{label}.")] = values
+    return found
+
+
+def space_of(algorithm: Algorithm, given: Mapping[str, Sequence[object]]) -> Space:
+    """What the user asks for; else what its model declares, less the parameters that were set."""
+    model = algorithm.model
+    if model.instance.cacheable:
+        declared = {key: one.search for key, one in parameters(model.instance).items() if one.search}
+    else:
+        declared = dict(getattr(_plugin(algorithm), "search_space", {}))
+    if declared and model.build is None:
+        log.warning(f"{algorithm.label} is not tuned, since it is an object; give its class")
+        declared = {}
+    asked = given or {key: values for key, values in declared.items() if key not in model.given}
+    space = {key: _range(algorithm, key, values) for key, values in asked.items()}
+    for key, own in space.items():  # a slip should cost no wait
+        for value in own.values if isinstance(own, Choices) else (own.at(0), own.at(1)):
+            algorithm.varied({key: value})
+    return Space(space, with_defaults=not given)
+
+
+def dial_of(algorithm: Algorithm, given: Mapping[str, Sequence[object]]) -> tuple[str, Sequence[object]] | None:
+    """A parameter and its values: as asked, else its re-ranker's, else its model's, first one that was set."""
+    if len(given) > 1:
+        raise InputError(f"--dial takes one parameter of {algorithm.label}; name it twice to get two curves")
+    part = algorithm.reranker or algorithm.model
+    dials = [algorithm.reranker.instance.dial] if algorithm.reranker else algorithm.model.instance.dials
+    found = {dial.parameter: (dial.neutral, *dial.values) for dial in dials if dial}
+    if not algorithm.reranker:
+        found |= getattr(_plugin(algorithm), "dial", {})
+    if given:
+        [(key, values)] = given.items()
+    elif found and part.build:
+        key = next((key for key in found if key in part.given), next(iter(found)))
+        values = [value for value in found[key] if value is not None]
+        if part.instance.cacheable and found[key][0] is None:
+            values.insert(0, parameters(part.instance)[key].default)
+        key = f"{part.name}.{key}" if algorithm.reranker else key
+    else:
+        return None
+    for value in values:
+        algorithm.varied({key: value})
+    return key, values
+
+
+def _plugin(algorithm: Algorithm) -> object:
+    return getattr(algorithm.model.instance, "prototype", None)
+
+
+def _range(algorithm: Algorithm, key: str, given: object) -> Span | Choices:
+    values = given.split(",") if isinstance(given, str) else convert(given, Sequence[object], key)
+    if not values:
+        raise InputError(f"there is no value to try for {algorithm.label}.{key}")
+    if len(values) > 1 or not (span := SPAN.fullmatch(str(values[0]))):
+        return Choices(values)
+    low, high = (convert(end, float, f"{algorithm.label}.{key}") for end in span.group(1, 2))
+    if low >= high or (span[3] and low <= 0):
+        raise InputError(f"{algorithm.label}.{key}: {span[0]} must run from low to high, and with :log from above 0")
+    is_whole = all(end.strip("-").isdecimal() for end in span.group(1, 2)) and high - low > 1
+    return Span(low, high, bool(span[3]), is_whole and not isinstance(_default(algorithm, key), float))
+
+
+def _default(algorithm: Algorithm, key: str) -> object:
+    is_rerankers, name = algorithm.owner_of(key)
+    instance = algorithm.reranker.instance if is_rerankers and algorithm.reranker else algorithm.model.instance
+    declared = inspect.signature(type(getattr(instance, "prototype", instance))).parameters
+    return next((one.default for own, one in declared.items() if own.rstrip("_") == name), None)
