@@ -58,3 +58,7 @@ def counted(number: int, noun: str) -> str:
 
 def gigabytes(size: float) -> str:
     return f"{size / 1e9:,.1f} GB"
+
+
+def too_large(file: object, limit: int) -> InputError:
+    return InputError(f"{file} holds more than {gigabytes(limit)}, the limit for one file; sample it first")

@@ -15,7 +15,7 @@ from recbias_cli.numerics import Array
 from recbias_cli.reading.formulas import unguarded
 from recbias_cli.reading.header import NUMBER
 from recbias_cli.reading.names import ROW_NUMBER
-from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet
+from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, holds, is_packed
 
 GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
@@ -46,7 +46,13 @@ def distinct(sheet: Sheet, column: int) -> tuple[Array, Array]:
     if column not in sheet.encoded:
         cells = sheet.columns[column]
         whole = pa.types.is_integer(cells.type) and not cells.null_count  # numbers hash faster than their texts
-        sheet.encoded[column] = encoded(cells if whole else as_text(sheet, column))
+        if is_packed(cells) and not cells.null_count:
+            packed = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+            used = pc.dictionary_encode(packed.indices)
+            texts = packed.dictionary.take(used.dictionary).to_numpy(zero_copy_only=False)
+            sheet.encoded[column] = texts, used.indices.to_numpy()
+        else:
+            sheet.encoded[column] = encoded(cells if whole else as_text(sheet, column))
     return sheet.encoded[column]
 
 
@@ -66,16 +72,16 @@ def are_empty(sheet: Sheet, column: int) -> Array:
     cells = sheet.columns[column]
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type) or pa.types.is_temporal(cells.type):
         return np.asarray(cells.is_null(nan_is_null=True).to_numpy(zero_copy_only=False))
-    return np.asarray(pc.equal(as_text(sheet, column), "").to_numpy(zero_copy_only=False))
+    return holds(cells if is_packed(cells) else as_text(sheet, column), ["", None])
 
 
 def are_minus_infinity(sheet: Sheet, column: int) -> Array:
     cells = sheet.columns[column]
     if pa.types.is_integer(cells.type):
         return np.zeros(len(sheet), dtype=bool)
-    lowest = [-np.inf] if pa.types.is_floating(cells.type) else ["-inf", "-Inf", "-Infinity"]
-    cells = cells.cast(pa.float64()) if pa.types.is_floating(cells.type) else as_text(sheet, column)
-    return np.asarray(pc.is_in(cells, pa.array(lowest)).to_numpy(zero_copy_only=False))
+    if pa.types.is_floating(cells.type):
+        return np.asarray(cells.to_numpy(zero_copy_only=False) == -np.inf)
+    return holds(cells if is_packed(cells) else as_text(sheet, column), ["-inf", "-Inf", "-Infinity"])
 
 
 def ids(sheet: Sheet, column: int, known: Array | None = None) -> tuple[Array, Array]:

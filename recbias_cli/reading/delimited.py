@@ -1,11 +1,14 @@
 """Delimited text to a sheet. Arrow parses; the separator and the first row are chosen here."""
 
+import codecs
 import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -29,19 +32,23 @@ def decode(raw: bytes) -> UnicodeDammit:
     return UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252", "latin-1"])
 
 
-def read_delimited(source: str, raw: bytes, names: HeaderNames) -> Sheet:
+def read_delimited(source: str, raw: bytes, names: HeaderNames, more: Iterable[bytes] = ()) -> Sheet:
+    """A large file comes in pieces of whole lines: `raw`, which decides how it is read, and `more`."""
+    more = iter(more)
+    if b"\0" in raw or JSON_START.search(raw[:200].removeprefix(codecs.BOM_UTF8)):  # UTF-16 and JSON cannot be cut
+        raw = b"".join([raw, *more])
     decoded = decode(raw)
     text, encoding = decoded.unicode_markup or "", decoded.original_encoding
     del decoded, raw  # here and below: a large file is held as few times as may be
     text = re.sub(r"\Asep=.(?=[\r\n])", "", text)  # Excel's hint
     if not text or text.isspace():
         raise InputError(f"{source} is empty")
-    if "\0" in text:
-        raise InputError(f"{source} holds NUL bytes, so it is not text: save it as CSV (UTF-8), Parquet or xlsx")
+    _check_is_text(source, text)
     if JSON_START.search(text[:200].encode()):
         return json_sheet(source, text.encode())
     separator = max(SEPARATORS, key=partial(_regularity, text[:SAMPLE_CHARACTERS], names=names))
     text, delimiter = _normalised(text, separator)
+    later = (_check_is_text(source, _normalised(decode(piece).unicode_markup or "", separator)[0]) for piece in more)
     quoted = delimiter in ",;" or _quotes_are_csv(text, delimiter)
     rows, ends = _sample(text[:SAMPLE_CHARACTERS], delimiter, quoted)
     start, has_header = locate_table(rows, names)
@@ -49,6 +56,7 @@ def read_delimited(source: str, raw: bytes, names: HeaderNames) -> Sheet:
     skipped, titles = ends[start - 1] if start else 0, sum(map(any, rows[:start]))
     layout = f"{SEPARATORS[separator]}-separated {encoding}"
     if _is_ragged(below if has_header else [first, *below], delimiter) and not (has_header and len(first) > 2):
+        text = "".join([text, *later])
         listed = _ragged_sheet(source, layout, text, delimiter, ends[start] if has_header else skipped)
         if listed is not None:
             return listed
@@ -60,14 +68,46 @@ def read_delimited(source: str, raw: bytes, names: HeaderNames) -> Sheet:
         if header != first:
             *above, _, rest = re.split(r"\r\n?|\n", text, maxsplit=ends[start])
             text, width = "\n".join([*above, delimiter.join(header), rest]), len(header)
-    data = (text if text.endswith("\n") else text + "\n").encode()
-    del text
     try:
-        columns, lines = _parse(source, data, delimiter, quoted, skipped, width)
+        parts, packed = [_parse(source, text, delimiter, quoted, skipped, width)], None
+        del text
+        for piece in later:
+            packed = packed or [_is_worth_packing(column) for column in parts[0].columns]
+            parts[-1] = parts[-1].packed(packed)
+            quoted = quoted or _quotes_are_csv(piece, delimiter)
+            parts.append(_parse(source, piece, delimiter, quoted, 0, width, before=parts[-1].last_line))
     except pa.ArrowInvalid as error:
         raise InputError(f"{source} cannot be read as a table: {str(error)[:120]!r}") from None
-    del data
+    parts[-1] = parts[-1].packed(packed or [False] * width)
+    columns = [pa.chunked_array([c for part in parts for c in part.columns[at].chunks]) for at in range(width)]
+    lines = np.concatenate([part.lines for part in parts])
+    del parts
     return text_sheet(source, layout, columns, lines, has_header, titles)
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """One piece of a file."""
+
+    columns: list[Column]
+    lines: Array  # on which each row starts
+    last_line: int
+
+    def packed(self, which: list[bool]) -> Self:
+        """Trimmed, and with each different text of some columns held once."""
+        trimmed = map(pc.utf8_trim_whitespace, self.columns)
+        columns = [pc.dictionary_encode(own) if pack else own for own, pack in zip(trimmed, which, strict=True)]
+        return replace(self, columns=columns)
+
+
+def _is_worth_packing(column: Column) -> bool:
+    return bool(pc.count_distinct(column).as_py() < 0.8 * len(column))
+
+
+def _check_is_text(source: str, text: str) -> str:
+    if "\0" in text:
+        raise InputError(f"{source} holds NUL bytes, so it is not text: save it as CSV (UTF-8), Parquet or xlsx")
+    return text
 
 
 def _aligned(header: list[str], rows: list[list[str]]) -> list[str]:
@@ -144,12 +184,12 @@ def _quotes_are_csv(text: str, delimiter: str) -> bool:
         return False
 
 
-def _parse(source: str, data: bytes, delimiter: str, quoted: bool, skip: int, width: int) -> tuple[list[Column], Array]:
-    """Text columns and each row's line. A short row is padded with empty cells."""
-    ragged: dict[int, str] = {}
+def _parse(source: str, text: str, delimiter: str, quoted: bool, skip: int, width: int, before: int = 0) -> Parsed:
+    """A short row is padded with empty cells. `before` is the number of lines in earlier pieces."""
+    data, ragged = (text if text.endswith("\n") else text + "\n").encode(), dict[int, str]()
 
     def set_aside(row: Any) -> str:
-        ragged[row.number] = row.text
+        ragged[before + row.number] = row.text
         return "skip"
 
     names = [str(index) for index in range(width)]
@@ -165,7 +205,8 @@ def _parse(source: str, data: bytes, delimiter: str, quoted: bool, skip: int, wi
         ),
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     ).columns
-    lines = np.arange(skip + 1, skip + 1 + len(columns[0]) + len(ragged))
+    last = before + skip + len(columns[0]) + len(ragged)
+    lines = np.arange(before + skip + 1, last + 1, dtype=np.uint32)
     if ragged:
         aside = np.isin(lines, list(ragged))
         order = np.argsort(np.concatenate([lines[~aside], lines[aside]]))
@@ -176,8 +217,9 @@ def _parse(source: str, data: bytes, delimiter: str, quoted: bool, skip: int, wi
         ]
     if quoted and b'"' in data:  # a quoted cell may span lines
         breaks = sum(pc.count_substring(column, "\n").to_numpy() for column in columns)
-        lines += np.cumsum(breaks) - breaks
-    return columns, lines
+        lines += (np.cumsum(breaks) - breaks).astype(np.uint32)
+        last += int(np.sum(breaks))
+    return Parsed(columns, lines, last)
 
 
 def _padded(source: str, line: int, text: str, delimiter: str, quoted: bool, width: int) -> list[str]:

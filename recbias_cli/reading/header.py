@@ -8,12 +8,11 @@ from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from recbias_cli.messages import counted
 from recbias_cli.numerics import Array
 from recbias_cli.reading.names import plain
-from recbias_cli.reading.sheet import Column, Sheet
+from recbias_cli.reading.sheet import Column, Sheet, holds, unified
 
 NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?")
 DIGIT = re.compile("[0-9]")
@@ -113,20 +112,20 @@ def _stands_out(row: Row, below: Sequence[Row], names: HeaderNames) -> bool:
 
 
 def text_sheet(source: str, layout: str, columns: list[Column], lines: Array, has_header: bool, above: int) -> Sheet:
-    """A sheet of text cells, trimmed, without empty rows, empty margins or repeats of the header."""
+    """A sheet of trimmed text cells, without empty rows, empty margins or repeats of the header."""
     for index, column in enumerate(columns):  # in place: a large file has no room for a second copy
-        columns[index] = pc.utf8_trim_whitespace(column)
+        columns[index] = unified(column)
     header = [column[0].as_py() for column in columns] if has_header else None
-    empty = [pc.equal(column, "").to_numpy(zero_copy_only=False) for column in columns]
+    empty = [holds(column, [""]) for column in columns]
     skip = np.logical_and.reduce(empty)
     if header:
-        same = (pc.equal(column, name) for column, name in zip(columns, header, strict=True))
-        skip |= np.logical_and.reduce([flags.to_numpy(zero_copy_only=False) for flags in same])
+        skip |= np.logical_and.reduce([holds(column, [name]) for column, name in zip(columns, header, strict=True)])
     filled = [index for index, flags in enumerate(empty) if not flags.all()]
     used = range(min(filled, default=0), max(filled, default=-1) + 1)
+    kept = slice(int(has_header), None) if skip.sum() == has_header else ~skip  # a slice takes no copy
     for index in used:
-        columns[index] = columns[index].filter(pa.array(~skip))
+        columns[index] = columns[index][kept] if isinstance(kept, slice) else columns[index].filter(pa.array(kept))
     layout += ", header" if header else ", no header"
     layout += f", {counted(above, 'title line')} skipped" if above else ""
     header = header and [header[index] for index in used]
-    return Sheet(source, layout, header, [columns[index] for index in used], lines[~skip])
+    return Sheet(source, layout, header, [columns[index] for index in used], lines[kept])

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from recbias_cli.messages import InputError, counted
-from recbias_cli.reading.sheet import Sheet
+from recbias_cli.reading.sheet import Sheet, is_packed
 
 NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 NUMBERING = re.compile(r"[0-9a-f-]{32,}|[0-9]+")
@@ -59,9 +59,14 @@ def join_parts(folder: Path, files: list[Path], read: Callable[[Path], Sheet]) -
             tables.append(pa.table(sheet.columns, names))
         else:
             raise InputError(f"{file} has other columns than {first.source}; give all parts the same ones")
-        lines.append(before + sheet.lines)
+        lines.append(before + sheet.lines.astype(int))
         parts.append((before, file.relative_to(folder).as_posix()))
         before += int(sheet.lines.max(initial=0))
+    if len({table.schema for table in tables}) > 1:  # a small part is not packed
+        tables = [
+            pa.table([own.cast(pa.string()) if is_packed(own) else own for own in table.columns], table.column_names)
+            for table in tables
+        ]
     try:
         table = pa.concat_tables(tables, promote_options="permissive")
     except pa.ArrowException as error:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbias_cli.messages import InputError
+from recbias_cli.messages import InputError, too_large
 from recbias_cli.numerics import Sparse
-from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet
+from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, unified
 
 JSON_START = re.compile(rb'^\s*(?P<array>\[\s*)?\{\s*"', re.MULTILINE)
 IN_MEMORY = "in memory"
@@ -49,13 +51,40 @@ def _frame_column(cells: "pd.Series[Any]") -> Column:
     return pa.array(cells.astype("str") if cells.dtype == object else cells)
 
 
-def parquet_sheet(name: str, raw: bytes) -> Sheet:
+def parquet_sheet(name: str, content: Path | bytes, most_bytes: int) -> Sheet:
+    """Its size is worked out before any cell is unpacked: a few bytes can stand for a billion equal values."""
     from pyarrow import parquet
 
+    source = content if isinstance(content, Path) else pa.BufferReader(content)
     try:
-        return _table_sheet(name, "Parquet", parquet.ParquetFile(pa.BufferReader(raw)).read())
+        about = parquet.read_metadata(source)
+        groups = [about.row_group(number) for number in range(about.num_row_groups)]
+        chunks = [group.column(number) for group in groups for number in range(group.num_columns)]
+        size = sum(4 * chunk.num_values for chunk in chunks)
+        if max(2 * size, sum(group.total_byte_size for group in groups)) > most_bytes:
+            raise too_large(name, most_bytes)
+        texts = [column.path for column in about.schema if column.logical_type.type == "STRING"]
+        file, parts = parquet.ParquetFile(source, metadata=about, read_dictionary=texts), []
+        for number in range(len(groups)):
+            parts.append(file.read_row_group(number))
+            size += sum(_text_bytes(chunk) for column in parts[-1].columns for chunk in column.chunks)
+            if size > most_bytes:
+                raise too_large(name, most_bytes)
+        sheet = _table_sheet(name, "Parquet", pa.concat_tables(parts) if parts else file.read())
+        return replace(sheet, columns=list(map(unified, sheet.columns)))
+    except MemoryError:
+        raise
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"cannot read {name}: {error}") from None
+
+
+def _text_bytes(cells: Column) -> int:
+    """That the texts would take if each cell held its own."""
+    if pa.types.is_dictionary(cells.type):
+        return int(pc.sum(pc.binary_length(cells.dictionary).take(cells.indices)).as_py() or 0)
+    if pa.types.is_struct(cells.type):
+        return sum(map(_text_bytes, cells.flatten()))
+    return _text_bytes(cells.values) if is_list(cells) else 0
 
 
 def json_sheet(name: str, raw: bytes) -> Sheet:

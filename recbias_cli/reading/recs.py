@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from recbias_cli.messages import InputError, counted, log
-from recbias_cli.numerics import Array
+from recbias_cli.numerics import Array, stable_order
 from recbias_cli.reading import cells
 from recbias_cli.reading.columns import USER, Told, describe
 from recbias_cli.reading.formulas import unguarded
@@ -111,18 +111,19 @@ def _read(name: str | None, source: Source, known: Known, told: Told, alone: boo
     size = f"{counted(len(users), 'row')}, {counted(len(names), 'model')}"
     log.info(f"Read {sheet.source} ({describe(sheet, vars(roles))}): {size}")
 
-    order, scores, tied = _ranking(sheet, told, roles, models.astype(np.int64) * len(user_ids) + users)
-    parts = np.split(np.arange(len(order)), np.cumsum(np.bincount(models))[:-1])
+    lists = users if len(names) == 1 else models.astype(np.int64) * len(user_ids) + users
+    order, scores, tied = _ranking(sheet, told, roles, lists)
+    ends, users, items = np.cumsum(np.bincount(models)) if len(names) > 1 else [len(users)], users[order], items[order]
     return [
-        Recs(label, sheet.source, user_ids, item_ids, users[order[rows]], items[order[rows]], scores[rows], tied[rows])
-        for label, rows in zip(names, parts, strict=True)
+        Recs(label, sheet.source, user_ids, item_ids, users[rows], items[rows], scores[rows], tied[rows])
+        for label, rows in zip(names, map(slice, [0, *ends], ends), strict=True)
     ]
 
 
 def _models(sheet: Sheet, column: int | None, name: str | None) -> tuple[list[str], Array]:
     """Their names, and which of them each row belongs to."""
     if column is None:
-        return [name or re.sub(r"\.\w+(\.gz|\.bz2)?$", "", sheet.source)], np.zeros(len(sheet), dtype=int)
+        return [name or re.sub(r"\.\w+(\.gz|\.bz2)?$", "", sheet.source)], np.zeros(len(sheet), dtype=np.int8)
     spellings, models = cells.distinct(sheet, column)
     labels = [unguarded(label) or "unnamed" for label in spellings]
     if name:
@@ -147,16 +148,31 @@ def _ranking(sheet: Sheet, told: Told, roles: RecsRoles, lists: Array) -> tuple[
     scores = None if roles.score is None else cells.numbers(sheet, roles.score)
     if ranks is not None and scores is not None and ranks.min() == ranks.max():  # as some TREC runs have it
         ranks = None
-    keys = [key for key in (None if scores is None else -scores, ranks) if key is not None]
-    order = np.lexsort((*keys, lists))  # stable, so ties keep the file's order
-    follows = np.diff(lists[order], prepend=-1) == 0
-    if ranks is not None and 3 * np.sum(follows & (np.diff(ranks[order], prepend=np.nan) == 0)) > len(order):
+    order: Array = stable_order(lists).astype(np.int32)
+    follows = np.append(False, np.diff(lists[order]) == 0)
+    if not _is_ranked(follows, None if ranks is None else ranks[order], None if scores is None else scores[order]):
+        keys = [key for key in (None if scores is None else -scores, ranks) if key is not None]
+        order = np.lexsort((*keys, lists))  # stable, so ties keep the file's order
+    ranks, scores = (None if key is None else key[order] for key in (ranks, scores))
+    same = [follows & np.append(False, key[1:] == key[:-1]) for key in (ranks, scores) if key is not None]
+    if ranks is not None and 3 * np.count_nonzero(same[0]) > len(order):
         raise _several_lists(sheet, told, roles)
-    tied = follows & np.logical_and.reduce([np.diff(key[order], prepend=np.nan) == 0 for key in keys] or [False])
     if scores is None:
-        places = np.arange(len(order)) - np.searchsorted(lists[order], lists[order])
-        return order, -(places + 1.0 if ranks is None else ranks[order]), tied
-    return order, scores[order], tied
+        scores = -(places_in_lists(lists[order]) + 1.0 if ranks is None else ranks)
+    return order, scores, np.logical_and.reduce(same) if same else np.zeros(len(order), dtype=bool)
+
+
+def _is_ranked(follows: Array, ranks: Array | None, scores: Array | None) -> bool:
+    """Whether each list's rows are best first already, as most files have them."""
+    if ranks is not None:
+        return not (follows[1:] & (ranks[1:] <= ranks[:-1])).any()
+    return scores is None or not (follows[1:] & (scores[1:] > scores[:-1])).any()
+
+
+def places_in_lists(lists: Array) -> Array:
+    """For each row, how many of its list come before it. A list's rows stand together."""
+    starts = np.flatnonzero(np.diff(lists, prepend=-1))
+    return np.arange(len(lists)) - np.repeat(starts, np.diff(starts, append=len(lists)))
 
 
 def _several_lists(sheet: Sheet, told: Told, roles: RecsRoles) -> InputError:
@@ -171,7 +187,7 @@ def _several_lists(sheet: Sheet, told: Told, roles: RecsRoles) -> InputError:
 
 def _check_ids(sheet: Sheet, kind: str, ids: Array, rows: Array, known: Array) -> None:
     strange = ~cells.are_among(ids, known)
-    if strange[rows].mean() > 0.5:
+    if strange.any() and strange[rows].mean() > 0.5:
         raise InputError(
             f"{strange[rows].mean():.0%} of the {kind} ids in {sheet.source} are not in the data: it has "
             f"{ids[strange][0]!r}, the data has ids such as {known[0]!r}; export the lists with the data's own ids"

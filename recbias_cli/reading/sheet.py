@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
@@ -13,6 +14,28 @@ from recbias_cli.reading.names import plain
 
 Column = Any  # a pyarrow array
 SAMPLE_ROWS = 200
+
+
+def is_packed(column: Column) -> bool:
+    """Whether it holds each different text once, and a number for each cell."""
+    return bool(pa.types.is_dictionary(column.type) and pa.types.is_string(column.type.value_type))
+
+
+def unified(column: Column) -> Column:
+    """A packed column with one set of texts for all of its chunks."""
+    return pa.chunked_array([column.combine_chunks()]) if is_packed(column) and column.num_chunks > 1 else column
+
+
+def holds(column: Column, texts: Sequence[str | None]) -> Array:
+    """For each cell of a column of texts, whether it is one of these."""
+    wanted = pa.array(texts, pa.string())
+    flags = [
+        pc.is_in(chunk.dictionary, wanted).take(chunk.indices).fill_null(None in texts)
+        if is_packed(chunk)
+        else pc.is_in(chunk, wanted)
+        for chunk in getattr(column, "chunks", [column])
+    ]
+    return np.asarray(pa.chunked_array(flags, pa.bool_()).to_numpy())
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,21 @@
 """Open what the user names: a file of any supported kind, or a DataFrame."""
 
-import io
+import logging
 import tarfile
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from recbias_cli.messages import InputError, gigabytes
+from recbias_cli.messages import InputError, log, too_large
+from recbias_cli.progress import progress_bar
 from recbias_cli.reading import workbooks
 from recbias_cli.reading.delimited import read_delimited
 from recbias_cli.reading.header import HeaderNames
@@ -22,6 +25,7 @@ from recbias_cli.reading.sheet import Sheet
 from recbias_cli.settings import DataSource
 
 MAX_BYTES = 4_000_000_000  # of one file, unpacked
+PIECE = 1 << 24  # bytes of text that are parsed at a time
 UNREADABLE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, tarfile.TarError, pa.ArrowException, RuntimeError)
 
 
@@ -48,33 +52,80 @@ def read_sheet(source: DataSource, names: HeaderNames) -> Sheet:
 
 
 def _file_sheet(path: Path, names: HeaderNames) -> Sheet:
-    name, raw = unpack(path)
-    if raw.startswith(b"PAR1"):
-        return parquet_sheet(name, raw)
-    if name.lower().endswith(workbooks.ENDINGS):
-        return workbooks.workbook_sheet(name, raw, names)
-    return read_delimited(name, raw, names)
+    with _opened(path) as (name, stream, size):
+        pieces = _pieces(stream)
+        first = next(pieces, b"")
+        if first.startswith(b"PAR1"):
+            return parquet_sheet(name, path if size == path.stat().st_size else b"".join([first, *pieces]), MAX_BYTES)
+        if name.lower().endswith(workbooks.ENDINGS):
+            return workbooks.workbook_sheet(name, b"".join([first, *pieces]), names)
+        with progress_bar(size // PIECE, "piece", quiet=not log.isEnabledFor(logging.INFO)) as progress:
+            progress.iterable = pieces
+            return read_delimited(name, first, names, progress)
 
 
 def unpack(path: Path, member: str | None = None) -> tuple[str, bytes]:
     """A file's name and content. Of an archive: its one table, or the member with the given name."""
+    with _opened(path, member) as (name, stream, _):
+        return name, stream.read()
+
+
+@contextmanager
+def _opened(path: Path, member: str | None = None) -> Iterator[tuple[str, IO[bytes], int]]:
+    """The name, the content and its size."""
     if not path.exists():
         raise InputError(f"no such file: {path}")
     if not path.is_file():
         raise InputError(f"{path} is not a regular file")
+    stream: Any
     try:
-        if path.suffix.lower() == ".zip":
-            with zipfile.ZipFile(path) as zipped:
+        with ExitStack() as stack:
+            if path.suffix.lower() == ".zip":
+                zipped = stack.enter_context(zipfile.ZipFile(path))
                 entry = zipped.getinfo(_choose(path, zipped.namelist(), member))
-                return PurePosixPath(entry.filename).name, _bounded(path, zipped.open(entry), entry.file_size)
-        if path.suffix.lower() in (".tar", ".tgz", ".gz", ".bz2", ".xz") and tarfile.is_tarfile(path):
-            with tarfile.open(path) as tarred:
+                name, stream, size = PurePosixPath(entry.filename).name, zipped.open(entry), entry.file_size
+            elif path.suffix.lower() in (".tar", ".tgz", ".gz", ".bz2", ".xz") and tarfile.is_tarfile(path):
+                tarred = stack.enter_context(tarfile.open(path))
                 files = {file.name: file for file in tarred if file.isfile()}
                 file = files[_choose(path, list(files), member)]
-                return PurePosixPath(file.name).name, _bounded(path, tarred.extractfile(file), file.size)
-        return path.name, _bounded(path, pa.input_stream(str(path)), path.stat().st_size)
+                name, stream, size = PurePosixPath(file.name).name, tarred.extractfile(file), file.size
+            else:
+                name, stream, size = path.name, pa.input_stream(str(path)), _unpacked_size(path)
+            if size > MAX_BYTES:
+                raise too_large(path, MAX_BYTES)
+            yield name, stack.enter_context(stream), size
+    except MemoryError:
+        raise
     except UNREADABLE as error:
         raise InputError(f"cannot read {path}: {error}") from None
+
+
+def _unpacked_size(path: Path) -> int:
+    """Counted without keeping anything, and no further than the limit."""
+    size = 0
+    with pa.input_stream(str(path)) as stream:
+        if not isinstance(stream, pa.CompressedInputStream):
+            return path.stat().st_size
+        while size <= MAX_BYTES and (piece := stream.read_buffer(PIECE)):
+            size += len(piece)
+    return size
+
+
+def _pieces(stream: IO[bytes]) -> Iterator[bytes]:
+    """Whole lines, cut outside quotes. A quote that stays open for long is just text."""
+    rest = b""
+    while more := stream.read(PIECE):
+        text = rest + more
+        end = text.rfind(b"\n") + 1
+        if not end:
+            text += stream.read()
+        if len(more) < PIECE or (len(text) < 4 * PIECE and b'"' in text and text.count(b'"', 0, end) % 2):
+            end = 0
+        if end:
+            yield text[:end]
+        rest = text[end:]
+    if rest:
+        yield rest
 
 
 def _choose(archive: Path, names: list[str], member: str | None) -> str:
@@ -88,12 +139,3 @@ def _choose(archive: Path, names: list[str], member: str | None) -> str:
     if len(found) > 1:
         raise InputError(f"{archive} holds several files ({', '.join(found[:5])}); unpack it and name one")
     return found[0]
-
-
-def _bounded(path: Path, stream: IO[bytes] | None, size: int) -> bytes:
-    content = io.BytesIO()
-    while stream and size <= MAX_BYTES and (chunk := stream.read(1 << 24)):
-        size = max(size, content.tell() + content.write(chunk))
-    if size > MAX_BYTES:
-        raise InputError(f"{path} holds more than {gigabytes(MAX_BYTES)}, the limit for one file; sample it first")
-    return content.getvalue()

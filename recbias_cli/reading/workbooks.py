@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recbias_cli.messages import InputError
 from recbias_cli.reading.header import HeaderNames, locate_table, text_sheet
@@ -32,7 +33,7 @@ def workbook_sheet(name: str, raw: bytes, names: HeaderNames) -> Sheet:
     if len(titles) > 1:
         raise InputError(f"{name} has several sheets with a table ({', '.join(titles)}); save the one to read alone")
     rows, (start, has_header) = tables[titles[0]], starts[titles[0]]
-    columns = [pa.array(cells, pa.string()) for cells in zip(*rows[start:], strict=True)]
+    columns = [pc.utf8_trim_whitespace(pa.array(cells, pa.string())) for cells in zip(*rows[start:], strict=True)]
     lines = np.arange(start + 1, len(rows) + 1)
     return text_sheet(name, f"sheet {titles[0]!r}", columns, lines, has_header, sum(map(any, rows[:start])))
 

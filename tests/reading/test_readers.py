@@ -255,3 +255,24 @@ def test_later_repeats_do_not_leak_into_a_time_split():
 
 def test_a_row_of_data_that_sounds_like_a_header_is_data():
     assert len(read("".join(f"{user},x\n" for user in "abcdefgh") + "member,book\nz,x\n")) == 10
+
+
+@pytest.mark.parametrize("piece", [150, 400])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_file_that_is_read_in_pieces_gives_the_same_data_and_lines(monkeypatch, piece, encoding):
+    rows = [f' user{n // 7} ,item{n % 9},{n % 5 + 1},"said\n""{n}"", é"' + "\n" * (n % 11 == 0) for n in range(60)]
+    text = "user,item,rating,note\n" + "\n".join(rows[:50]) + "\nuser,item,rating,note\n" + "\n".join(rows[50:])
+    whole = read_ratings(file(text.encode(encoding), "r.csv"))
+    monkeypatch.setattr(sources, "PIECE", piece)
+    assert read_ratings(file(text.encode(encoding), "r.csv")).digest == whole.digest and len(whole) == 60
+    with pytest.raises(InputError, match=f"line {text.count(chr(10)) + 2}, column 'rating'"):
+        read_ratings(file(f"{text}\nuser1,item1,good,".encode(encoding), "r.csv"))
+
+
+@pytest.mark.parametrize("cell", [7, "long" * 100, ["long" * 100]])
+def test_parquet_that_would_unpack_past_the_limit_is_refused(monkeypatch, cell):
+    rows = 100_000 if cell == 7 else 5000
+    pd.DataFrame({"user": 1, "item": [cell] * rows}).to_parquet("r.parquet")
+    monkeypatch.setattr(sources, "MAX_BYTES", 1_000_000)
+    with pytest.raises(InputError, match="the limit for one file"):
+        read_ratings("r.parquet")

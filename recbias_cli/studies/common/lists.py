@@ -8,10 +8,10 @@ import pandas as pd
 from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.metrics.run import Fold
-from recbias_cli.numerics import Array
+from recbias_cli.numerics import Array, kernel
 from recbias_cli.ranking.base import Pool
 from recbias_cli.ranking.ranker import EMPTY, Lists, exposure_of
-from recbias_cli.reading.recs import Known, Recs, read_recs
+from recbias_cli.reading.recs import Known, Recs, places_in_lists, read_recs
 from recbias_cli.settings import ListSources
 
 
@@ -25,24 +25,45 @@ class Placed:
 
 
 def place(recs: Recs, train: Ratings, length: int) -> Placed:
-    users, items = (
-        positions(recs.user_ids, train.user_ids)[recs.users],
-        positions(recs.item_ids, train.item_ids)[recs.items],
-    )
-    places = np.arange(len(users)) - np.searchsorted(recs.users, recs.users)
-    inside = (places < length) & (users >= 0)
-    first = np.zeros(len(users), dtype=bool)
-    first[np.unique(recs.users.astype(np.int64) * len(recs.item_ids) + recs.items, return_index=True)[1]] = True
-    kept, lists = inside & first & (items >= 0), Lists.empty(train.n_users, length, np.float64)
-    lists.items[users[kept], places[kept]] = items[kept]
-    lists.scores[users[kept], places[kept]] = np.clip(recs.scores[kept], -1e300, 1e300)
-    oddities = {
-        "unknown_users": len(np.unique(recs.users[users < 0])),
-        "repeated_items": int((inside & ~first).sum()),
-        "seen_items": int((train.find(users[kept], items[kept]) >= 0).sum()),
-        "tied_scores": int((inside & recs.tied).sum()),
-    }
-    return Placed(lists, np.bincount(users[users >= 0], minlength=train.n_users), oddities)
+    users, items = positions(recs.user_ids, train.user_ids), positions(recs.item_ids, train.item_ids)
+    lists, sizes = Lists.empty(train.n_users, length, np.float64), np.bincount(recs.users, minlength=len(users))
+    rows = np.append(0, np.cumsum(sizes)), recs.items, recs.scores, recs.tied
+    counts = _place(*rows, users, items, train.indptr, train.items, train.n_items, lists.items, lists.scores)
+    oddities = dict(zip(("repeated_items", "seen_items", "tied_scores"), map(int, counts), strict=True))
+    lengths = np.bincount(users[users >= 0], sizes[users >= 0], train.n_users).astype(int)
+    return Placed(lists, lengths, {"unknown_users": int(np.count_nonzero(sizes[users < 0])), **oddities})
+
+
+@kernel
+def _place(
+    starts: Array,
+    listed: Array,
+    scores: Array,
+    tied: Array,
+    users: Array,
+    items: Array,
+    indptr: Array,
+    rated: Array,
+    n_items: int,
+    out_items: Array,
+    out_scores: Array,
+) -> tuple[int, int, int]:
+    """`users` and `items` turn the file's numbers into the data's. Returns the repeated, seen and tied places."""
+    listed_for, rated_by = np.full(len(items), -1, np.int32), np.full(n_items, -1, np.int32)
+    repeats = seen = ties = 0
+    for own, user in enumerate(users):
+        if user < 0:
+            continue
+        for item in rated[indptr[user] : indptr[user + 1]]:
+            rated_by[item] = user
+        for place in range(min(starts[own + 1] - starts[own], out_items.shape[1])):
+            row = starts[own] + place
+            item, is_repeat = items[listed[row]], listed_for[listed[row]] == user
+            listed_for[listed[row]], repeats, ties = user, repeats + is_repeat, ties + tied[row]
+            if item >= 0 and not is_repeat:
+                out_items[user, place], out_scores[user, place] = item, min(max(scores[row], -1e300), 1e300)
+                seen += rated_by[item] == user
+    return repeats, seen, ties
 
 
 def place_in(fold: Fold, recs: Recs, known_items: Array) -> tuple[Fold, Placed]:
@@ -50,16 +71,14 @@ def place_in(fold: Fold, recs: Recs, known_items: Array) -> tuple[Fold, Placed]:
 
     `known_items` also has those that a filter took, which do not count as unknown.
     """
-    n, train = fold.protocol.top_n, fold.train
-    places = np.arange(len(recs.users)) - np.searchsorted(recs.users, recs.users)
-    inside = (places < n) & (positions(recs.user_ids, train.user_ids) >= 0)[recs.users]
-    shown = np.bincount(recs.items[inside], minlength=len(recs.item_ids))
-    strange = (positions(recs.item_ids, train.item_ids) < 0) & (shown > 0)
-    unknown = 0
-    if strange.any():
-        ids = train.user_ids, np.append(train.item_ids, recs.item_ids[strange])
-        fold = Fold(train.reindexed(*ids), fold.test.reindexed(*ids), fold.protocol)
-        unknown = int(shown[positions(recs.item_ids, known_items) < 0].sum())
+    n, train, unknown = fold.protocol.top_n, fold.train, 0
+    if (strange := positions(recs.item_ids, train.item_ids) < 0).any():
+        inside = (places_in_lists(recs.users) < n) & (positions(recs.user_ids, train.user_ids) >= 0)[recs.users]
+        shown = np.bincount(recs.items[inside], minlength=len(recs.item_ids))
+        if shown[strange].any():
+            ids = train.user_ids, np.append(train.item_ids, recs.item_ids[strange & (shown > 0)])
+            fold = Fold(train.reindexed(*ids), fold.test.reindexed(*ids), fold.protocol)
+            unknown = int(shown[positions(recs.item_ids, known_items) < 0].sum())
     placed = place(recs, fold.train, n)
     return fold, replace(placed, oddities=placed.oddities | {"unknown_items": unknown})
 
