@@ -13,7 +13,7 @@ from typing import Any
 from recbias_cli import __version__
 from recbias_cli.files import protect_inputs, remove_abandoned_parts, write_files
 from recbias_cli.messages import InputError, RecbiasError, log, unknown
-from recbias_cli.output.formats import TEXT_FORMATS, as_parquet, has_guarded_ids
+from recbias_cli.output.formats import TEXT_FORMATS, as_csv, as_parquet, has_guarded_ids
 from recbias_cli.output.manifests import NAME, VERSION, Manifest, checksum, manifests_in
 from recbias_cli.output.result import Result, Table
 from recbias_cli.parameters import convert
@@ -155,7 +155,7 @@ def _files(table: Table, dataset: str, formats: Sequence[str]) -> dict[str, byte
     typeset = [
         ending for ending in formats if ending in TEXT_FORMATS and table.printed and len(table.frame) <= TYPESET_ROWS
     ]
-    contents = {ending: TEXT_FORMATS[ending](table, dataset).encode() for ending in ("csv", *typeset)}
+    contents = {"csv": as_csv(table)} | {ending: TEXT_FORMATS[ending](table, dataset).encode() for ending in typeset}
     if "parquet" in formats:
         contents["parquet"] = as_parquet(table)
     if table.chart and len(table.frame):

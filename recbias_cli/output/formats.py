@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from recbias_cli.output.cells import cells_of, is_numeric, printable, with_content
 from recbias_cli.output.labels import label_of
@@ -17,13 +19,23 @@ LATEX = {
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "±": r"$\pm$"},
 }
+ODD = r"""^[^\pL\pN]|[",;\t\r\n]"""  # text that may need a guard or quotes
+ROWS_AT_A_TIME = 50_000
 MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def as_csv(table: Table, dataset: str) -> str:
-    columns = [_csv_cells(column) for _, column in table.frame.items()]
-    rows = map(",".join, zip(*columns, strict=True))
-    return "\n".join([",".join(map(_csv_text, table.frame.columns)), *rows, ""])
+def as_csv(table: Table) -> bytes:
+    header = ",".join(map(_csv_text, table.frame.columns)) + "\n"
+    if table.frame.empty:
+        return header.encode()
+    *columns, last = (_csv_cells(column) for _, column in table.frame.items())
+    last = pa.DictionaryArray.from_arrays(last.indices, pc.binary_join_element_wise(last.dictionary, "", "\n"))
+    parts = [header.encode()]
+    for start in range(0, len(last), ROWS_AT_A_TIME):
+        cells = (column[start : start + ROWS_AT_A_TIME].dictionary_decode() for column in (*columns, last))
+        lines = pc.binary_join_element_wise(*cells, ",")
+        parts.append(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
+    return b"".join(parts)
 
 
 def as_parquet(table: Table) -> bytes:
@@ -32,19 +44,31 @@ def as_parquet(table: Table) -> bytes:
 
 def has_guarded_ids(table: Table) -> bool:
     """Whether the CSV spells an id otherwise than the data does."""
-    ids = (str(name) for column in ("user", "item") if column in table.frame for name in table.frame[column].unique())
-    return any(guarded(name) != name for name in ids)
+    ids = (_texts(table.frame[column].unique()) for column in ("user", "item") if column in table.frame)
+    odd = (name for own in ids for name in own.filter(pc.match_substring_regex(own, ODD)).to_pylist())
+    return any(guarded(name) != name for name in odd)
 
 
-def _csv_cells(column: "pd.Series[Any]") -> list[str]:
+def _texts(values: Any) -> Any:
+    return pa.table({"texts": pd.Series(values).astype("str")})["texts"].cast(pa.string()).combine_chunks()
+
+
+def _csv_cells(column: "pd.Series[Any]") -> Any:
+    """As an Arrow dictionary, so that each different value is spelt once."""
     codes, distinct = pd.factorize(column)
-    spell: Callable[[Any], str] = _csv_text
     if column.name == "score" and column.dtype.kind == "f":  # every digit, so that it reads back the same
-        distinct = distinct.to_numpy(dtype=str(column.dtype))  # type: ignore[assignment]
-        spell = lambda score: np.format_float_positional(score, min_digits=4)  # noqa: E731
+        texts = pa.array(distinct.to_numpy(dtype=str(column.dtype))).cast(pa.string())
+        texts = pc.if_else(pc.ascii_is_decimal(texts), pc.binary_join_element_wise(texts, "0", "."), texts)
     elif column.dtype.kind == "f":
-        spell = lambda value: f"{value + 0:.6f}" if abs(value) >= 1e-4 or not value else f"{value:.4e}"  # noqa: E731
-    return list(np.array([*map(spell, distinct), ""], dtype=object)[codes])
+        spelt = [
+            f"{value + 0:.6f}" if abs(value) >= 1e-4 or not value else f"{value:.4e}" for value in distinct.tolist()
+        ]
+        texts = pa.array(spelt, pa.string())
+    else:
+        odd = pc.match_substring_regex(texts := _texts(distinct), ODD)
+        texts = pc.replace_with_mask(texts, odd, pa.array(map(_csv_text, texts.filter(odd).to_pylist()), pa.string()))
+    with_empty = pa.concat_arrays([texts, pa.array([""])])
+    return pa.DictionaryArray.from_arrays(np.where(codes < 0, len(texts), codes), with_empty)
 
 
 def _csv_text(cell: object) -> str:
@@ -112,4 +136,4 @@ def _markdown_text(text: str) -> str:
     return MARKDOWN.sub(r"\\\g<0>", text)
 
 
-TEXT_FORMATS = {"csv": as_csv, "tex": as_latex, "md": as_markdown}
+TEXT_FORMATS = {"tex": as_latex, "md": as_markdown}

@@ -21,7 +21,7 @@ def table_of(text, **more):
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1+1", "@SUM(A1)", "\t=1"])
 def test_a_formula_stays_text_in_a_spreadsheet(text):
-    assert pd.read_csv(io.StringIO(as_csv(table_of(text), "")))["algorithm"][0] == f"'{text}"
+    assert pd.read_csv(io.BytesIO(as_csv(table_of(text))))["algorithm"][0] == f"'{text}"
 
 
 def test_csv_numbers():
@@ -29,8 +29,8 @@ def test_csv_numbers():
         {"item": ["-5", "a;=b"], "gini": [-0.5, np.nan], "p": [3e-9, 0], "score": np.float32([1, 1 / 3])}
     )
     assert (
-        as_csv(Table("t", "T", frame), "")
-        == 'item,gini,p,score\n-5,-0.500000,3.0000e-09,1.0000\n"a;=b",,0.000000,0.33333334\n'
+        as_csv(Table("t", "T", frame)).decode()
+        == 'item,gini,p,score\n-5,-0.500000,3.0000e-09,1.0\n"a;=b",,0.000000,0.33333334\n'
     )
 
 
