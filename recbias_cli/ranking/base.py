@@ -9,10 +9,13 @@ import numpy as np
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.models.base import Dial
-from recbias_cli.numerics import Array, Rng, Sparse, ratio
+from recbias_cli.numerics import BLOCK_CELLS, Array, Rng, Sparse, blocks, ratio
 from recbias_cli.parameters import param
 from recbias_cli.ranking.ranker import EMPTY, Lists, top_n
 from recbias_cli.settings import MAX_LIST_LENGTH
+from recbias_cli.threads import in_threads
+
+PART = 200_000  # candidates
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +27,30 @@ class Pool:
     rated: bool = False  # whether the scores are predicted ratings
 
     def top(self, depth: int) -> "Pool":
-        return self if self.lists.items.shape[1] <= depth else replace(self, lists=self.lists.top(depth))
+        if self.lists.items.shape[1] <= depth:
+            return self
+        return self._tops.setdefault(depth, Pool(self.lists.top(depth), self.history, self.rated))
+
+    @cached_property
+    def _tops(self) -> dict[int, "Pool"]:
+        """Kept for the sake of what they have worked out."""
+        return {}
+
+    def of_users(self, users: Array) -> "Pool":
+        return Pool(Lists(self.lists.items[users], self.lists.scores[users]), self.history.of_users(users), self.rated)
+
+    @property
+    def parts(self) -> list["Pool"]:
+        """Consecutive users at a time, so few that working on them takes little memory."""
+        return [self] if self.lists.items.size <= PART else self._parts
+
+    @cached_property
+    def _parts(self) -> list["Pool"]:
+        pieces = blocks(len(self.sizes), BLOCK_CELLS // PART * self.lists.items.shape[1])
+        return [
+            Pool(Lists(self.lists.items[rows], self.lists.scores[rows]), self.history.of_users(np.r_[rows]), self.rated)
+            for rows in pieces
+        ]
 
     @cached_property
     def filled(self) -> Array:
@@ -138,7 +164,7 @@ class Chooser(Reranker):
         """For each user, up to n different places in the pool, in any order; EMPTY for none."""
 
     def choose(self, state: State, pool: Pool, n: int) -> Choice:
-        places = self.places(state, pool, n).astype(np.int32)
+        places = np.concatenate(in_threads(lambda part: self.places(state, part, n), pool.parts), dtype=np.int32)
         return Choice(np.sort(places.view(np.uint32)).view(np.int32))  # unsigned, EMPTY sorts last
 
 

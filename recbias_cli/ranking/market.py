@@ -57,11 +57,10 @@ class Market:
         in_threads(choose, self._blocks)
         return places
 
-    def items_at(self, places: Array) -> Array:
-        return np.where(places == EMPTY, EMPTY, np.take_along_axis(self.pool.lists.items, places, axis=1))
-
     def scores(self, strengths: Array) -> Array:
         """For each candidate, a number that falls with its place in any list."""
+        if not np.isnan(strengths).any():
+            return self.values
         return np.where(np.isnan(strengths[self.groups, None]), self.pool.lists.scores, self.values)
 
     @property

@@ -9,6 +9,7 @@ from recbias_cli.data.ratings import Ratings
 from recbias_cli.numerics import Array
 from recbias_cli.ranking.base import Chooser, Pool, State, Training, best_places, with_unknown
 from recbias_cli.ranking.ranker import exposure_of
+from recbias_cli.threads import in_threads
 
 ROUNDS = 24
 PRIOR_RATINGS = 10  # average ones, added to each item's own
@@ -65,8 +66,9 @@ class Exposure(Chooser):
         pool, n_items = training.pool, training.pool.history.n_items
 
         def showings(prices: Array) -> Array:
-            places = self.places(State({"price": with_unknown(prices, 0)}), pool, training.top_n)
-            return exposure_of(pool.lists.pick(places).items, n_items)
+            state = State({"price": with_unknown(prices, 0)})
+            lists = in_threads(lambda part: part.lists.items_at(self.places(state, part, training.top_n)), pool.parts)
+            return exposure_of(np.concatenate(lists), n_items)
 
         prices = settled_prices(showings, lambda shown: shown / (shown + 1), n_items)
         return State({"price": with_unknown(prices, 0)})

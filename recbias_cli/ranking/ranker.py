@@ -32,10 +32,11 @@ class Lists:
 
     def pick(self, places: Array) -> Self:
         """The entries at these places of each row. The place EMPTY gives an empty one."""
-        rows, empty = np.arange(len(places))[:, None], places == EMPTY
-        return type(self)(
-            np.where(empty, EMPTY, self.items[rows, places]), np.where(empty, np.nan, self.scores[rows, places])
-        )
+        scores = np.take_along_axis(self.scores, places, axis=1)
+        return type(self)(self.items_at(places), np.where(places == EMPTY, np.nan, scores))
+
+    def items_at(self, places: Array) -> Array:
+        return np.where(places == EMPTY, EMPTY, np.take_along_axis(self.items, places, axis=1))
 
 
 def discounts(n: int) -> Array:

@@ -134,7 +134,7 @@ class Worth(Reranker):
             return unit * with_unknown(ratio(members @ prices, memberships, otherwise=outside), outside)
 
         def showings(prices: Array) -> Array:
-            lists = market.items_at(market.places(item_prices(prices), self._strengths))
+            lists = market.pool.lists.items_at(market.places(item_prices(prices), self._strengths))
             return np.asarray(exposure_of(lists, train.n_items) @ members).astype(int)
 
         return item_prices(

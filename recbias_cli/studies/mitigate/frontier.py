@@ -1,14 +1,14 @@
 """Sweep each countermeasure on validation data, look closer where it meets the budget, and pick the best."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from recbias_cli.metrics.registry import Metric
+from recbias_cli.progress import progress_bar
 from recbias_cli.ranking.base import Choice
 from recbias_cli.studies.common.sweep import pareto_best
 from recbias_cli.studies.mitigate.budget import Budget, Verdict
@@ -77,13 +77,25 @@ def explore(
     stage = budget.stage
     own = stage.lists(Choice.of_the_model(stage.pool, stage.fold.protocol.top_n))
     points = [Point(None, np.nan, budget.judge(own), stage.means(own, metrics))]
-    for method in tqdm(methods, unit="method", disable=quiet or None, delay=1, leave=False):
-        method.prepare(budget)
-        points += _sweep(method, budget, metrics)
+    with progress_bar(sum(len(method.dial.values) + method.halvings for method in methods), "trial", quiet) as progress:
+        for method in methods:
+            planned = progress.n + len(method.dial.values) + method.halvings
+            method.prepare(budget)
+            points += _sweep(method, budget, metrics, progress.update)
+            progress.update(max(0, planned - progress.n))
     return Frontier(points, metrics, budget.metric, objective)
 
 
-def _sweep(method: Method, budget: Budget, metrics: Mapping[str, Metric]) -> list[Point]:
+def most_promising(screened: Frontier, limit: float) -> Method | None:
+    """On a sample the bounds are too wide to go by, so this is the best of those whose loss itself is within limit."""
+    merit = screened.metrics[screened.objective].merit
+    points = [point for point in screened.points[1:] if point.verdict.loss <= limit]
+    points = [point for point in points if point.verdict.keeps_tail] or points
+    best = max(points, key=lambda point: float(merit(point.means[screened.objective])), default=None)
+    return best.method if best else None
+
+
+def _sweep(method: Method, budget: Budget, metrics: Mapping[str, Metric], tick: Callable[[], object]) -> list[Point]:
     """From weak to strong."""
 
     points: dict[float, Point] = {}
@@ -92,6 +104,7 @@ def _sweep(method: Method, budget: Budget, metrics: Mapping[str, Metric]) -> lis
         if lists := method.trial(strength):
             means = budget.stage.means(lists, metrics)
             points[strength] = Point(method, strength, budget.judge(lists), means)
+        tick()
         return strength in points
 
     def affordable(strength: float) -> bool:

@@ -83,6 +83,14 @@ class Stage:
     def among(self, users: Array) -> "Stage":
         return replace(self, users=np.intersect1d(self.users, users), judges=np.intersect1d(self.judges, users))
 
+    def sample(self, count: int) -> "Stage":
+        """A smaller world, of so many of the judges who have a relevant item."""
+        able = self.judges[self.fold.relevant.profile_sizes[self.judges] > 0]
+        users = np.sort(stream(self.workload.seed, "screening").permutation(able)[:count])
+        pool, everyone = self.pool.of_users(users), np.arange(len(users))
+        fold = Fold(pool.history, self.fold.test.of_users(users), self.fold.protocol)
+        return Stage(self.workload, fold, pool, everyone, everyone, self.priced)
+
     @cached_property
     def _promotions(self) -> Array:
         assert self.floors

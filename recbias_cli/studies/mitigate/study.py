@@ -26,13 +26,14 @@ from recbias_cli.studies.common.lists import lists_frame, read_candidates
 from recbias_cli.studies.common.preparation import Named, check_candidates, prepare
 from recbias_cli.studies.mitigate import findings, showings
 from recbias_cli.studies.mitigate.budget import Budget
-from recbias_cli.studies.mitigate.frontier import Frontier, explore
-from recbias_cli.studies.mitigate.methods import Method, choose_methods
+from recbias_cli.studies.mitigate.frontier import Frontier, explore, most_promising
+from recbias_cli.studies.mitigate.methods import Method, Reranking, choose_methods
 from recbias_cli.studies.mitigate.options import MitigateOptions
 from recbias_cli.studies.mitigate.outcome import apply_point, judge, tables_of
 from recbias_cli.studies.mitigate.stages import Stages, file_stages, model_stages
 
 DEPTHS, MOST_CANDIDATES = (100, 500), 30_000_000  # by default: for each user, and in all
+MOST_USERS, SCREENED_USERS = 50_000, 10_000
 
 
 @study(
@@ -74,11 +75,15 @@ def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:
     )
     depth = min(depth, max(n + 1, int(stages.serving.pool.sizes.max())))
     methods = choose_methods(options.method, options.objective, depth, n, runner, dialled)
+    if stages.validation.pool.history.n_users > MOST_USERS and not options.method:
+        methods = _screened(stages, methods, groupings, metrics, options, setup.quiet)
     stages, frontier, needed = _choose(stages, methods, groupings, metrics, options, setup.quiet)
 
     outcome = judge(stages, frontier.chosen, metrics, groupings, options)
     served = outcome.applied if stages.serving is stages.test else apply_point(frontier.chosen, stages.serving, stages)
-    history, lists = served.pool.history, replace(stages.serving, pool=served.pool).lists(served.choice(n))
+    history, lists = served.pool.history, outcome.lists
+    if stages.serving is not stages.test:
+        lists = replace(stages.serving, pool=served.pool).lists(served.choice(n))
     frame = stacked({outcome.fixed: lists_frame(lists, history.user_ids, history.item_ids)})
     tables = [*tables_of(frontier, outcome), Table("lists", "The lists with the fix", frame, printed=False)]
     sentences = list(findings.findings(outcome, more_relevant=workload.protocol.relevant is not None))
@@ -143,6 +148,25 @@ def _stages(
         raise InputError(f"mitigate takes one model's candidates, not also those of {others[0].name}")
     runner.descriptions[recs.name] = {"file": recs.source}
     return file_stages(workload, recs, depth)
+
+
+def _screened(
+    stages: Stages,
+    methods: Sequence[Method],
+    groupings: Sequence[Grouping],
+    metrics: Mapping[str, Metric],
+    options: MitigateOptions,
+    quiet: bool,
+) -> list[Method]:
+    """With very many users, the re-rankers compete on a sample, and only the best is tried on all."""
+    rerankers = [method for method in methods if isinstance(method, Reranking)]
+    small = replace(stages, validation=stages.validation.sample(SCREENED_USERS))
+    screened = explore(rerankers, _budget(small, groupings, options), metrics, options.objective, quiet)
+    best = most_promising(screened, options.max_loss)
+    if best is None:
+        return list(methods)
+    log.warning(f"{best.label} did best on {SCREENED_USERS:,} of the users; --method tries another on all of them")
+    return [best]
 
 
 def _choose(
