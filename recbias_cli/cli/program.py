@@ -7,6 +7,8 @@ import io
 import logging
 import os
 import sys
+import traceback
+from pathlib import Path
 from typing import Any
 
 import click
@@ -16,6 +18,15 @@ from recbias_cli.messages import RESUME, SHRINK, RecbiasError, log, unknown
 from recbias_cli.study_index import STUDIES
 
 INTERRUPTED = 130
+STEPS = {
+    "reading": "reading a file",
+    "datasets": "preparing the data",
+    "models": "fitting a model",
+    "running": "making the lists",
+    "ranking": "ranking the candidates",
+    "metrics": "measuring the lists",
+    "output": "writing the results",
+}
 OTHER_COMMANDS = {  # each one's module, and its line in the help
     "run": ("studies", "Run experiment files."),
     "report": ("information", "One HTML page from a folder of results."),
@@ -73,8 +84,8 @@ class Program(click.Group):
             message, status = str(error), error.status
         except KeyboardInterrupt:
             message, status = f"interrupted. {RESUME}", INTERRUPTED
-        except MemoryError:
-            message, status = f"out of memory; {SHRINK}", 1
+        except MemoryError as error:
+            message, status = f"out of memory{_step(error)}; {SHRINK}", 1
         except BrokenPipeError:
             raise  # Click ends quietly
         except OSError as error:
@@ -83,6 +94,13 @@ class Program(click.Group):
             log.removeHandler(notes)
         click.echo(f"Error: {one_line(message)}", err=True)
         ctx.exit(status)
+
+
+def _step(error: BaseException) -> str:
+    """What was being done, by the innermost layer that the error passed through."""
+    folders = [Path(frame.filename).parent for frame in traceback.extract_tb(error.__traceback__)]
+    steps = [STEPS[folder.name] for folder in folders if folder.name in STEPS and folder.parent.name == "recbias_cli"]
+    return f" while {steps[-1]}" if steps else ""
 
 
 def one_line(message: str) -> str:

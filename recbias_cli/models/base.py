@@ -1,5 +1,6 @@
 """What every model is."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Literal
@@ -9,8 +10,10 @@ import numpy as np
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import ModelError
 from recbias_cli.numerics import Array, Rng, Sparse
+from recbias_cli.parameters import parameters
 
 SECONDS_PER_SCORE = 5e-9
+WORK = ("epochs", "sweeps", "factors")  # the time of a fit grows with these
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Model(ABC):
     cacheable: ClassVar[bool] = True
     dial: ClassVar[Dial | None] = None
     more_dials: ClassVar[tuple[Dial, ...]] = ()
-    effort: ClassVar[float] = 1  # rough seconds per million ratings, to start long tasks first
+    effort: ClassVar[float] = 1  # rough seconds per million ratings, with the default parameters
 
     @abstractmethod
     def fit(self, train: Ratings, rng: Rng) -> None: ...
@@ -54,7 +57,9 @@ class Model(ABC):
 
     def seconds(self, data: Ratings) -> float:
         """A rough guess at a fit and everyone's lists on one core."""
-        return self.effort * len(data) / 1e6 + SECONDS_PER_SCORE * data.n_users * data.n_items
+        asked = [getattr(self, name) / one.default for name, one in parameters(self).items() if name in WORK]
+        scoring = SECONDS_PER_SCORE * data.n_users * data.n_items
+        return self.effort * math.prod(asked) * len(data) / 1e6 + scoring
 
     @property
     def predicts_ratings(self) -> bool:
@@ -84,6 +89,10 @@ class FactorModel(Model):
 
     def score(self, users: Array) -> Array:
         return np.asarray(self.of_users[users] @ self.of_items.T)
+
+    def seconds(self, data: Ratings) -> float:
+        """On large data, most items are never scored."""
+        return super().seconds(data) - 0.9 * SECONDS_PER_SCORE * max(0, data.n_users * data.n_items - 2e8)
 
     def memory(self, data: Ratings) -> float:
         return 32 * getattr(self, "factors", 2) * (data.n_users + data.n_items) + 40 * len(data)

@@ -67,6 +67,6 @@ def as_model_errors() -> Iterator[None]:
     except ModelError:
         raise
     except MemoryError:
-        raise ModelError("ran out of memory") from None
+        raise ModelError("ran out of memory while it was fitted or asked for scores") from None
     except Exception as error:
         raise ModelError(f"failed with {type(error).__name__}: {error}") from error

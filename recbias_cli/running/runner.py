@@ -1,17 +1,15 @@
 """Run tasks: from the cache where possible, else on as many workers as cores and memory allow."""
 
 import importlib.util
-import sys
 from bisect import insort
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from recbias_cli.files import check_writable
 from recbias_cli.messages import SHRINK, InputError, ModelError, RecbiasError, gigabytes, log
+from recbias_cli.progress import announce, progress_bar
 from recbias_cli.running import memory
 from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.cache import Cache, key_of
@@ -36,6 +34,7 @@ class Runner:
         self.budget = options.memory * 1e9 if options.memory else self.budget
         self.largest = self.budget if options.scheduler else min(self.budget, memory.process_limit())
         self.computed = self.cached = 0
+        self._announced = False
         self.descriptions: dict[str, Any] = {}  # of the algorithms, by label
         self.failures: dict[str, str] = {}
 
@@ -68,7 +67,7 @@ class Runner:
 
     def run(self, workload: Workload, tasks: Sequence[Task]) -> Iterator[tuple[Task, list[Entry]]]:
         """Each task and each successor that succeeds, with its entries, in the order in which they finish."""
-        with self._progress(sum(task.remaining for task in tasks)) as progress:
+        with progress_bar(sum(task.remaining for task in tasks), "fit", self.quiet) as progress:
             for task, outcome in self._outcomes(workload, tasks):
                 if isinstance(outcome, ModelError):
                     progress.update(task.remaining)
@@ -92,6 +91,7 @@ class Runner:
                         insort(waiting, task, key=lambda task: -_seconds(task, workload))
                 else:
                     if workers is None:
+                        self.expect(_costs(waiting, workload), side_by_side=len(waiting) > 1)
                         workers = self._workers(workload, waiting)
                         stack.callback(workers.close)
                     self._submit(workers, workload, waiting, running)
@@ -146,18 +146,11 @@ class Runner:
                 waiting.remove(task)
                 running[workers.submit(task)] = task
 
-    def _progress(self, total: int) -> "tqdm[Any]":
-        seconds = 0.2 if sys.stderr.isatty() else 20  # a log file needs no animation
-        return tqdm(
-            total=total,
-            unit="fit",
-            disable=self.quiet,
-            delay=1,
-            mininterval=seconds,
-            miniters=1,
-            leave=False,
-            smoothing=0,
-        )
+    def expect(self, fits: Mapping[str, float], side_by_side: bool = True) -> None:
+        """Say once how long a study will take, from the seconds of each algorithm's fits on one core."""
+        if fits and not (self.quiet or self._announced or self.options.scheduler):
+            workers = min(self.options.jobs or cores(), cores()) if side_by_side else 1
+            self._announced = announce(fits, sum(fits.values()) / workers)
 
 
 def _cluster_memory(address: str) -> float:
@@ -170,6 +163,13 @@ def _cluster_memory(address: str) -> float:
 
 def _need(task: Task, workload: Workload) -> float:
     return memory.needed(task.model.instance, workload.split.data, task.depth)
+
+
+def _costs(tasks: Sequence[Task], workload: Workload) -> dict[str, float]:
+    costs = dict.fromkeys((task.labels[0] for task in tasks), 0.0)
+    for task in tasks:
+        costs[task.labels[0]] += _seconds(task, workload)
+    return costs
 
 
 def _seconds(task: Task, workload: Workload) -> float:

@@ -21,6 +21,7 @@ from recbias_cli.running.tasks import Workload
 from recbias_cli.settings import TOP_N, Setup
 
 FOLDS = 4
+FAR_TOO_ACTIVE = 5000  # items of one user
 
 
 @dataclass(frozen=True)
@@ -89,9 +90,19 @@ def prepare(setup: Setup, tested: bool = True, refits: bool = True) -> tuple[Loa
         else:
             split = splits.unsplit(data.merged())
         workload = Workload(split, _protocol(setup, split), setup.seed, holdout)
+    _point_out_robots(workload.split.data)
     if (workload.split.tested_in >= 0).any():
         _check_test_part(workload.split, workload.protocol)
     return loaded, workload
+
+
+def _point_out_robots(data: Ratings) -> None:
+    sizes, user = data.profile_sizes, int(data.profile_sizes.argmax())
+    if sizes[user] >= max(FAR_TOO_ACTIVE, 50 * np.quantile(sizes, 0.99)):
+        log.warning(
+            f"User {data.user_ids[user]!r} has {sizes[user]:,} items, where 99% have at most "
+            f"{np.quantile(sizes, 0.99):,.0f}. If that is a robot or a shared account, remove it: it sways most models"
+        )
 
 
 def _with_test_file(setup: Setup, loaded: Loaded, refits: bool) -> Workload:
@@ -137,6 +148,7 @@ def _check_test_part(split: Split, protocol: Protocol) -> None:
         raise InputError("no test user has a training rating; keep users with more than one, with --min-user 2")
     if new:
         log.warning(
-            f"Of {counted(len(tested_users), 'test user')}{' in the first fold' * (split.folds > 1)}, {new:,} {'has' if new == 1 else 'have'} no "
-            "history. Algorithms are compared on the others, and these are the group 'new'"
+            f"Of {counted(len(tested_users), 'test user')}{' in the first fold' * (split.folds > 1)}, {new:,} "
+            f"{'has' if new == 1 else 'have'} no history. "
+            "Algorithms are compared on the others, and these are the group 'new'"
         )

@@ -1,6 +1,6 @@
 """Tune every algorithm alike on each data set, judge it once, and lay the results out for a paper."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +26,7 @@ from recbias_cli.studies.compare.search import WEIGHTED, Search, tune
 from recbias_cli.studies.compare.spaces import Space, by_algorithm, dial_of, space_of
 
 BASELINES = ("pop-rank", "implicit-knn", "rp3beta", "ease", "implicit-als", "bpr")
+CURVE = 4  # fits, as a rule
 Frames = Mapping[str, pd.DataFrame]  # by table
 
 
@@ -55,6 +56,7 @@ def compare(setup: Setup, options: CompareOptions, runner: Runner) -> Draft:
         loaded, workload = prepare(own if own.names_a_split else replace(own, holdout=HOLDOUT))
         label = name or loaded.dataset.name
         prepared[f"{label} ({len(prepared) + 1})" if label in prepared else label] = loaded, workload
+    runner.expect({one.label: _seconds(one, spaces[one], prepared.values(), options) for one in algorithms})
     found = {
         name: _on_one(runner, workload, spaces, dials, options.cutoffs(setup), options)
         for name, (_, workload) in prepared.items()
@@ -68,6 +70,13 @@ def compare(setup: Setup, options: CompareOptions, runner: Runner) -> Draft:
     findings = list(_findings(frames, options, options.cutoffs(setup)[0]))
     facts = {"datasets": {name: data_facts(*parts) for name, parts in prepared.items()}}
     return Draft(*next(iter(prepared.values())), tables, findings, name=", ".join(prepared), facts=facts)
+
+
+def _seconds(
+    algorithm: Algorithm, space: Space, data: Iterable[tuple[Loaded, Workload]], options: CompareOptions
+) -> float:
+    fits = options.trials * bool(space.ranges) + options.seeds + CURVE * (not options.no_curves)
+    return fits * sum(algorithm.model.instance.seconds(workload.split.data) for _, workload in data)
 
 
 def _on_one(
