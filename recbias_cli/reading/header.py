@@ -45,7 +45,8 @@ def locate_table(rows: Sequence[Row], names: HeaderNames) -> tuple[int, bool]:
     if (header := _named_row(filled, names)) is not None:
         return header, True
     usual = Counter(_count_filled(row) for row in filled.values()).most_common(1)[0][0]
-    start = next((index for index, row in filled.items() if not _is_title(row, usual)), 0)
+    length = Counter(map(len, filled.values())).most_common(1)[0][0]
+    start = next((index for index, row in filled.items() if not _is_title(row, usual, length)), 0)
     below = [row for index, row in filled.items() if index > start]
     return start, _stands_out(filled.get(start, []), below, names)
 
@@ -81,12 +82,14 @@ def _count_filled(row: Row) -> int:
     return sum(map(bool, row))
 
 
-def _is_title(row: Row, usual_width: int) -> bool:
+def _is_title(row: Row, usual_width: int, usual_length: int) -> bool:
+    """The width counts a row's filled cells, and the length all of them."""
     cells = list(filter(None, row))
     if cells[0].startswith("#") and len(cells) != usual_width:
         return True
     lacks_only_row_names = len(cells) == usual_width - 1 > 1
-    if len(cells) == usual_width or lacks_only_row_names:
+    heads_empty_columns = len(cells) > usual_width and len(row) == usual_length
+    if len(cells) == usual_width or lacks_only_row_names or heads_empty_columns:
         return False
     return not any(map(NUMBER.fullmatch, cells)) and not (len(cells) > 1 and all(map(DIGIT.search, cells)))
 
