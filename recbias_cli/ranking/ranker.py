@@ -36,7 +36,7 @@ class Lists:
         return type(self)(self.items_at(places), np.where(places == EMPTY, np.nan, scores))
 
     def items_at(self, places: Array) -> Array:
-        return np.where(places == EMPTY, EMPTY, np.take_along_axis(self.items, places, axis=1))
+        return _items_at(self.items, places)
 
 
 def discounts(n: int) -> Array:
@@ -46,7 +46,7 @@ def discounts(n: int) -> Array:
 
 def exposure_of(lists: Array, n_items: int) -> Array:
     """How often each item is shown."""
-    return np.bincount(lists[lists != EMPTY], minlength=n_items)
+    return np.bincount(lists.ravel() - EMPTY, minlength=n_items + 1)[1:]
 
 
 def hide_seen(scores: Array, train: Ratings, block: slice) -> None:
@@ -79,6 +79,16 @@ def _best_first(scores: Array, n: int) -> Array:
         keys.partition(n, axis=1)
         keys = keys[:, :n]
     return np.asarray(np.sort(keys, axis=1)[:, :n] & 0xFFFFFFFF)
+
+
+@kernel
+def _items_at(items: Array, places: Array) -> Array:
+    chosen = np.full(places.shape, EMPTY, np.int32)
+    for row in range(len(places)):
+        for at in range(places.shape[1]):
+            if places[row, at] != EMPTY:
+                chosen[row, at] = items[row, places[row, at]]
+    return chosen
 
 
 @kernel

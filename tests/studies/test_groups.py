@@ -155,3 +155,27 @@ def test_ml1m_by_director_gender_and_age(real_data):
     for column in ("gender", "age"):
         expected = ndcg.groupby(users.set_index("user")[column].astype(str)).mean()
         assert rows_of(result, f"by_{column}")["ndcg_all"].to_dict() == pytest.approx(expected.to_dict())
+
+
+@pytest.mark.parametrize("objective", ["gap_by_plan", "gini_by_supplier", "coverage_by_genres"])
+def test_a_columns_metric_can_be_the_objective_on_the_users_own_candidates(objective):
+    candidates = api.Recommender("ease").fit(TRAIN).recommend(top_n=40)
+    setup = api.Setup(TRAIN, by=["plan"], **SETUP)
+    result = api.mitigate(setup, recs=candidates, objective=objective, method=["worth", "gems"], max_loss=0.5)
+    frontier, sign = result["frontier"], -1 if objective.startswith("coverage") else 1
+    allowed = frontier.query("within_budget and keeps_tail")[objective]
+    assert sign * frontier.query("chosen")[objective].item() == min(sign * allowed)
+    assert np.isfinite(result["chosen"][objective]).all()
+
+
+def test_a_catalogue_with_columns_that_are_mostly_empty_keeps_its_header():
+    ITEMS[["item", "Supplier"]].assign(sale="", colour=["red"] + [""] * (len(ITEMS) - 1)).to_csv(
+        "items.csv", index=False
+    )
+    result = api.audit(api.Setup(TRAIN, "pop-rank", items="items.csv", by=["supplier"]))
+    assert rows_of(result, "by_supplier", "pop-rank")["items"].to_dict() == ITEMS["Supplier"].value_counts().to_dict()
+
+
+def test_floors_on_an_empty_column_are_an_error():
+    with pytest.raises(api.InputError, match="no item of the data has a value"):
+        api.mitigate(api.Setup(TRAIN, "pop-rank", items=ITEMS.assign(sale="")), min_showings=["sale=3"])

@@ -122,3 +122,15 @@ def test_a_plug_in_with_a_strength_competes(files):
     result = mitigated(max_loss=0.5, method=["own_fix:Skip"], objective="avg_popularity")
     again = api.recommend(api.Setup("train.csv"), setting=result.documents["setting.json"])
     assert result["chosen"]["method"][1] == "own_fix:Skip" and again["lists"]["item"].equals(result["lists"]["item"])
+
+
+def test_with_many_users_only_the_winner_on_a_sample_is_swept_on_all(monkeypatch):
+    monkeypatch.setattr("recbias_cli.studies.mitigate.study.MOST_USERS", 100)
+    monkeypatch.setattr("recbias_cli.studies.mitigate.study.SCREENED_USERS", 80)
+    setup = api.Setup("synthetic:users=600,items=150,ratings=18000", "ease", relevant="any")
+    result = api.mitigate(setup, max_loss=0.1, candidates=40)
+    [form] = set(result["frontier"]["form"]) - {"none"}
+    assert f"{form} did best on 80 of the users" in result.facts["notes"][0]
+    alone = api.mitigate(setup, max_loss=0.1, candidates=40, method=[form.partition(":")[0]])["frontier"]
+    both = result["frontier"].merge(alone, on="setting")
+    assert len(both) > 5 and both["gini_x"].equals(both["gini_y"])

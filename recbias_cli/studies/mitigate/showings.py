@@ -40,6 +40,8 @@ class Showings:
         groups = {grouping: grouping.within(pool.history) for grouping in self.wanted}
         members = sparse.hstack([own.members[:, own.real] for own in groups.values()]).tocsr()
         wanted = np.concatenate([np.full(own.real.sum(), self.wanted[grouping]) for grouping, own in groups.items()])
+        if not len(wanted):
+            raise InputError("--min-showings: no item of the data has a value in that column")
         return Floors.fit(pool, members, wanted, n)
 
     def table(self, pool: Pool, before: Lists, after: Lists, over_budget: bool) -> pd.DataFrame:

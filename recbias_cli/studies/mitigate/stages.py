@@ -68,7 +68,7 @@ class Stage:
             self.fold.run(lists.items, self.users), {n: m for n, m in metrics.items() if n not in tested}
         ).means
         for name, value in evaluate(self.judged(lists), tested).means.items():
-            means[name] = value * self._scales[name]
+            means[name] = value * self._scales.get(name, 1)
         return {name: means[name] for name in metrics}
 
     def estimate(self, lists: Lists, metrics: Mapping[str, Metric]) -> Estimate:
@@ -78,7 +78,8 @@ class Stage:
         runs = self.fold.run(self.pool.lists.items, self.users), self.judged(self.pool.lists), self.judged(lists)
         everyone, before, after = (estimate(run, _tested(metrics), self.workload.seed).samples for run in runs)
         scaled = pd.DataFrame(after * ratio(everyone.to_numpy(), before.to_numpy(), otherwise=1))
-        return Estimate(found.samples.assign(**{str(name): column for name, column in scaled.items()}))
+        judged = {name: (scaled if name in self._scales else after)[name] for name in _tested(metrics)}
+        return Estimate(found.samples.assign(**judged))
 
     def among(self, users: Array) -> "Stage":
         return replace(self, users=np.intersect1d(self.users, users), judges=np.intersect1d(self.judges, users))
@@ -98,6 +99,7 @@ class Stage:
 
     @cached_property
     def _scales(self) -> dict[str, float]:
+        """A gap between groups has none: it is the judges' own."""
         tested = _tested(list_metrics(tested=True))
         everyone, judges = (
             evaluate(self.fold.run(self.pool.lists.items, own), tested).means for own in (self.users, self.judges)

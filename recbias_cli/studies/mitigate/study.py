@@ -166,6 +166,7 @@ def _screened(
     if best is None:
         return list(methods)
     log.warning(f"{best.label} did best on {SCREENED_USERS:,} of the users; --method tries another on all of them")
+    best.halvings = 3  # each costs seconds now
     return [best]
 
 
