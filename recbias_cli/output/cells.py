@@ -51,10 +51,10 @@ def readable(column: "pd.Series[Any]") -> list[str]:
 def cells_of(frame: pd.DataFrame, name: str) -> list[str]:
     """A column's cells, as mean ± standard deviation where the frame has those in `<name>_sd`."""
     cells = readable(frame[name])
-    if f"{name}_sd" not in frame:
+    if f"{name}_sd" not in frame or not (frame[f"{name}_sd"] > 1e-12).any():
         return cells
     return [
-        f"{cell} ± {spread:.{len(cell.partition('.')[2])}f}" if spread > 1e-12 else cell
+        f"{cell} ± {spread:.{len(cell.partition('.')[2])}f}" if cell else ""
         for cell, spread in zip(cells, frame[f"{name}_sd"], strict=True)
     ]
 

@@ -32,7 +32,7 @@ RC: dict[str, Any] = {
     "svg.hashsalt": "recbias",
     "pdf.fonttype": 42,
 }
-IN_A_COLUMN: dict[str, Any] = {"font.size": 7, "lines.linewidth": 1}
+IN_A_COLUMN: dict[str, Any] = {"font.size": 7, "xtick.labelsize": 5.5, "ytick.labelsize": 6, "lines.linewidth": 1}
 
 
 def looks(labels: Sequence[str]) -> dict[str, dict[str, Any]]:

@@ -159,3 +159,12 @@ def test_a_stand_in_is_labelled_and_correlated_with_the_published_table(real_dat
     rows = result["comparison"].query("metric == 'avg_popularity'")
     ours = result["rank_correlations"].set_index("metric")["correlation"]["avg_popularity"]
     assert ours == pytest.approx(stats.spearmanr(rows["published"], rows["ours"]).statistic)
+
+
+def test_a_validation_file_is_tuned_on(recbias):
+    for name, frame in {"train": TRAIN, "valid": TEST[::2], "test": TEST[1::2]}.items():
+        frame.to_csv(f"{name}.csv", index=False)
+    files = ("--dataset", "train.csv", "--validation", "valid.csv", "--test", "test.csv")
+    recbias("compare", *files, "--algo", "ease", "--trials", 2, "--metrics", "mrr,mrr", "--no-curves", "--out", ".")
+    expected = api.evaluate(api.Recommender("ease").fit(TRAIN).recommend(), TRAIN, TEST[::2])["ndcg_all"][0]
+    assert pd.read_csv("compare_trials.csv")["result"][0] == pytest.approx(expected, abs=1e-6)

@@ -89,6 +89,9 @@ def curves(
     points: dict[Algorithm, dict[str, object]] = {}
     for algorithm in algorithms:
         key, values = dials[algorithm.label] or ("", [np.nan])
+        own = algorithm.model.parameters.get(key) if algorithm.model.instance.cacheable else None
+        if isinstance(own, float) and all(isinstance(value, int | float) for value in values):
+            values = sorted({own, *values}, reverse=values[0] > values[-1])  # type: ignore[operator, type-var]
         for value in values:
             varied = replace(algorithm.varied({key: value} if key else {}), label=f"{algorithm.label}, {value}")
             points[varied] = {"algorithm": algorithm.label, "dial": key, "value": value}

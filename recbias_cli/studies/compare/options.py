@@ -20,6 +20,9 @@ class CompareOptions(Options):
     test: DataSources | None = param(
         None, "A test file for each data set, in the same order.", metavar="PATH", repeatable=True, path=True
     )
+    validation: DataSources | None = param(
+        None, "A file to tune on for each, in place of a holdout.", metavar="PATH", repeatable=True, path=True
+    )
     top_n: Sequence[int] = param(
         (), "The list lengths; 10 by default. Tuning is for the first.", 1, MAX_LIST_LENGTH, "N,N"
     )
@@ -38,25 +41,39 @@ class CompareOptions(Options):
     )
     no_curves: bool = param(False, "Leave out the trade-off curves, which cost a fit for each point.")
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.metrics = tuple(dict.fromkeys(self.metrics))
+        if not self.metrics or (self.dataset is not None and not _listed(self.dataset)):
+            raise InputError("compare needs at least one data set and one metric")
+
     def setups(self, setup: Setup) -> list[tuple[str | None, Setup]]:
         """One for each data set, with any name that it was given."""
         datasets = _listed(setup.dataset if self.dataset is None else self.dataset)
-        given = setup.test if self.test is None else self.test
-        tests: list[DataSource | None] = [None] * len(datasets)
-        if isinstance(given, Mapping) and all(name in given for name, _ in datasets):
-            tests = [given[str(name)] for name, _ in datasets]
-        elif given is not None:
-            tests = [test for _, test in _listed(given)]
-        if not datasets or len(tests) != len(datasets) or (setup.validation is not None and len(datasets) > 1):
-            raise InputError("give one --test for each --dataset, or none; --validation goes with a single one")
+        names = [name for name, _ in datasets]
+        tests = _one_each("test", setup.test if self.test is None else self.test, names)
+        validations = _one_each("validation", setup.validation if self.validation is None else self.validation, names)
         first = self.cutoffs(setup)[0]
         return [
-            (name, replace(setup, dataset=dataset, test=test, top_n=first))
-            for (name, dataset), test in zip(datasets, tests, strict=True)
+            (name, replace(setup, dataset=dataset, test=test, validation=validation, top_n=first))
+            for (name, dataset), test, validation in zip(datasets, tests, validations, strict=True)
         ]
 
     def cutoffs(self, setup: Setup) -> list[int]:
         return list(dict.fromkeys(self.top_n or [setup.top_n or TOP_N]))
+
+
+def _one_each(option: str, given: DataSources | None, names: Sequence[str | None]) -> list[DataSource | None]:
+    """For data sets of these names: by name if both have names, else in order."""
+    sources = [(name, None) for name in names] if given is None else _listed(given)
+    if len(sources) != len(names):
+        raise InputError(f"give one --{option} for each --dataset, or none")
+    by_name: dict[str | None, DataSource | None] = dict(sources)
+    return (
+        [by_name[name] for name in names]
+        if len(by_name) > 1 and by_name.keys() == set(names)
+        else [source for _, source in sources]
+    )
 
 
 def _listed(sources: DataSources) -> list[tuple[str | None, DataSource]]:
