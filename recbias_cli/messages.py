@@ -62,3 +62,7 @@ def gigabytes(size: float) -> str:
 
 def too_large(file: object, limit: int) -> InputError:
     return InputError(f"{file} holds more than {gigabytes(limit)}, the limit for one file; sample it first")
+
+
+def one_line(message: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in message)

@@ -6,6 +6,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+from recbias_cli.messages import one_line
+
 WORTH_SAYING = 60  # seconds
 
 
@@ -14,6 +16,11 @@ def progress_bar(total: int | None, unit: str, quiet: bool) -> "tqdm[Any]":
     return tqdm(
         total=total, unit=unit, disable=quiet, delay=1, mininterval=seconds, miniters=1, leave=False, smoothing=0
     )
+
+
+def say(line: str) -> None:
+    write = tqdm.write if sys.stderr.isatty() else print  # the first redraws the progress bar below it
+    write(one_line(line), file=sys.stderr)
 
 
 def announce(costs: Mapping[str, float], seconds: float) -> bool:
@@ -25,5 +32,5 @@ def announce(costs: Mapping[str, float], seconds: float) -> bool:
     share = (
         f"; {dearest} costs most ({costs[dearest] / sum(costs.values()):.0%})" if len(costs) > 1 else f" for {dearest}"
     )
-    tqdm.write(f"This will take roughly {length}{share}", file=sys.stderr)
+    say(f"This will take roughly {length}{share}")
     return True

@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from recbias_cli import __version__
-from recbias_cli.messages import RESUME, SHRINK, RecbiasError, log, unknown
+from recbias_cli.messages import RESUME, SHRINK, RecbiasError, log, one_line, unknown
 from recbias_cli.study_index import STUDIES
 
 INTERRUPTED = 130
@@ -39,10 +39,9 @@ OTHER_COMMANDS = {  # each one's module, and its line in the help
 
 class Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
+        from recbias_cli.progress import say
 
-        write = tqdm.write if sys.stderr.isatty() else print  # the first redraws the progress bar below it
-        write(one_line(record.getMessage()), file=sys.stderr)
+        say(record.getMessage())
 
 
 class Program(click.Group):
@@ -101,10 +100,6 @@ def _step(error: BaseException) -> str:
     folders = [Path(frame.filename).parent for frame in traceback.extract_tb(error.__traceback__)]
     steps = [STEPS[folder.name] for folder in folders if folder.name in STEPS and folder.parent.name == "recbias_cli"]
     return f" while {steps[-1]}" if steps else ""
-
-
-def one_line(message: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in message)
 
 
 @click.group(cls=Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
