@@ -1,6 +1,8 @@
 """Items or users in groups, by one of their columns."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -67,6 +69,8 @@ def group_by(dataset: Dataset, spec: str) -> Grouping:
     of, attributes, column = _find_column(dataset, name, kind)
     codes, cells = pd.factorize(attributes.columns[column])
     values = _binned(cells, codes, column, bins) or _split(cells.tolist())
+    if not _plain(column).endswith(("id", "code", "key")):
+        values = _one_spelling_each(values, np.bincount(codes))
     labels = list(dict.fromkeys(label for own in values for label in own))
     labels = [*_in_order(labels), NONE]
     number = {label: place for place, label in enumerate(labels)}
@@ -135,6 +139,19 @@ def _split(cells: list[str]) -> list[list[str]]:
 
     plain, listed = [list(filter(None, map(str.strip, cell.split("|")))) for cell in cells], at("[|,;]")
     return min(plain, listed, key=lambda values: len({label for own in values for label in own}))
+
+
+def _one_spelling_each(values: list[list[str]], counts: Array) -> list[list[str]]:
+    """`ACME Inc` and `Acme Inc.` are one group, under the spelling that most members have."""
+
+    def folded(label: str) -> str:
+        return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+
+    members = Counter[str]()
+    for own, count in zip(values, counts.tolist(), strict=True):
+        members.update(dict.fromkeys(own, count))
+    usual = {folded(label): label for label in sorted(members, key=lambda label: (members[label], label))}
+    return [[usual[folded(label)] for label in own] for own in values]
 
 
 def _in_order(labels: list[str]) -> list[str]:

@@ -179,3 +179,9 @@ def test_a_catalogue_with_columns_that_are_mostly_empty_keeps_its_header():
 def test_floors_on_an_empty_column_are_an_error():
     with pytest.raises(api.InputError, match="no item of the data has a value"):
         api.mitigate(api.Setup(TRAIN, "pop-rank", items=ITEMS.assign(sale="")), min_showings=["sale=3"])
+
+
+def test_spellings_of_one_group_count_together():
+    untidy = USERS.assign(plan=["TRIAL", "trial.", *USERS["plan"][2:]])
+    clean, typed = (api.evaluate(lists_of("ease"), TRAIN, TEST, users=users, by="plan") for users in (USERS, untidy))
+    pd.testing.assert_frame_equal(clean, typed)
