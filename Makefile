@@ -62,15 +62,18 @@ results: $(INSTALLED) ## Regenerate experiments/results and the generated parts 
 	$(MAKE) OUT=experiments/results stand-ins adressa gowalla
 	$(VENV)/bin/python experiments/update_docs.py
 
+# The peers' libraries conflict with each other, so they have two environments.
 PEER_PYTHON ?= python3.13
-PEERS ?= .venv-peers
-$(PEERS)/installed: experiments/benchmarks/peers.txt
-	$(PEER_PYTHON) -m venv $(PEERS)
-	$(PEERS)/bin/python -m pip install --quiet --requirement $<
+EVALUATOR_PYTHON ?= python3.11
+.venv-peers/installed: WITH = $(PEER_PYTHON)
+.venv-evaluators/installed: WITH = $(EVALUATOR_PYTHON)
+.venv-%/installed: experiments/benchmarks/%.txt
+	$(WITH) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
-bench: $(INSTALLED) $(PEERS)/installed ## Time recbias and its peers (needs ml1m, Python 3.13 and 6 GB of disk)
-	$(VENV)/bin/python experiments/benchmarks/bench.py $(PEERS)/bin/python $(PARTS)
+bench: $(INSTALLED) .venv-peers/installed .venv-evaluators/installed ## Time recbias and its peers (needs ml1m and 12 GB of disk)
+	$(VENV)/bin/python experiments/benchmarks/bench.py .venv-peers/bin/python .venv-evaluators/bin/python $(PARTS)
 	$(VENV)/bin/python experiments/update_docs.py
 
 $(EXPERIMENTS): $(INSTALLED)

@@ -1,4 +1,4 @@
-"""Time recbias beside its peers, and on its own: python bench.py PEERS_PYTHON [peers|commands|jobs|scale ...].
+"""Time recbias beside its peers, and on its own: python bench.py PEERS_PYTHON EVALUATORS_PYTHON [PART ...].
 
 Each part writes a CSV beside this file. docs/benchmarks.md explains the method.
 """
@@ -10,18 +10,22 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from shop import write_shop
 
 from recbias_cli import api
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.models.registry import DEFAULT
 from recbias_cli.running import memory
 from recbias_cli.running.algorithms import parse
+from recbias_cli.running.shortcuts import top_of_factors
 from recbias_cli.studies.common.preparation import prepare
+from recbias_cli.threads import using_threads
 
 HERE = Path(__file__).resolve().parent
 RECBIAS = [sys.executable, "-m", "recbias_cli"]
@@ -49,6 +53,7 @@ STUDIES = (
     "longtail",
     "audit",
     "mitigate",
+    "compare",
 )
 AT_SCALE = (
     *("pop-rank", "item-avg", "weighted-avg", "rf-rec", "item-knn", "funk-svd", "koren-mf", "fm-als", "fm-mcmc"),
@@ -77,13 +82,13 @@ def frame_of(data: Ratings) -> pd.DataFrame:
     return pd.DataFrame({"user": data.users, "item": data.items, "rating": data.values})
 
 
-def in_process(study: Any, setup: api.Setup, **options: Any) -> float:
+def in_process(function: Any, *arguments: Any, **options: Any) -> float:
     start = time.perf_counter()
-    study(setup, **options)
+    function(*arguments, **options)
     return time.perf_counter() - start
 
 
-def peers(folder: Path, python: str) -> Iterator[Row]:
+def peers(folder: Path) -> Iterator[Row]:
     split = prepare(api.Setup("ml1m"))[1].split
     train, test = frame_of(split.train()), frame_of(split.test())
     train.to_csv(folder / "train.csv", index=False)
@@ -99,7 +104,7 @@ def peers(folder: Path, python: str) -> Iterator[Row]:
         count = count or len(by_size)
         users = by_size[((np.arange(count) + 0.5) * len(by_size) / count).astype(int)]
         pd.DataFrame({"user": users}).to_csv(folder / "users.csv", index=False)
-        timed(python, HERE / "peers.py", peer, job, folder, environment=ONE_THREAD)
+        timed(Path(sys.argv[1]).absolute(), HERE / "peers.py", peer, job, folder, environment=ONE_THREAD)
         theirs = json.loads((folder / "timing.json").read_text())
         total = theirs["fit"] + theirs["rank"] * len(by_size) / count
         stock += total * (peer == "Surprise")
@@ -122,10 +127,81 @@ def peers(folder: Path, python: str) -> Iterator[Row]:
     }
 
 
-def commands(folder: Path, python: str) -> Iterator[Row]:
+def evaluators(folder: Path) -> Iterator[Row]:
+    data = api.load("synthetic:users=50000,items=10000,ratings=5000000").split()
+    train, test = (frame_of(part.interactions)[["user", "item"]] for part in data)
+    lists = api.Recommender("rp3beta").fit(train).recommend()[["user", "item", "rank"]]
+    lists = lists[lists["user"].isin(test["user"])]
+    for name, frame in {"train": train, "test": test, "lists": lists}.items():
+        frame.to_csv(folder / f"{name}.csv", index=False)
+    for peer in ("RecTools", "ranx"):
+        theirs = json.loads(subprocess.check_output([sys.argv[2], HERE / "evaluators.py", peer, folder]))
+        measure = partial(api.evaluate, metrics=list(theirs["metrics"]))
+        ours, seconds = measure(lists, train, test).iloc[0], in_process(measure, lists, train, test)
+        yield {
+            **{"peer": peer, "peer_total": theirs["seconds"], "recbias": seconds},
+            "times_faster": theirs["seconds"] / seconds,
+            "same_values": all(np.isclose(ours[name], value, rtol=1e-3) for name, value in theirs["metrics"].items()),
+        }
+
+
+def shop(folder: Path) -> Iterator[Row]:
+    log, test = ("--no-cache", "--dataset", folder / "events.csv"), ("--test", folder / "test.csv")
+    commands = {
+        "stats": ["stats", *log],
+        **{
+            f"recommend, {name}": ["recommend", *log, "--algo", name]
+            for name in ("pop-rank", "rp3beta", "implicit-als")
+        },
+        "rp3beta, with a user who has half of the items": [
+            "recommend",
+            *log[:2],
+            folder / "heavy.csv",
+            "--algo",
+            "rp3beta",
+        ],
+        "accuracy --test, rp3beta": ["accuracy", *log, *test, "--algo", "rp3beta"],
+        **{
+            f"mitigate --recs, {kind}": ["mitigate", *log, *test, "--recs", folder / f"candidates.{kind.lower()}"]
+            for kind in ("CSV", "Parquet")
+        },
+    }
+    rows: dict[str, Row] = {job: {"job": job} for job in commands}
+    for label, share in (("tenth", 0.1), ("full", 1)):
+        write_shop(folder, share)
+        for job, arguments in commands.items():
+            measured = timed(*RECBIAS, *arguments)
+            rows[job] |= {f"{label}_seconds": measured["seconds"]} | (
+                {"peak_gb": measured["peak_gb"]} if share == 1 else {}
+            )
+    yield from rows.values()
+    yield from _top_ten(api.load(folder / "events.csv").interactions)
+
+
+def _top_ten(train: Ratings) -> Iterator[Row]:
+    """From the same factors, on two threads. implicit ranks for every twentieth user, and its time is scaled up."""
+    from implicit.cpu.als import AlternatingLeastSquares
+
+    model, matrix = (
+        AlternatingLeastSquares(factors=100, num_threads=2, random_state=0),
+        sparse.csr_matrix(train.pattern),
+    )
+    with using_threads(2):
+        model.fit(matrix, show_progress=False)
+        start = time.perf_counter()
+        ours = top_of_factors(model.user_factors, model.item_factors, (train.indptr, train.items), 10)
+        yield {"job": "top 10 from ALS factors", "full_seconds": time.perf_counter() - start}
+    users, start = np.arange(0, train.n_users, 20), time.perf_counter()
+    _, scores = model.recommend(users, matrix[users])
+    yield {"job": "the same by implicit's recommend", "full_seconds": 20 * (time.perf_counter() - start)}
+    assert np.allclose(scores, ours.scores[users], rtol=1e-3, atol=1e-6)
+
+
+def commands(folder: Path) -> Iterator[Row]:
     for study in STUDIES:
         row: Row = {"command": study}
-        flags, options = (["--iters", "5"], {"iters": 5}) if study == "simulate" else ([], {})
+        options = {"simulate": {"iters": 5}, "compare": {"trials": 5}}.get(study, {})
+        flags = [part for key, value in options.items() for part in (f"--{key}", value)]
         for name in ("ml100k", "ml1m"):
             arguments = ["--dataset", name, "--algo", "fm-als", "--no-cache", "--out", folder / name, *flags]
             row[f"{name}_cli"] = timed(*RECBIAS, study, *arguments)["seconds"]
@@ -139,7 +215,7 @@ def commands(folder: Path, python: str) -> Iterator[Row]:
     yield row
 
 
-def jobs(folder: Path, python: str) -> Iterator[Row]:
+def jobs(folder: Path) -> Iterator[Row]:
     rng, users = np.random.default_rng(0), 100_000
     chances = np.arange(1, 100_001) ** -0.8
     for name, rows in (("log", 100 * users), ("lists", 10 * users)):
@@ -152,7 +228,6 @@ def jobs(folder: Path, python: str) -> Iterator[Row]:
         pd.DataFrame({"user": np.arange(rows) % users, "item": items, **more}).to_csv(
             folder / f"{name}.csv", index=False
         )
-    own = [part for name in DEFAULT if "implicit" not in name for part in ("--algo", name)]
     ml1m = ["--dataset", "ml1m", "--cache-dir", folder / "cache"]
     for job, arguments in {
         "--help": ["--help"],
@@ -167,12 +242,11 @@ def jobs(folder: Path, python: str) -> Iterator[Row]:
             folder / "lists.csv",
         ],
         "simulate --iters 50 (demo, synthetic)": ["simulate", "--cache-dir", folder / "cache"],
-        "the same without implicit's two models": ["simulate", "--no-cache", *own],
     }.items():
         yield {"job": job, **timed(*RECBIAS, *arguments)}
 
 
-def scale(folder: Path, python: str) -> Iterator[Row]:
+def scale(folder: Path) -> Iterator[Row]:
     rows: dict[str, Row] = {name: {"algorithm": name} for name in AT_SCALE}
     for label, users, ratings in (("quarter", 17_500, 2_500_000), ("full", 70_000, 10_000_000)):
         data = api.load(f"synthetic:users={users},items=10000,ratings={ratings}").interactions
@@ -188,15 +262,15 @@ def scale(folder: Path, python: str) -> Iterator[Row]:
                 }
 
 
-PARTS = {part.__name__: part for part in (peers, commands, jobs, scale)}
+PARTS = {part.__name__: part for part in (peers, evaluators, shop, commands, jobs, scale)}
 
 if __name__ == "__main__":
     if folder := os.environ.get("RECBIAS_DATA_DIR"):
         os.environ["RECBIAS_DATA_DIR"] = str(Path(folder).resolve())
-    for name in sys.argv[2:] or PARTS:
+    for name in sys.argv[3:] or PARTS:
         with tempfile.TemporaryDirectory() as scratch:
             results = []
-            for result in PARTS[name](Path(scratch), str(Path(sys.argv[1]).absolute())):
+            for result in PARTS[name](Path(scratch)):
                 print(result, flush=True)
                 results.append(result)
         pd.DataFrame(results).to_csv(HERE / f"{name}.csv", index=False, float_format="%.4f")
