@@ -18,6 +18,15 @@ from recbias_cli.settings import GROUPS
 
 ROOT = Path(__file__).resolve().parents[1]
 PART = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+HEADINGS = {
+    **{"recbias": "ours", "peer_rmse": "peer's RMSE", "peer_ndcg": "peer's nDCG", "ndcg": "ndcg_all"},
+    **{"peak_gb": "peak GB", "estimate_gb": "estimated GB"},
+    **{
+        f"{name}_{way.lower()}": f"{label}, {way}"
+        for name, label in (("ml100k", "ML-100k"), ("ml1m", "ML-1M"))
+        for way in ("CLI", "Python")
+    },
+}
 
 
 def grid(frame: pd.DataFrame) -> str:
@@ -51,7 +60,7 @@ def benchmark(name: str) -> str:
             else 1
         )
         frame[column] = frame[column].map(f"{{:,.{decimals}f}}".format, na_action="ignore")
-    return grid(frame)
+    return grid(frame.rename(columns=HEADINGS))
 
 
 def options() -> str:
@@ -73,6 +82,56 @@ def long_tail() -> str:
     return grid(rows[["data", "penalty", "lambda", "ndcg_all", "tail_share", "tail_items"]])
 
 
+def fixes() -> str:
+    runs = result("fixes").query("tried == 'all'").groupby(CASE, sort=False)
+    rows = runs[["before", "after", "ndcg_change", "niche", "diverse", "blockbuster"]].median()
+    shown = (
+        rows[["before", "after"]]
+        .map("{:.3f}".format)
+        .assign(
+            **{
+                "ndcg_all_change": rows["ndcg_change"].map("{:+.1%}".format),
+                "worst group": rows[["niche", "diverse", "blockbuster"]].min(axis=1).map("{:+.1%}".format),
+                "runs over budget": runs["ndcg_change"].agg(
+                    lambda changes: f"{(changes < -0.02).sum()} of {len(changes)}"
+                ),
+            }
+        )
+    )
+    return grid(shown.reset_index())
+
+
+def fixes_by_method() -> str:
+    rows = result("fixes").query("tried != 'all'")
+    cells = [f"{after:.3f} ({change:+.1%})" for after, change in zip(rows["after"], rows["ndcg_change"], strict=True)]
+    rows["cell"] = pd.Series(cells, rows.index).where(rows["chosen"] != "none", "unchanged")
+    return grid(rows.pivot_table("cell", CASE, "tried", "first", sort=False).reset_index())
+
+
+def correlations() -> str:
+    folders = ("ml1m-plots/accuracy", "yahoo-movies-subset/yahoo_accuracy", "bookcrossing-subset/bookcrossing_stand_in")
+    rows = pd.concat({name: result(f"{name}/rank_correlations") for name in folders}, names=["stand-in"])
+    rows = rows.reset_index().assign(**{"stand-in": lambda own: own["stand-in"].str.partition("/")[0]})
+    cells = rows.pivot_table("correlation", ["table", "stand-in"], "metric").map("{:.2f}".format)
+    return grid(cells[ACCURACY].reset_index())
+
+
+def research_splits() -> str:
+    parts = []
+    for name in ("adressa", "gowalla"):
+        published = result(f"{name}/{name}/comparison").pivot_table(
+            "published", ["algorithm", "table"], "metric", sort=False
+        )
+        ours = result(f"{name}/{name}/compare").assign(table="recbias, tuned").set_index(["algorithm", "table"])
+        parts.append(pd.concat([published, ours[published.columns]]).reset_index().assign(dataset=name))
+    return grid(
+        pd.concat(parts).rename(columns={"table": "source"})[
+            ["dataset", "algorithm", "source", "recall_all", "ndcg_all"]
+        ]
+    )
+
+
+CASE = ["data", "model", "objective"]
 ACCURACY = ["rmse", "precision_ts", "ndcg_ts", "precision_all", "avg_popularity", "items_recommended"]
 FILTERED = ["precision_ts", "recall_ts", "precision_all", "recall_all"]
 PARTS: dict[str, Callable[[], str]] = {
@@ -82,8 +141,16 @@ PARTS: dict[str, Callable[[], str]] = {
     "metrics": lambda: grid(listings.metrics()[0].frame),
     "table13": lambda: side_by_side("ml1m/ml1m_accuracy", ACCURACY, ["algorithm"]),
     "table7": lambda: side_by_side("ml100k/ml100k_filter", FILTERED, ["algorithm", "setting"]),
+    "table14": lambda: side_by_side("ml1m-plots/accuracy", ACCURACY, ["algorithm"]),
+    "correlations": correlations,
+    "research-splits": research_splits,
+    "fixes": fixes,
+    "fixes-by-method": fixes_by_method,
     "longtail": long_tail,
-    **{f"bench-{name}": lambda name=name: benchmark(name) for name in ("peers", "commands", "jobs", "scale")},
+    **{
+        f"bench-{name}": lambda name=name: benchmark(name)
+        for name in ("peers", "evaluators", "shop", "commands", "jobs", "scale")
+    },
 }
 
 
