@@ -13,6 +13,7 @@ from recbias_cli.numerics import Array, Rng, Sparse
 from recbias_cli.parameters import parameters
 
 SECONDS_PER_SCORE = 5e-9
+MOST_CELLS = 200_000_000  # of users x items, that are all scored if there is another way
 WORK = ("epochs", "sweeps", "factors")  # the time of a fit grows with these
 
 
@@ -92,7 +93,7 @@ class FactorModel(Model):
 
     def seconds(self, data: Ratings) -> float:
         """On large data, most items are never scored."""
-        return super().seconds(data) - 0.9 * SECONDS_PER_SCORE * max(0, data.n_users * data.n_items - 2e8)
+        return super().seconds(data) - 0.9 * SECONDS_PER_SCORE * max(0, data.n_users * data.n_items - MOST_CELLS)
 
     def memory(self, data: Ratings) -> float:
         return 32 * getattr(self, "factors", 2) * (data.n_users + data.n_items) + 40 * len(data)

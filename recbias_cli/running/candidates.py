@@ -10,7 +10,7 @@ from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import ModelError
 from recbias_cli.metrics.accuracy import block_auc
 from recbias_cli.metrics.run import Fold
-from recbias_cli.models.base import Model
+from recbias_cli.models.base import MOST_CELLS, Model
 from recbias_cli.models.fitted import Fitted
 from recbias_cli.models.neighbours import TILE
 from recbias_cli.numerics import Array, Rng, blocks
@@ -19,7 +19,6 @@ from recbias_cli.running.shortcuts import best_lists, has_shortcut, pair_scores
 from recbias_cli.threads import in_threads
 
 BLOCK_USERS = TILE  # fewer would leave the lanes of user-kNN, and of a matrix product, idle
-MOST_CELLS = 200_000_000  # of users x items, that are all scored if there is another way
 FEWEST_FOR_AUC = 1000  # users
 
 Entry = dict[str, Array]  # a result as it is cached

@@ -48,10 +48,14 @@ class Runner:
         yield
         self.descriptions, self.failures = descriptions, failures
 
+    def error(self) -> RecbiasError:
+        """For a study that its failures have left with nothing to show."""
+        return RecbiasError("; ".join(f"{label} {reason}" for label, reason in self.failures.items()))
+
     def survivors(self, algorithms: Sequence[Algorithm]) -> list[Algorithm]:
         """Those that have not failed. It is an error if all of the study's have."""
         if self.failures and self.failures.keys() == self.descriptions.keys():
-            raise RecbiasError("; ".join(f"{label} {reason}" for label, reason in self.failures.items()))
+            raise self.error()
         return [algorithm for algorithm in algorithms if algorithm.label not in self.failures]
 
     def obstacle(self, algorithm: Algorithm, workload: Workload) -> str | None:

@@ -18,6 +18,8 @@ USERS, ITEMS = 512, 512  # in a tile of scores that stays in the processor's cac
 SLACK = 1.0001  # on a bound, for rounding
 CHUNK = 64
 
+Rows = tuple[Array, Array, Array]  # of a CSR array, for a kernel: indptr, indices and data
+
 
 def has_shortcut(model: Model) -> bool:
     return isinstance(model, PopRank | NeighbourModel) or (isinstance(model, FactorModel) and model.is_product)
@@ -49,7 +51,7 @@ def pair_scores(fitted: Fitted, pairs: Ratings) -> Array:
     if isinstance(model, PopRank):
         scores[known] = model.scores[items]
     elif isinstance(model, NeighbourModel):
-        scores[known] = _neighbour_scores(users, items, *_parts(model.profiles), *_parts(model.weights))
+        scores[known] = _neighbour_scores(users, items, _parts(model.profiles), _parts(model.weights))
     elif known.any():
         assert isinstance(model, FactorModel)
         parts = blocks(len(users), model.of_items.shape[1])
@@ -63,7 +65,7 @@ def top_of_neighbours(profiles: Sparse, weights: Sparse, seen: tuple[Array, Arra
     """Only the neighbours of a user's items have a score."""
 
     def fill(users: Array, lists: Lists) -> None:
-        _top_of_neighbours(users, *_parts(profiles), *_parts(weights), *seen, lists.items, lists.scores)
+        _top_of_neighbours(users, _parts(profiles), _parts(weights), *seen, lists.items, lists.scores)
 
     return _in_blocks(fill, profiles.shape[0], n, 8 * USERS)
 
@@ -104,7 +106,7 @@ def _in_blocks(fill: Callable[[Array, Lists], None], users: int, n: int, step: i
     return lists
 
 
-def _parts(matrix: Sparse) -> tuple[Array, Array, Array]:
+def _parts(matrix: Sparse) -> Rows:
     return matrix.indptr, matrix.indices, matrix.data
 
 
@@ -145,12 +147,11 @@ def _sort_rows(items: Array, scores: Array, counts: Array) -> None:
 
 
 @kernel
-def _spread(
-    own: Array, values: Array, indptr: Array, neighbours: Array, weights: Array, sums: Array, reached: Array
-) -> int:
-    """Add up a profile's scores in `sums`. Returns how many items it has `reached`."""
+def _spread(user: int, profiles: Rows, similar: Rows, sums: Array, reached: Array) -> int:
+    """Add up a user's scores in `sums`. Returns how many items they have `reached`."""
+    (starts, own, values), (indptr, neighbours, weights) = profiles, similar
     size = 0
-    for at in range(len(own)):
+    for at in range(starts[user], starts[user + 1]):
         for place in range(indptr[own[at]], indptr[own[at] + 1]):
             item, added = neighbours[place], values[at] * weights[place]
             reached[size] = item
@@ -162,21 +163,16 @@ def _spread(
 @kernel
 def _top_of_neighbours(
     users: Array,
-    profile_indptr: Array,
-    profile_items: Array,
-    values: Array,
-    indptr: Array,
-    neighbours: Array,
-    weights: Array,
+    profiles: Rows,
+    similar: Rows,
     seen_indptr: Array,
     seen: Array,
     items: Array,
     scores: Array,
 ) -> None:
-    sums, reached = np.zeros(len(indptr) - 1), np.empty(len(indptr), np.int32)
+    sums, reached = np.zeros(len(similar[0]) - 1), np.empty(len(similar[0]), np.int32)
     for row, user in enumerate(users):
-        start, end = profile_indptr[user], profile_indptr[user + 1]
-        size = _spread(profile_items[start:end], values[start:end], indptr, neighbours, weights, sums, reached)
+        size = _spread(user, profiles, similar, sums, reached)
         for item in seen[seen_indptr[user] : seen_indptr[user + 1]]:
             sums[item] = 0
         best, best_scores, count = items[row], scores[row], 0
@@ -191,22 +187,17 @@ def _top_of_neighbours(
 def _neighbour_scores(
     users: Array,
     items: Array,
-    profile_indptr: Array,
-    profile_items: Array,
-    values: Array,
-    indptr: Array,
-    neighbours: Array,
-    weights: Array,
+    profiles: Rows,
+    similar: Rows,
 ) -> Array:
     """The pairs are sorted by user."""
-    sums, reached, size = np.zeros(len(indptr) - 1), np.empty(len(indptr), np.int32), 0
+    sums, reached, size = np.zeros(len(similar[0]) - 1), np.empty(len(similar[0]), np.int32), 0
     scores = np.empty(len(users), np.float32)
     for at, user in enumerate(users):
         if not at or user != users[at - 1]:
             for item in reached[:size]:
                 sums[item] = 0
-            start, end = profile_indptr[user], profile_indptr[user + 1]
-            size = _spread(profile_items[start:end], values[start:end], indptr, neighbours, weights, sums, reached)
+            size = _spread(user, profiles, similar, sums, reached)
         score = np.float32(sums[items[at]])
         scores[at] = score if score else np.nan
     return scores

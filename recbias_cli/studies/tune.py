@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from recbias_cli.data.splits import HOLDOUT
 from recbias_cli.messages import InputError, log, unknown
 from recbias_cli.metrics.registry import find_goal
 from recbias_cli.output.result import Chart, Table
@@ -18,7 +17,7 @@ from recbias_cli.running.tasks import Workload
 from recbias_cli.settings import Setup, ValidationOptions
 from recbias_cli.studies.common.comparison import compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
-from recbias_cli.studies.common.preparation import Named, applicable, checked, prepare
+from recbias_cli.studies.common.preparation import Named, applicable, checked, prepare, with_a_split
 from recbias_cli.studies.common.sweep import ON_TEST_DATA, Variant, changes, pareto_best, sweep_frame
 
 MAX_SETTINGS = 2000
@@ -142,7 +141,7 @@ def _own_grid(setup: Setup, options: TuneOptions, runner: Runner, named: Named) 
     if setup.folds:
         log.warning(f"With folds, every rating would be test data in one; holding out 1/{setup.folds} of them instead")
         setup = replace(setup, folds=None, holdout=1 / setup.folds)
-    loaded, workload = prepare(setup if setup.names_a_split else replace(setup, holdout=HOLDOUT))
+    loaded, workload = prepare(with_a_split(setup))
     grids = {algorithm: grid or _dial(algorithm) for algorithm in named.to_run(runner, workload)}
     variants = [
         _variant(algorithm, dict(zip(own, values, strict=True)))

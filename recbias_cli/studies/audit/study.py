@@ -8,7 +8,7 @@ import pandas as pd
 
 from recbias_cli.data.groupings import group_by_all
 from recbias_cli.datasets.loading import Loaded
-from recbias_cli.messages import InputError, RecbiasError, counted, log
+from recbias_cli.messages import InputError, counted, log
 from recbias_cli.metrics.by_column import column_metrics, columns_in
 from recbias_cli.metrics.evaluation import by_taste, evaluate, stacked
 from recbias_cli.metrics.registry import list_metrics
@@ -170,7 +170,7 @@ def _gather(
         label = ranked.algorithm.label + " (fitted)" * (ranked.algorithm.label in subjects)
         subjects[label] = Subject(fold, Placed(ranked.lists, (ranked.lists.items != EMPTY).sum(axis=1), {}))
     if len(subjects) == (options.baseline is not None):
-        raise RecbiasError("; ".join(f"{label} {reason}" for label, reason in runner.failures.items()))
+        raise runner.error()
     return workload, subjects
 
 

@@ -1,7 +1,7 @@
 """From a `Setup` to what a study runs: the split data, the protocol and the algorithms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -71,6 +71,11 @@ def checked(runner: Runner, workload: Workload, algorithms: Sequence[Algorithm])
 def check_candidates(candidates: int, top_n: int) -> None:
     if candidates <= top_n:
         raise InputError(f"a re-ranker needs more candidates ({candidates}) than --top-n; raise its candidates")
+
+
+def with_a_split(setup: Setup) -> Setup:
+    """With the usual holdout, unless it names a split."""
+    return setup if setup.names_a_split else replace(setup, holdout=HOLDOUT)
 
 
 def prepare(setup: Setup, tested: bool = True, refits: bool = True) -> tuple[Loaded, Workload]:

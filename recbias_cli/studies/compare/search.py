@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.stats import qmc
 
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import Metric
@@ -58,6 +57,8 @@ class Search:
 
     def propose(self, count: int, radius: float | None) -> list[Trial]:
         """Without a radius, the first round. A space with fewer settings than that gets each once."""
+        from scipy.stats import qmc  # slow to import, and `api` imports this module
+
         start, width = len(self.trials), len(self.space.ranges)
         if radius is None:
             self.trials += [Trial({}, None)] * self.space.with_defaults

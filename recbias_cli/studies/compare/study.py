@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from recbias_cli.data.splits import HOLDOUT
 from recbias_cli.datasets.loading import Loaded
-from recbias_cli.messages import InputError, RecbiasError, counted
+from recbias_cli.messages import InputError, counted
 from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.metrics.registry import METRICS, find_goal, select
 from recbias_cli.output.labels import label_of
@@ -19,7 +18,7 @@ from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
 from recbias_cli.settings import Setup, ValidationOptions
 from recbias_cli.studies.common.declaration import TESTING, Draft, data_facts, study
-from recbias_cli.studies.common.preparation import Named, applicable, check_candidates, prepare
+from recbias_cli.studies.common.preparation import Named, applicable, check_candidates, prepare, with_a_split
 from recbias_cli.studies.compare import judging
 from recbias_cli.studies.compare.options import CompareOptions
 from recbias_cli.studies.compare.search import WEIGHTED, Search, tune
@@ -53,7 +52,7 @@ def compare(setup: Setup, options: CompareOptions, runner: Runner) -> Draft:
 
     prepared: dict[str, tuple[Loaded, Workload]] = {}
     for name, own in options.setups(setup):  # all are read first, so that a slip in the last costs no wait
-        loaded, workload = prepare(own if own.names_a_split else replace(own, holdout=HOLDOUT))
+        loaded, workload = prepare(with_a_split(own))
         label = name or loaded.dataset.name
         prepared[f"{label} ({len(prepared) + 1})" if label in prepared else label] = loaded, workload
     runner.expect({one.label: _seconds(one, spaces[one], prepared.values(), options) for one in algorithms})
@@ -97,7 +96,7 @@ def _on_one(
     chosen = [search.chosen for search in searches]
     compared = judging.judge(runner, workload, chosen, cutoffs, options.seeds)
     if not (ran := compared[cutoffs[0]].algorithms):
-        raise RecbiasError("; ".join(f"{label} {reason}" for label, reason in runner.failures.items()))
+        raise runner.error()
     return {
         "compare": pd.DataFrame([row for own in compared.values() for row in judging.means(own, options.seeds)]),
         "compare_settings": pd.DataFrame(map(_setting, searches)),

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from recbias_cli.data.groupings import Grouping, group_by, group_by_all
-from recbias_cli.data.splits import HOLDOUT
 from recbias_cli.datasets.loading import Loaded
 from recbias_cli.messages import InputError, log
 from recbias_cli.metrics.by_column import column_metrics, columns_in
@@ -23,7 +22,7 @@ from recbias_cli.serving import Fix, Recipe, as_document
 from recbias_cli.settings import GroupOptions, RecsOptions, Setup, ValidationOptions
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.lists import lists_frame, read_candidates
-from recbias_cli.studies.common.preparation import Named, check_candidates, prepare
+from recbias_cli.studies.common.preparation import Named, check_candidates, prepare, with_a_split
 from recbias_cli.studies.mitigate import findings, showings
 from recbias_cli.studies.mitigate.budget import Budget
 from recbias_cli.studies.mitigate.frontier import Frontier, explore, most_promising
@@ -57,8 +56,7 @@ def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:
     of_objective = columns_in([options.objective])
     if not of_objective:
         _check_objective(options, METRICS)
-    split = setup if setup.names_a_split else replace(setup, holdout=HOLDOUT)
-    loaded, workload = prepare(split, refits=options.recs is None)
+    loaded, workload = prepare(with_a_split(setup), refits=options.recs is None)
     groupings = group_by_all(loaded.dataset, [*setup.by, *of_objective, *wanted])
     metrics = list_metrics(tested=True) | column_metrics(groupings, tested=True)
     _check_objective(options, metrics)
@@ -80,10 +78,11 @@ def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:
     stages, frontier, needed = _choose(stages, methods, groupings, metrics, options, setup.quiet)
 
     outcome = judge(stages, frontier.chosen, metrics, groupings, options)
-    served = outcome.applied if stages.serving is stages.test else apply_point(frontier.chosen, stages.serving, stages)
-    history, lists = served.pool.history, outcome.lists
+    served, lists = outcome.applied, outcome.lists
     if stages.serving is not stages.test:
+        served = apply_point(frontier.chosen, stages.serving, stages)
         lists = replace(stages.serving, pool=served.pool).lists(served.choice(n))
+    history = served.pool.history
     frame = stacked({outcome.fixed: lists_frame(lists, history.user_ids, history.item_ids)})
     tables = [*tables_of(frontier, outcome), Table("lists", "The lists with the fix", frame, printed=False)]
     sentences = list(findings.findings(outcome, more_relevant=workload.protocol.relevant is not None))
