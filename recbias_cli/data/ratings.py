@@ -28,7 +28,7 @@ def positions(ids: Array, among: Array) -> Array:
 
 
 def _union(first: Array, second: Array) -> Array:
-    ids = np.array(list({*first.tolist(), *second.tolist()}), dtype=object)
+    ids = np.array(list(dict.fromkeys([*first.tolist(), *second.tolist()])), dtype=object)  # sorted runs sort fast
     if len(ids) == len(first):
         return first
     return np.asarray(ids[id_order(ids)])

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.numerics import Array, kernel, mean_of
+from recbias_cli.numerics import Array, kernel
 from recbias_cli.ranking.ranker import EMPTY, discounts, exposure_of
 
 GROUPS = ("niche", "diverse", "blockbuster", "new")
@@ -170,7 +170,19 @@ class Run:
 
     def list_mean(self, of_items: Array) -> Array:
         """The mean of an item statistic over each list's items that have it; NaN if none has."""
-        return mean_of(np.where(self.filled, of_items[self.lists], np.nan), axis=1)
+        return _list_means(self.lists, of_items.astype(float))
+
+
+@kernel
+def _list_means(lists: Array, of_items: Array) -> Array:
+    means = np.empty(len(lists))
+    for row in range(len(lists)):
+        total, count = 0.0, 0
+        for item in lists[row]:
+            if item != EMPTY and not np.isnan(of_items[item]):
+                total, count = total + of_items[item], count + 1
+        means[row] = total / count
+    return means
 
 
 @kernel

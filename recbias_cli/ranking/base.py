@@ -37,7 +37,7 @@ class Pool:
         return {}
 
     def of_users(self, users: Array) -> "Pool":
-        return Pool(Lists(self.lists.items[users], self.lists.scores[users]), self.history.of_users(users), self.rated)
+        return Pool(self.lists.of_users(users), self.history.of_users(users), self.rated)
 
     @property
     def parts(self) -> list["Pool"]:
@@ -47,10 +47,7 @@ class Pool:
     @cached_property
     def _parts(self) -> list["Pool"]:
         pieces = blocks(len(self.sizes), BLOCK_CELLS // PART * self.lists.items.shape[1])
-        return [
-            Pool(Lists(self.lists.items[rows], self.lists.scores[rows]), self.history.of_users(np.r_[rows]), self.rated)
-            for rows in pieces
-        ]
+        return [Pool(self.lists.of_users(rows), self.history.of_users(np.r_[rows]), self.rated) for rows in pieces]
 
     @cached_property
     def filled(self) -> Array:

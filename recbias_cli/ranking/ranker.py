@@ -27,6 +27,9 @@ class Lists:
     def top(self, n: int) -> Self:
         return type(self)(self.items[:, :n], self.scores[:, :n])
 
+    def of_users(self, users: Array | slice) -> Self:
+        return type(self)(self.items[users], self.scores[users])
+
     def copy(self) -> Self:
         return type(self)(self.items.copy(), self.scores.copy())
 
@@ -46,7 +49,7 @@ def discounts(n: int) -> Array:
 
 def exposure_of(lists: Array, n_items: int) -> Array:
     """How often each item is shown."""
-    return np.bincount(lists.ravel() - EMPTY, minlength=n_items + 1)[1:]
+    return _counts(lists, n_items)
 
 
 def hide_seen(scores: Array, train: Ratings, block: slice) -> None:
@@ -89,6 +92,16 @@ def _items_at(items: Array, places: Array) -> Array:
             if places[row, at] != EMPTY:
                 chosen[row, at] = items[row, places[row, at]]
     return chosen
+
+
+@kernel
+def _counts(lists: Array, n_items: int) -> Array:
+    counts = np.zeros(n_items, np.int64)
+    for row in range(len(lists)):
+        for item in lists[row]:
+            if item != EMPTY:
+                counts[item] += 1
+    return counts
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.numerics import Array, Rng, blocks, ratio
+from recbias_cli.numerics import Array, Rng, blocks, kernel, ratio
 from recbias_cli.ranking.base import Evidence, Pool, with_unknown
 from recbias_cli.ranking.pricing import loved_shares
 from recbias_cli.ranking.ranker import EMPTY, discounts, exposure_of
@@ -78,6 +78,10 @@ class Valuation:
     ranges: Array  # for each feature that it uses: the mean, the deviation, and the limits that it was fitted within
     weights: Array  # upper triangular, over the features with a constant before them
 
+    def __post_init__(self) -> None:
+        if self.ranges.ndim != 2 or len(self.ranges) != 4 or self.ranges.shape[1] > len(FEATURES):
+            raise ValueError("these are not the ranges of the features")
+
     @classmethod
     def by_rank(cls) -> Self:
         """Without evidence: worth falls with the rank, about as hit rates do."""
@@ -88,8 +92,10 @@ class Valuation:
         worths = np.empty((len(users), features.pool.lists.items.shape[1]), dtype=np.float32)
 
         def fill(block: slice) -> None:
-            terms = _standardised(features.of(users[block]), self.ranges)
-            own = np.exp(np.clip(np.einsum("...i,...i", terms @ self.weights, terms), -30, 10))
+            own = features.of(users[block])
+            terms = _standardised(own.reshape(-1, len(FEATURES)), self.ranges)
+            logs = np.einsum("ij,ij->i", terms @ self.weights, terms).reshape(own.shape[:2])
+            own = np.exp(np.clip(logs, -30, 10))
             if self.ranges.shape[1] <= OF_THE_ORDER:
                 own = np.minimum.accumulate(own, axis=1)
             worths[block] = np.where(features.pool.filled[users[block]], own, 0)
@@ -151,10 +157,15 @@ class Sample:
         return Valuation(ranges, matrix)
 
 
+@kernel
 def _standardised(features: Array, ranges: Array) -> Array:
     """With a 1 before them. A feature that is not known counts as average."""
     mean, deviation, low, high = ranges
-    terms = np.ones((*features.shape[:-1], len(mean) + 1))
-    terms[..., 1:] = (np.minimum(np.maximum(features[..., : len(mean)], low), high) - mean) / deviation
-    terms[np.isnan(terms)] = 0
+    terms = np.ones((len(features), len(mean) + 1))
+    for row in range(len(features)):
+        for at in range(len(mean)):
+            value = features[row, at]
+            terms[row, at + 1] = (
+                0 if np.isnan(value) else (min(max(value, low[at]), high[at]) - mean[at]) / deviation[at]
+            )
     return terms

@@ -66,8 +66,7 @@ def top_items(fitted: Fitted, fold: Fold, users: Array, depth: int) -> Lists:
     """These users' best items, and nothing else."""
     train = fold.train
     if is_large(train) and has_shortcut(fitted.model) and len(users) > train.n_users / 10:
-        lists = best_lists(fitted, train, depth, fold.protocol.keep_seen)
-        return Lists(lists.items[users], lists.scores[users])
+        return best_lists(fitted, train, depth, fold.protocol.keep_seen).of_users(users)
     return _score_all(fitted, fold, users, depth, [0], users[:0])[0][0]
 
 

@@ -100,7 +100,7 @@ def _in_blocks(fill: Callable[[Array, Lists], None], users: int, n: int, step: i
 
     def fill_from(start: int) -> None:
         block = slice(start, min(start + step, users))
-        fill(np.arange(block.start, block.stop), Lists(lists.items[block], lists.scores[block]))
+        fill(np.arange(block.start, block.stop), lists.of_users(block))
 
     in_threads(fill_from, range(0, users, step))
     return lists
