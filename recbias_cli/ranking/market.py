@@ -47,21 +47,26 @@ class Market:
         return exposure_of(self.pool.lists.items, self.pool.history.n_items)
 
     def places(self, prices: Array, strengths: Array) -> Array:
-        """`strengths` weigh the prices for each group of users. Under NaN, a list stays as the model made it."""
-        places, own_strengths = np.full((len(self.order), self.n), EMPTY, dtype=np.int32), strengths[self.groups]
+        """`strengths` weigh the prices, which are not negative, for each group of users. NaN leaves a list alone."""
+        return np.concatenate(in_threads(lambda block: self._places(block, prices, strengths), self._blocks))
 
-        def choose(block: slice) -> None:
-            candidates = self.values[block], self.pool.lists.items[block], self.order[block], self.pool.sizes[block]
-            _best_lists(*candidates, prices, own_strengths[block], discounts(self.n), places[block])
+    def showings(self, prices: Array, strengths: Array) -> Array:
+        """How often each item is in those lists."""
 
-        in_threads(choose, self._blocks)
-        return places
+        def listed(block: slice) -> Array:
+            return self.pool.lists.of_users(block).items_at(self._places(block, prices, strengths))
+
+        return exposure_of(np.concatenate(in_threads(listed, self._blocks)), self.pool.history.n_items)
 
     def scores(self, strengths: Array) -> Array:
         """For each candidate, a number that falls with its place in any list."""
         if not np.isnan(strengths).any():
             return self.values
         return np.where(np.isnan(strengths[self.groups, None]), self.pool.lists.scores, self.values)
+
+    def _places(self, block: slice, prices: Array, strengths: Array) -> Array:
+        candidates = self.values[block], self.pool.lists.items[block], self.order[block], self.pool.sizes[block]
+        return _best_lists(*candidates, prices, strengths[self.groups[block]], discounts(self.n))
 
     @property
     def _blocks(self) -> list[slice]:
@@ -77,34 +82,36 @@ def _best_lists(
     prices: Array,
     strengths: Array,
     discount: Array,
-    out: Array,
-) -> None:
-    """Whatever is chosen is best shown by falling value, so a dynamic programme over that order is exact."""
-    n, lowest = len(discount), prices.min()
-    totals = np.empty(n + 1)  # of the best list of each length so far
-    tried, taken = np.empty(values.shape[1], np.int64), np.empty((values.shape[1], n), np.bool_)
+) -> Array:
+    """Whatever is chosen is best shown by falling value, so candidates are offered in that order.
+
+    `gains[k]` is how much the best list of k + 1 items so far is worth more than the best of k, and `added[k]` is
+    the candidate that it has more. A newcomer that improves the best list of one length improves all longer ones
+    too, so it is placed as in an insertion sort. The result is exact.
+    """
+    n = len(discount)
+    out, gains, added = np.full((len(values), n), EMPTY, np.int32), np.empty(n), np.empty(n, np.int64)
     for user in range(len(values)):
-        length = min(n, sizes[user])
-        if np.isnan(strengths[user]):
+        length, strength = min(n, sizes[user]), strengths[user]
+        if np.isnan(strength):
             out[user, :length] = np.arange(length)
             continue
-        totals[0], totals[1:], bar, count = 0.0, -np.inf, np.inf, 0
-        for at in order[user, : sizes[user]]:
-            price = strengths[user] * prices[items[user, at]]
-            if price >= bar:  # at such a price, no later candidate can improve a total
-                continue
-            for place in range(n - 1, -1, -1):
-                total = totals[place] + (values[user, at] * discount[place] - price)
-                taken[count, place] = total > totals[place + 1]
-                totals[place + 1] = max(total, totals[place + 1])
-            tried[count], count = at, count + 1
-            if count >= n:
-                bar = -np.inf
-                for place in range(n):
-                    bar = max(bar, values[user, at] * discount[place] - (totals[place + 1] - totals[place]))
-                if bar <= strengths[user] * lowest:
-                    break
-        for step in range(count - 1, -1, -1):
-            if length and taken[step, length - 1]:
-                length -= 1
-                out[user, length] = tried[step]
+        gains[:] = -np.inf
+        for step in range(sizes[user]):
+            at = np.uint16(order[user, step])
+            value, price = values[user, at], strength * prices[np.uint32(items[user, at])]
+            if value * discount[n - 1] - price > gains[n - 1]:
+                place = min(step, n - 1)
+                while place and value * discount[place - 1] - price > gains[place - 1]:
+                    gains[place] = gains[place - 1] + value * (discount[place] - discount[place - 1])
+                    added[place] = added[place - 1]
+                    place -= 1
+                gains[place], added[place] = value * discount[place] - price, step
+            elif value * discount[n - 1] <= gains[n - 1]:
+                break  # no later candidate can get in, even if it is free
+        for one in range(length):
+            place = 0
+            for other in range(length):
+                place += added[other] < added[one]
+            out[user, place] = order[user, added[one]]
+    return out

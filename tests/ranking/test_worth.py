@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import linear_sum_assignment
 from sklearn.linear_model import PoissonRegressor
 
 from recbias_cli import api
@@ -63,3 +64,15 @@ def test_it_works_without_evidence_and_in_a_simulation():
     assert Worth(strength=0).fit(Training(pool, 3, stream(0))).rerank(pool, 3).items.tolist() == [[0, 1, 2]]
     rows = api.simulate(api.Setup(SMALL_NAME, "ease", rerank=["worth:strength=1"]), iters=3)["simulation_summary"]
     assert rows["gini_last"][1] < rows["gini_last"][0]
+
+
+@given(seeds)
+def test_long_lists_equal_the_best_assignment_of_candidates_to_places(seed):
+    rng, train = np.random.default_rng(seed), from_dense(random_table(seed, items=60))
+    items = np.array([rng.permutation(60)[:50] for _ in range(12)], dtype=np.int32)
+    pool, prices = Pool(Lists(items, -np.sort(rng.random((12, 50)))), train), rng.random(61).round(1)
+    market = Market(pool, rng.random((12, 50)).round(1).astype(np.float32), Worth()._facts(pool), 15)
+    for user, chosen in enumerate(market.places(prices, np.ones(3))):
+        gains = np.outer(market.values[user], discounts(15)) - prices[items[user], None]
+        assert len(set(chosen)) == 15
+        assert gains[chosen, np.arange(15)].sum() == pytest.approx(gains[linear_sum_assignment(gains, True)].sum())
