@@ -14,6 +14,7 @@ from recbias_cli.output.folder import as_json, save
 from recbias_cli.output.result import Result
 from recbias_cli.output.terminal import show_result
 from recbias_cli.settings import Setup
+from recbias_cli.threads import using_threads
 
 FAILED, LIMIT_CROSSED = 1, 3
 
@@ -23,7 +24,8 @@ def deliver(study: Callable[[], Result], setup: Setup, folder: Path, formats: Se
     log.setLevel(logging.WARNING if setup.quiet else logging.INFO)
     check_writable(folder.expanduser())
     result = study()
-    files = save(result, folder, formats, shlex.join(["recbias", *sys.argv[1:]]))
+    with using_threads(setup.jobs):
+        files = save(result, folder, formats, shlex.join(["recbias", *sys.argv[1:]]))
     click.echo(as_json(result) if json else show_result(result))
     log.info(f"Wrote {len(files)} files to {folder}")
     for label, reason in result.failures.items():

@@ -13,6 +13,7 @@ from recbias_cli.output.cells import cells_of, is_numeric, printable, with_conte
 from recbias_cli.output.labels import label_of
 from recbias_cli.output.result import Table
 from recbias_cli.reading.formulas import guarded
+from recbias_cli.threads import in_threads
 
 LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -28,14 +29,15 @@ def as_csv(table: Table) -> bytes:
     header = ",".join(map(_csv_text, table.frame.columns)) + "\n"
     if table.frame.empty:
         return header.encode()
-    *columns, last = (_csv_cells(column) for _, column in table.frame.items())
+    *columns, last = in_threads(_csv_cells, (column for _, column in table.frame.items()))
     last = pa.DictionaryArray.from_arrays(last.indices, pc.binary_join_element_wise(last.dictionary, "", "\n"))
-    parts = [header.encode()]
-    for start in range(0, len(last), ROWS_AT_A_TIME):
+
+    def rows_from(start: int) -> Any:
         cells = (column[start : start + ROWS_AT_A_TIME].dictionary_decode() for column in (*columns, last))
         lines = pc.binary_join_element_wise(*cells, ",")
-        parts.append(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
-    return b"".join(parts)
+        return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]
+
+    return b"".join([header.encode(), *in_threads(rows_from, range(0, len(last), ROWS_AT_A_TIME))])
 
 
 def as_parquet(table: Table) -> bytes:
