@@ -5,16 +5,14 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
-from scipy import sparse
 
 from recbias_cli.messages import ModelError
 from recbias_cli.models.base import Dial
-from recbias_cli.numerics import Array, Sparse, ratio
+from recbias_cli.numerics import Array, Sparse
 from recbias_cli.parameters import param
 from recbias_cli.ranking.base import Choice, Pool, Reranker, State, Training, with_unknown
 from recbias_cli.ranking.market import Market
-from recbias_cli.ranking.pricing import settled_prices, share_shown_less
-from recbias_cli.ranking.ranker import exposure_of
+from recbias_cli.ranking.tariff import Goal, Tariff
 from recbias_cli.ranking.valuation import (
     FEATURES,
     OF_THE_ORDER,
@@ -28,7 +26,6 @@ from recbias_cli.settings import MAX_LIST_LENGTH
 
 PARTS = 3  # of the users, for cross-fitting
 
-Goal = Literal["gini", "tail_share", "items_recommended", "avg_popularity"]
 Limit = float | Literal["any", "off"]
 
 
@@ -60,17 +57,19 @@ class Worth(Reranker):
         valuation = self._sample(training).regress(self._width) if training.evidence else Valuation.by_rank()
         state = self._facts(pool)
         state.numbers.update(ranges=valuation.ranges, weights=valuation.weights)
-        state.per_item["price"] = self._prices(self._market(state, pool, training.top_n), training.groups)
+        tariff = self._tariff(self._market(state, pool, training.top_n), training.groups)
+        state.per_item["price"] = tariff.prices(self._strengths)
         return state
 
     def choose(self, state: State, pool: Pool, n: int) -> Choice:
         market = self._market(state, pool, n)
         return Choice(market.places(state.per_item["price"], self._strengths), market.scores(self._strengths))
 
-    def trials(self, training: Training) -> Callable[[Reranker], Choice]:
+    def trials(self, training: Training) -> Callable[[Reranker, bool], Choice]:
         """The training users' lists under any other strength and limits, without learning again.
 
-        Each user's worths come from a regression on the other users, so that a trial is not flattered.
+        Each user's worths come from a regression on the other users, so that a trial is not flattered. A rough trial
+        adjusts the prices of the one before.
         """
         pool, sample = training.pool.top(self.candidates), self._sample(training)
         state, part_of = self._facts(pool), training.rng.integers(PARTS, size=len(pool.sizes))
@@ -79,10 +78,11 @@ class Worth(Reranker):
             valuation = sample.regress(self._width, part_of[sample.users] != part)
             worths[part_of == part] = valuation.worths(features, np.flatnonzero(part_of == part))
         market = Market(pool, worths, state, training.top_n)
+        tariff = self._tariff(market, training.groups)
 
-        def lists(other: Reranker) -> Choice:
+        def lists(other: Reranker, rough: bool) -> Choice:
             assert isinstance(other, Worth)
-            return Choice(market.places(other._prices(market, training.groups), other._strengths))
+            return Choice(market.places(tariff.prices(other._strengths, rough), other._strengths))
 
         return lists
 
@@ -112,34 +112,10 @@ class Worth(Reranker):
         valuation = Valuation(state.numbers["ranges"], state.numbers["weights"])
         return Market(pool, valuation.worths(_features(state, pool), np.arange(len(pool.sizes))), state, n)
 
-    def _prices(self, market: Market, groups: Sparse | None) -> Array:
-        """In the market's units, so that at strength 1 the full price equals an average place of a list."""
-        train, unit = market.pool.history, market.average_place
-        if self.goal == "tail_share":
-            return with_unknown(unit * train.head, 0)
-        if self.goal == "avg_popularity":
-            return with_unknown(unit * train.popularity / np.mean(train.popularity[train.items]) / 2, 0)
-
-        if not self.strength:
-            return np.zeros(train.n_items + 1)
-        if self.over == "groups" and groups is None:
+    def _tariff(self, market: Market, groups: Sparse | None) -> Tariff:
+        if self.over == "groups" and groups is None and self.goal in ("gini", "items_recommended"):
             raise ModelError("has no groups to price; it gets them from mitigate, with an objective by a column")
-        members = sparse.eye_array(train.n_items, format="csr") if self.over == "items" or groups is None else groups
-        members = members[:, market.offers @ members > 0]  # what is never on offer would only flatten the prices
-        memberships = members.sum(axis=1)
-
-        def item_prices(prices: Array) -> Array:
-            """An item in no group does nothing for a goal by groups, and pays in full. An unshown item is free."""
-            outside = float(self.over == "groups")
-            return unit * with_unknown(ratio(members @ prices, memberships, otherwise=outside), outside)
-
-        def showings(prices: Array) -> Array:
-            lists = market.pool.lists.items_at(market.places(item_prices(prices), self._strengths))
-            return np.asarray(exposure_of(lists, train.n_items) @ members).astype(int)
-
-        return item_prices(
-            settled_prices(showings, share_shown_less if self.goal == "gini" else np.sign, members.shape[1])
-        )
+        return Tariff(market, self.goal, groups if self.over == "groups" else None)
 
 
 def _features(state: State, pool: Pool) -> Features:

@@ -130,6 +130,12 @@ def test_prices_settle_where_the_showings_call_for_them():
     np.testing.assert_allclose(prices, 1 / 3, atol=1e-3)
 
 
+def test_prices_are_adjusted_to_a_slightly_higher_demand():
+    """12 (1 - p) meets s / 20 at p = 3/8."""
+    prices = settled_prices(lambda prices: 12 * (1 - prices), lambda shown: shown / 20, 2, near=np.full(2, 1 / 3))
+    np.testing.assert_allclose(prices, 3 / 8, atol=5e-3)
+
+
 def test_the_pba_gradient_against_finite_differences():
     scores, pop = np.array([[5, 4.5, 4, 2, 1, 0.5]]), np.random.default_rng(0).random((1, 6))
     x, later = (_descend(scores, pop, np.array([6]), np.array([0.9]), 3, 0.3, 0.05, steps)[0] for steps in (4, 5))

@@ -125,8 +125,8 @@ def test_a_plug_in_with_a_strength_competes(files):
 
 
 def test_with_many_users_only_the_winner_on_a_sample_is_swept_on_all(monkeypatch):
-    monkeypatch.setattr("recbias_cli.studies.mitigate.study.MOST_USERS", 100)
-    monkeypatch.setattr("recbias_cli.studies.mitigate.study.SCREENED_USERS", 80)
+    monkeypatch.setattr("recbias_cli.studies.mitigate.search.MOST_USERS", 100)
+    monkeypatch.setattr("recbias_cli.studies.mitigate.search.SCREENED_USERS", 80)
     setup = api.Setup("synthetic:users=600,items=150,ratings=18000", "ease", relevant="any")
     result = api.mitigate(setup, max_loss=0.1, candidates=40)
     [form] = set(result["frontier"]["form"]) - {"none"}

@@ -1,6 +1,6 @@
 """Sweep each countermeasure on validation data, look closer where it meets the budget, and pick the best."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -12,7 +12,7 @@ from recbias_cli.progress import progress_bar
 from recbias_cli.ranking.base import Choice
 from recbias_cli.studies.common.sweep import pareto_best
 from recbias_cli.studies.mitigate.budget import Budget, Verdict
-from recbias_cli.studies.mitigate.methods import Method
+from recbias_cli.studies.mitigate.methods import Method, Tick
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +77,10 @@ def explore(
     stage = budget.stage
     own = stage.lists(Choice.of_the_model(stage.pool, stage.fold.protocol.top_n))
     points = [Point(None, np.nan, budget.judge(own), stage.means(own, metrics))]
-    with progress_bar(sum(len(method.dial.values) + method.halvings for method in methods), "trial", quiet) as progress:
+    with progress_bar(sum(method.steps for method in methods), "trial", quiet) as progress:
         for method in methods:
-            planned = progress.n + len(method.dial.values) + method.halvings
-            method.prepare(budget)
+            planned = progress.n + method.steps
+            method.prepare(budget, progress.update)
             points += _sweep(method, budget, metrics, progress.update)
             progress.update(max(0, planned - progress.n))
     return Frontier(points, metrics, budget.metric, objective)
@@ -95,7 +95,7 @@ def most_promising(screened: Frontier, limit: float) -> Method | None:
     return best.method if best else None
 
 
-def _sweep(method: Method, budget: Budget, metrics: Mapping[str, Metric], tick: Callable[[], object]) -> list[Point]:
+def _sweep(method: Method, budget: Budget, metrics: Mapping[str, Metric], tick: Tick) -> list[Point]:
     """From weak to strong."""
 
     points: dict[float, Point] = {}

@@ -13,7 +13,8 @@ from recbias_cli.ranking.base import Choice, Evidence, FittedReranker, Pool, Rer
 from recbias_cli.ranking.pba import Pba
 from recbias_cli.ranking.ranker import Lists
 from recbias_cli.ranking.registry import RERANKERS
-from recbias_cli.ranking.worth import Goal, Worth
+from recbias_cli.ranking.tariff import Goal
+from recbias_cli.ranking.worth import Worth
 from recbias_cli.running.algorithms import Algorithm, Part, parse_reranker
 from recbias_cli.running.pipeline import candidates_of
 from recbias_cli.running.runner import Runner
@@ -27,6 +28,8 @@ NEAREST_GOAL: dict[str, Goal] = {
 }
 BY_COLUMN: dict[str, Goal] = {"gini_by_": "gini", "coverage_by_": "items_recommended"}
 LIMIT_RANGE, LIMIT_HALVINGS = (0.03, 8.0), 6  # of a group's strength, searched on a log scale
+
+Tick = Callable[[], object]  # moves the progress bar on by one trial
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +50,24 @@ class Method(ABC):
     dial: Dial
     halvings = 5  # of the step in which it crosses the budget
     overshoot = 0.1  # the sweep ends once so much more than the budget is lost
+    hurried = False
 
     @property
     def label(self) -> str:
         """Tells the forms of one method apart."""
         return self.name
 
+    @property
+    def steps(self) -> int:
+        """How many trials it takes at most, with those that prepare it."""
+        return len(self.dial.values) + self.halvings
+
+    def hurry(self) -> None:
+        """For so many users that each trial costs seconds: search less finely."""
+        self.hurried, self.halvings = True, min(self.halvings, 3)
+
     @abstractmethod
-    def prepare(self, budget: Budget) -> None:
+    def prepare(self, budget: Budget, tick: Tick) -> None:
         """Get ready for trials on the budget's stage."""
 
     @abstractmethod
@@ -74,7 +87,7 @@ class Reranking(Method):
             raise InputError(f"{part.name} needs a parameter `strength` from 0 to 1 for mitigate to turn")
         self.name, self.part, self.dial = part.name, part, part.instance.dial
 
-    def prepare(self, budget: Budget) -> None:
+    def prepare(self, budget: Budget, tick: Tick) -> None:
         self.stage, self.evidence = budget.stage, budget.stage.evidence
 
     def trial(self, strength: float) -> Lists | None:
@@ -108,12 +121,15 @@ class ByWorth(Reranking):
         pairs = [f"{key}={self.form.given[key]}" for key in ("order", "tail_weight") if key in self.form.given]
         return ":".join([self.name, *pairs])
 
-    def prepare(self, budget: Budget) -> None:
+    @property
+    def steps(self) -> int:
+        return LIMIT_HALVINGS + 2 + len(Worth.dial.values) + self.halvings
+
+    def prepare(self, budget: Budget, tick: Tick) -> None:
         stage, worth = budget.stage, self.form.instance
         assert isinstance(worth, Worth)
-        choice_of = worth.trials(stage.training(stage.evidence))
-        self.lists_of: Callable[[Reranker], Lists] = lambda other: stage.lists(choice_of(other))
-        limits = self._limits(worth, budget)
+        self.stage, self.choice_of = stage, worth.trials(stage.training(stage.evidence))
+        limits = self._limits(worth, budget, tick)
         self.part, values = self.form.varied(limits), list(Worth.dial.values)
         if len(limits) == len(GROUPS[:NEW]):  # past the highest limit nothing changes
             highest = max((limit for limit in limits.values() if isinstance(limit, float)), default=0)
@@ -121,15 +137,16 @@ class ByWorth(Reranking):
         self.dial = replace(Worth.dial, values=tuple(values))
 
     def trial(self, strength: float) -> Lists | None:
-        return self.lists_of(self._at(strength).instance)
+        return self.stage.lists(self.choice_of(self._at(strength).instance, False))
 
-    def _limits(self, worth: Worth, budget: Budget) -> dict[str, object]:
+    def _limits(self, worth: Worth, budget: Budget, tick: Tick) -> dict[str, object]:
         """The groups hardly affect each other, so all are searched at once."""
         groups = [group for group in GROUPS[:NEW] if group in budget.groups]
 
         def passing(limits: Sequence[float]) -> list[bool]:
             limited = replace(worth, strength=LIMIT_RANGE[1], **dict(zip(groups, limits, strict=True)))  # type: ignore[arg-type]
-            bounds = budget.judge(self.lists_of(limited)).group_bounds
+            bounds = budget.judge(self.stage.lists(self.choice_of(limited, self.hurried))).group_bounds
+            tick()
             return [bounds[group] <= budget.group_limit for group in groups]
 
         low, high = (np.full(len(groups), end) for end in LIMIT_RANGE)
@@ -155,7 +172,7 @@ class OwnDial(Method):
         self.name, self.dial = dial.parameter, Dial(dial.parameter, further, neutral=present)
         self.runner, self.algorithm = runner, algorithm
 
-    def prepare(self, budget: Budget) -> None:
+    def prepare(self, budget: Budget, tick: Tick) -> None:
         self.stage = budget.stage
 
     def trial(self, strength: float) -> Lists | None:

@@ -70,8 +70,9 @@ def judge(
     ]
     ranking_alone = None
     if isinstance(point.method, ByWorth):
-        unpriced = apply_point(replace(point, strength=0), test, stages)
-        ranking_alone = test.means(unpriced.choice(n).lists(unpriced.pool), metrics)
+        assert applied.fitted and applied.reranker
+        unpriced = replace(applied.fitted, reranker=applied.reranker.varied({"strength": 0}).instance)
+        ranking_alone = test.means(unpriced.rerank(applied.pool, n), metrics)
     return Outcome(
         label=stages.label,
         fixed=fixed,

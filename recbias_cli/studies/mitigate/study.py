@@ -1,20 +1,17 @@
 """Choose a fix on validation data, judge it on test data, and write it out for serving."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from recbias_cli.data.groupings import Grouping, group_by, group_by_all
+from recbias_cli.data.groupings import group_by, group_by_all
 from recbias_cli.datasets.loading import Loaded
-from recbias_cli.messages import InputError, log
+from recbias_cli.messages import InputError
 from recbias_cli.metrics.by_column import column_metrics, columns_in
-from recbias_cli.metrics.evaluation import stacked, taste_groups
+from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.metrics.registry import METRICS, Metric, find_goal, list_metrics
-from recbias_cli.numerics import Array
 from recbias_cli.output.result import Table
-from recbias_cli.ranking.floors import NEVER
 from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
@@ -24,15 +21,13 @@ from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.lists import lists_frame, read_candidates
 from recbias_cli.studies.common.preparation import Named, check_candidates, prepare, with_a_split
 from recbias_cli.studies.mitigate import findings, showings
-from recbias_cli.studies.mitigate.budget import Budget
-from recbias_cli.studies.mitigate.frontier import Frontier, explore, most_promising
-from recbias_cli.studies.mitigate.methods import Method, Reranking, choose_methods
+from recbias_cli.studies.mitigate.methods import choose_methods
 from recbias_cli.studies.mitigate.options import MitigateOptions
 from recbias_cli.studies.mitigate.outcome import apply_point, judge, tables_of
+from recbias_cli.studies.mitigate.search import Search
 from recbias_cli.studies.mitigate.stages import Stages, file_stages, model_stages
 
 DEPTHS, MOST_CANDIDATES = (100, 500), 30_000_000  # by default: for each user, and in all
-MOST_USERS, SCREENED_USERS = 50_000, 10_000
 
 
 @study(
@@ -73,9 +68,7 @@ def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:
     )
     depth = min(depth, max(n + 1, int(stages.serving.pool.sizes.max())))
     methods = choose_methods(options.method, options.objective, depth, n, runner, dialled)
-    if stages.validation.pool.history.n_users > MOST_USERS and not options.method:
-        methods = _screened(stages, methods, groupings, metrics, options, setup.quiet)
-    stages, frontier, needed = _choose(stages, methods, groupings, metrics, options, setup.quiet)
+    stages, frontier, needed = Search(groupings, metrics, options, setup.quiet).run(stages, methods)
 
     outcome = judge(stages, frontier.chosen, metrics, groupings, options)
     served, lists = outcome.applied, outcome.lists
@@ -147,70 +140,3 @@ def _stages(
         raise InputError(f"mitigate takes one model's candidates, not also those of {others[0].name}")
     runner.descriptions[recs.name] = {"file": recs.source}
     return file_stages(workload, recs, depth)
-
-
-def _screened(
-    stages: Stages,
-    methods: Sequence[Method],
-    groupings: Sequence[Grouping],
-    metrics: Mapping[str, Metric],
-    options: MitigateOptions,
-    quiet: bool,
-) -> list[Method]:
-    """With very many users, the re-rankers compete on a sample, and only the best is tried on all."""
-    rerankers = [method for method in methods if isinstance(method, Reranking)]
-    small = replace(stages, validation=stages.validation.sample(SCREENED_USERS))
-    screened = explore(rerankers, _budget(small, groupings, options), metrics, options.objective, quiet)
-    best = most_promising(screened, options.max_loss)
-    if best is None:
-        return list(methods)
-    log.warning(f"{best.label} did best on {SCREENED_USERS:,} of the users; --method tries another on all of them")
-    best.halvings = 3  # each costs seconds now
-    return [best]
-
-
-def _choose(
-    stages: Stages,
-    methods: Sequence[Method],
-    groupings: Sequence[Grouping],
-    metrics: Mapping[str, Metric],
-    options: MitigateOptions,
-    quiet: bool,
-) -> tuple[Stages, Frontier, float | None]:
-    """If no fix affords all floors, the stages get as many as fit, and the budget that all would take is returned."""
-    budget = _budget(stages, groupings, options)
-    if np.isnan(stages.validation.means(stages.validation.pool.lists, metrics)[options.objective]):
-        raise InputError(f"{options.objective} cannot be measured on this data; choose another --objective")
-    if budget.too_small:
-        log.warning(f"These groups are too small to have a budget of their own: {', '.join(budget.too_small[:10])}")
-    frontier, floors = explore(methods, budget, metrics, options.objective, quiet), stages.validation.floors
-    if frontier.best_first or floors is None:
-        return stages, frontier, None
-
-    cheapest = min(frontier.points, key=lambda point: budget.needed_for(point.verdict))
-    applied = apply_point(cheapest, stages.validation, stages).choice(stages.validation.fold.protocol.top_n)
-    low, high = 0, int(np.count_nonzero(floors.thresholds < NEVER))
-    while high - low > 1:
-        middle = (low + high) // 2
-        verdict = budget.judge(replace(stages.validation, floors=floors.easiest(middle)).lists(applied))
-        low, high = (middle, high) if verdict.allowed else (low, middle)
-    stages = stages.each(lambda stage: replace(stage, floors=stage.floors and stage.floors.easiest(low)))
-    frontier = explore(methods, _budget(stages, groupings, options), metrics, options.objective, quiet)
-    if not frontier.best_first:
-        stages = stages.each(lambda stage: replace(stage, floors=None))
-        frontier = explore(methods, _budget(stages, groupings, options), metrics, options.objective, quiet)
-    return stages, frontier, math.ceil(1000 * min(1, budget.needed_for(cheapest.verdict))) / 1000
-
-
-def _budget(stages: Stages, groupings: Sequence[Grouping], options: MitigateOptions) -> Budget:
-    stage, segments = stages.validation, dict[str, Array]()
-    for grouping in (grouping for grouping in groupings if grouping.of == "user"):
-        groups = grouping.within(stage.fold.train)
-        names = (f"{grouping.name} {label}" for label in groups.labels)
-        segments |= dict(zip(names, groups.member_lists(), strict=True))
-    budgeted = segments or taste_groups(stage.fold, stage.users)
-    budget = Budget(stage, options.accuracy, options.max_loss, options.group_limit, budgeted, stages.refitted)
-    if not budget.accuracy > 0:
-        advice = "try --relevant any" if stage.fold.protocol.relevant else "it needs more data, or a better model"
-        raise InputError(f"the lists hit no relevant validation item, so there is no accuracy to budget; {advice}")
-    return budget
