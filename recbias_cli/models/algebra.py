@@ -10,24 +10,27 @@ def sparse_dot(rows: Sparse, dense: Array) -> Array:
     if rows.shape[1] != len(dense):
         raise ValueError(f"cannot multiply {rows.shape} by {dense.shape}")
     weights = rows.data.astype(dense.dtype, copy=False)
-    return _sparse_dot(rows.indptr, rows.indices, weights, np.ascontiguousarray(dense))
+    return _sparse_dot(
+        rows.indptr, rows.indices.view(f"u{rows.indices.itemsize}"), weights, np.ascontiguousarray(dense)
+    )
 
 
 @kernel
 def _sparse_dot(indptr: Array, indices: Array, weights: Array, dense: Array) -> Array:
     product = np.zeros((len(indptr) - 1, dense.shape[1]), dense.dtype)
     for row in range(len(product)):
-        total, at, end = product[row], indptr[row], indptr[row + 1]
-        while at + 4 <= end:  # four rows a pass spare loads and stores of the total
-            a, b, c, d = (dense[indices[at]], dense[indices[at + 1]], dense[indices[at + 2]], dense[indices[at + 3]])
-            wa, wb, wc, wd = weights[at], weights[at + 1], weights[at + 2], weights[at + 3]
-            for column in range(len(total)):
-                total[column] += wa * a[column] + wb * b[column] + wc * c[column] + wd * d[column]
-            at += 4
+        at, end = indptr[row], indptr[row + 1]
+        while at + 8 <= end:  # eight rows a pass spare loads and stores of the total
+            a, b, c, d, e, f, g, h = indices[at : at + 8]
+            wa, wb, wc, wd, we, wf, wg, wh = weights[at : at + 8]
+            for k in range(dense.shape[1]):
+                first = wa * dense[a, k] + wb * dense[b, k] + wc * dense[c, k] + wd * dense[d, k]
+                product[row, k] += first + we * dense[e, k] + wf * dense[f, k] + wg * dense[g, k] + wh * dense[h, k]
+            at += 8
         for rest in range(at, end):
-            a, wa = dense[indices[rest]], weights[rest]
-            for column in range(len(total)):
-                total[column] += wa * a[column]
+            a, wa = indices[rest], weights[rest]
+            for k in range(dense.shape[1]):
+                product[row, k] += wa * dense[a, k]
     return product
 
 

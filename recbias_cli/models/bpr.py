@@ -109,16 +109,24 @@ class Sampler:
 
 @kernel
 def _triples(shares: Array, users: Array, indptr: Array, table: Array, n_items: int) -> Array:
-    count = shares.shape[1]
-    triples = np.empty((3, count), np.uint32)
-    wanted, guided = np.empty((2, count), np.int32)
-    for at in range(count):  # no branch here, so that the cache misses overlap
-        user = users[np.uint32(shares[0, at] * len(users))]
+    """In several short passes without a branch, so that the cache misses overlap."""
+    count, last = shares.shape[1], np.uint32(len(table) - 1)
+    triples, wanted = np.empty((3, count), np.uint32), np.empty(count, np.int32)
+    liked, guided = np.empty(count, np.uint32), np.empty(count, np.uint32)  # rows of the table
+    for at in range(count):
+        user = np.uint32(users[np.uint32(shares[0, at] * len(users))])
         start, size = indptr[user], indptr[user + 1] - indptr[user]
-        liked, unrated = min(int(shares[1, at] * size), size - 1), n_items - size
-        triples[0, at], triples[1, at] = user, table[start + liked, 0] + liked
+        nth, unrated = min(int(shares[1, at] * size), size - 1), n_items - size
+        triples[0, at], triples[1, at], liked[at] = user, nth, start + nth
         wanted[at] = max(0, unrated - 1 - int(shares[2, at] * unrated))
-        guided[at] = table[start + int(wanted[at] * size / unrated), 1]
+        guided[at] = start + int(wanted[at] * size / unrated)
+    for at in range(count):
+        triples[1, at] += table[liked[at], 0]
+        guided[at] = table[guided[at], 1]
+    for _ in range(2):  # most counts are complete after so many steps
+        for at in range(count):
+            passed = guided[at]
+            guided[at] += (passed < indptr[triples[0, at] + 1]) & (table[min(passed, last), 0] <= wanted[at])
     for at in range(count):
         start, end, passed = indptr[triples[0, at]], indptr[triples[0, at] + 1], guided[at]
         while passed < end and table[passed, 0] <= wanted[at]:
