@@ -40,6 +40,7 @@ class Model(ABC):
     dial: ClassVar[Dial | None] = None
     more_dials: ClassVar[tuple[Dial, ...]] = ()
     effort: ClassVar[float] = 1  # rough seconds per million ratings, with the default parameters
+    threaded: ClassVar[bool] = False  # whether a lone fit spreads over the cores
 
     @abstractmethod
     def fit(self, train: Ratings, rng: Rng) -> None: ...

@@ -28,6 +28,7 @@ class Ease(Model):
     dial = Dial("lambda", (200, 50, 15, 5))
     more_dials = (Dial("gamma", (0.05, 0.1, 0.2, 0.4)),)
     effort = 2
+    threaded = True
 
     lambda_: float = param(500.0, "The L2 penalty.", low=0.001, search="5..5000:log")
     alpha: float = param(0.0, "A profile's item counts by its popularity to this power.", -2, 2, search="-0.5..0.5")

@@ -95,7 +95,7 @@ class Runner:
                         insort(waiting, task, key=lambda task: -_seconds(task, workload))
                 else:
                     if workers is None:
-                        self.expect(_costs(waiting, workload), side_by_side=len(waiting) > 1)
+                        self.expect(_costs(waiting, workload), len(waiting) > 1 or waiting[0].model.instance.threaded)
                         workers = self._workers(workload, waiting)
                         stack.callback(workers.close)
                     self._submit(workers, workload, waiting, running)
@@ -150,10 +150,10 @@ class Runner:
                 waiting.remove(task)
                 running[workers.submit(task)] = task
 
-    def expect(self, fits: Mapping[str, float], side_by_side: bool = True) -> None:
+    def expect(self, fits: Mapping[str, float], on_all_cores: bool = True) -> None:
         """Say once how long a study will take, from the seconds of each algorithm's fits on one core."""
         if fits and not (self.quiet or self._announced or self.options.scheduler):
-            workers = min(self.options.jobs or cores(), cores()) if side_by_side else 1
+            workers = min(self.options.jobs or cores(), cores()) if on_all_cores else 1
             self._announced = announce(fits, sum(fits.values()) / workers)
 
 
