@@ -7,7 +7,7 @@ from recbias_cli import numerics
 from recbias_cli.metrics.concentration import binned_gini, gini_index
 from recbias_cli.metrics.registry import metric
 from recbias_cli.metrics.run import NEW, Run
-from recbias_cli.numerics import Array, Sparse, blocks, jensen_shannon, mean_of, ratio
+from recbias_cli.numerics import Array, Sparse, blocks, jensen_shannon, kernel, mean_of, ratio
 from recbias_cli.ranking.ranker import EMPTY
 
 WORDS_PER_ITEM = 50  # roughly; sizes the blocks of `diversity`
@@ -22,10 +22,24 @@ def incidence(lists: Array, n_items: int) -> Sparse:
     return matrix
 
 
-def overlap(first: Sparse, second: Sparse) -> float:
+def overlap(first: Array, second: Array, n_items: int) -> float:
     """The share of the longer of a user's two lists that both hold, over users with a list."""
-    longer = np.maximum(np.diff(first.indptr), np.diff(second.indptr))
-    return float(mean_of(ratio(np.diff((first * second).indptr), longer)))
+    return float(mean_of(_shared(first, second, n_items)))
+
+
+@kernel
+def _shared(first: Array, second: Array, n_items: int) -> Array:
+    shares, listed_for = np.empty(len(first)), np.full(n_items + 1, -1)  # EMPTY has the last place
+    for user in range(len(first)):
+        length = other_length = both = 0
+        for item in first[user]:
+            listed_for[item] = user
+            length += item != EMPTY
+        for item in second[user]:
+            other_length += item != EMPTY
+            both += (item != EMPTY) & (listed_for[item] == user)
+        shares[user] = both / max(length, other_length)
+    return shares
 
 
 @metric("Popularity", "lower", "ratings per item")

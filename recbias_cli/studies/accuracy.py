@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
-from recbias_cli.metrics.bias import incidence, overlap
+from recbias_cli.metrics.bias import overlap
 from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.metrics.registry import METRICS, select
 from recbias_cli.output.result import Chart, Table
@@ -92,9 +93,9 @@ def _groups(compared: Comparison) -> pd.DataFrame:
 
 
 def _overlaps(compared: Comparison) -> pd.DataFrame:
-    n_items = compared.workload.split.data.n_items
-    lists = {one.label: [incidence(fold.lists, n_items) for fold in folds] for one, folds in compared.folds.items()}
-    rows = [(a, b, np.mean(list(map(overlap, lists[a], lists[b])))) for a, b in combinations(lists, 2)]
+    shared = partial(overlap, n_items=compared.workload.split.data.n_items)
+    lists = {one.label: [fold.lists for fold in folds] for one, folds in compared.folds.items()}
+    rows = [(a, b, np.mean(list(map(shared, lists[a], lists[b])))) for a, b in combinations(lists, 2)]
     frame = pd.DataFrame(rows, columns=["algorithm", "other", "overlap"])
     return frame.sort_values("overlap", ascending=False, kind="stable", ignore_index=True)
 

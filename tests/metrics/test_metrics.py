@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from recbias_cli.data.ratings import Head
 from recbias_cli.metrics.accuracy import block_auc
-from recbias_cli.metrics.bias import incidence, overlap
+from recbias_cli.metrics.bias import overlap
 from recbias_cli.metrics.concentration import binned_gini, gini_index
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.intervals import estimate
@@ -118,7 +118,7 @@ def test_binned_gini_tops_out_as_the_papers_tables_do():
 
 
 def test_overlap_by_hand():
-    assert overlap(incidence(LISTS, 5), incidence(np.array([[2, 3], [1, 4], [1, 4]]), 5)) == (1 + 0.5 + 0) / 3
+    assert overlap(LISTS, np.array([[2, 3], [1, 4], [1, 4]]), 5) == (1 + 0.5 + 0) / 3
 
 
 def test_user_groups_are_fifths_by_the_profiles_popularity():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recbias_cli.metrics.bias import incidence, overlap
+from recbias_cli.metrics.bias import overlap
 from recbias_cli.metrics.by_column import FEWEST
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import select
@@ -49,7 +49,7 @@ class Budget:
             refitted,
         )
         own = stage.judged(stage.pool.lists)
-        self.before, self.own_lists = self._per_user(own), incidence(own.lists, own.train.n_items)
+        self.before, self.own_lists = self._per_user(own), own.lists
         self.counted = ~np.isnan(self.before[metric])
         members = {name: np.isin(stage.judges, users) & self.counted for name, users in groups.items()}
         self.groups = {name: own for name, own in members.items() if own.sum() >= FEWEST}
@@ -63,7 +63,7 @@ class Budget:
         run = self.stage.judged(lists)
         after = self._per_user(run)
         loss, error = self._loss(after, self.counted)
-        replaced = 1 - overlap(self.own_lists, incidence(run.lists, run.train.n_items))
+        replaced = 1 - overlap(self.own_lists, run.lists, run.train.n_items)
         bound = loss + WHOLE * error + self.refitted * DRIFT * replaced
         group_bounds = {}
         for name, members in self.groups.items():
