@@ -56,6 +56,8 @@ class Fold:
 
     def at(self, top_n: int) -> "Fold":
         """With another cut-off. What has been worked out about the data stays."""
+        if top_n == self.protocol.top_n:
+            return self
         other = copy.copy(self)
         object.__setattr__(other, "protocol", replace(self.protocol, top_n=top_n))
         return other

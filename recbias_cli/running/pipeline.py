@@ -64,6 +64,17 @@ def rank(
                 yield replace(ranked, fold_number=number, repeat=plan.fit.repeat)
 
 
+def rank_at(
+    cutoffs: Sequence[int], runner: Runner, workload: Workload, algorithms: Sequence[Algorithm], repeats: Sequence[int]
+) -> Iterator[Ranked]:
+    """The same for each length of list. A model's own lists are cut from the longest; a re-ranker chooses for each."""
+    for length in cutoffs:
+        due = [algorithm for algorithm in algorithms if algorithm.reranker or length == max(cutoffs)]
+        for ranked in rank(runner, workload.at(length), due, repeats):
+            for n in [length] if ranked.algorithm.reranker else cutoffs:
+                yield replace(ranked, fold=ranked.fold.at(n))
+
+
 def rank_once(runner: Runner, workload: Workload, algorithms: Sequence[Algorithm]) -> list[Ranked]:
     """On a workload with one fold, in the order given."""
     ranked = {one.algorithm: one for one in rank(runner, workload, algorithms)}

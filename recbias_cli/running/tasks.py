@@ -30,6 +30,10 @@ class Workload:
         inner = self.validation_split(number)
         return Fold(inner.train(), inner.test(), self.protocol)
 
+    def at(self, top_n: int) -> "Workload":
+        """With another cut-off."""
+        return self if top_n == self.protocol.top_n else replace(self, protocol=replace(self.protocol, top_n=top_n))
+
     def validation_split(self, number: int = 0) -> Split:
         if self.validation:
             return self.validation

@@ -1,5 +1,6 @@
 """Several algorithms on the same folds: their means, and which differences are significant."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +17,7 @@ from recbias_cli.numerics import Array, mean_of
 from recbias_cli.output.result import Chart, Table
 from recbias_cli.ranking.ranker import exposure_of
 from recbias_cli.running.algorithms import Algorithm
-from recbias_cli.running.pipeline import rank
+from recbias_cli.running.pipeline import rank_at
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
 
@@ -180,19 +181,36 @@ def compare_algorithms(
     group_metrics: Mapping[str, Metric] | None = None,
 ) -> Comparison:
     """Measure each algorithm on each fold. On a single fold, a random one is fitted `fits` times for the tests."""
+    top_n, fits = workload.protocol.top_n, fits if workload.split.folds == 1 and len(algorithms) > 1 else 1
+    return compare_at([top_n], runner, workload, algorithms, metrics, fits, group_metrics)[top_n]
 
-    def measured(these: Sequence[Algorithm], repeats: Sequence[int]) -> dict[Algorithm, list[Measured]]:
-        found = {}
-        for ranked in rank(runner, workload, these, repeats):
+
+def compare_at(
+    cutoffs: Sequence[int],
+    runner: Runner,
+    workload: Workload,
+    algorithms: Sequence[Algorithm],
+    metrics: Mapping[str, Metric] = METRICS,
+    fits: int = 1,
+    group_metrics: Mapping[str, Metric] | None = None,
+) -> dict[int, Comparison]:
+    """A comparison for each length of list. An algorithm that draws random numbers is fitted `fits` times."""
+    found: dict[tuple[int, Algorithm], dict[tuple[int, int], Measured]] = defaultdict(dict)
+
+    def measure(these: Sequence[Algorithm], repeats: Sequence[int]) -> None:
+        for ranked in rank_at(cutoffs, runner, workload, these, repeats):
             run, fold, groups = ranked.run(), ranked.fold, None
             if group_metrics and not ranked.repeat:
                 groups = by_taste(fold, ranked.lists.items, fold.tested_users, group_metrics)
             one = Measured(evaluate(run, metrics), run.lists, ranked.is_random, groups)
-            found[ranked.algorithm, ranked.fold_number, ranked.repeat] = one
-        places = [(fold, repeat) for fold in range(workload.split.folds) for repeat in repeats]
-        return {one: [found[one, *place] for place in places] for one in runner.survivors(these)}
+            found[fold.protocol.top_n, ranked.algorithm][ranked.repeat, ranked.fold_number] = one
 
-    folds, refits = measured(algorithms, [0]), {}
-    if workload.split.folds == 1 and len(folds) > 1 and fits > 1:
-        refits = measured([algorithm for algorithm, [first] in folds.items() if first.is_random], range(1, fits))
-    return Comparison(workload, metrics, {one: folds[one] for one in runner.survivors(list(folds))}, refits)
+    def comparison(n: int) -> Comparison:
+        in_order = {one: [fit for _, fit in sorted(found[n, one].items())] for one in runner.survivors(algorithms)}
+        folds = {one: own[: workload.split.folds] for one, own in in_order.items()}
+        refits = {one: own[workload.split.folds :] for one, own in in_order.items()}
+        return Comparison(workload.at(n), metrics, folds, refits)
+
+    measure(algorithms, [0])
+    measure([one for one in runner.survivors(algorithms) if found[cutoffs[0], one][0, 0].is_random], range(1, fits))
+    return {n: comparison(n) for n in cutoffs}

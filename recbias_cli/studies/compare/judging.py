@@ -13,41 +13,9 @@ from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.pipeline import rank
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
-from recbias_cli.studies.common.comparison import Comparison, Measured
+from recbias_cli.studies.common.comparison import Comparison
 
 Dials = Mapping[str, tuple[str, Sequence[object]] | None]  # by label
-
-
-def judge(
-    runner: Runner, workload: Workload, algorithms: Sequence[Algorithm], cutoffs: Sequence[int], seeds: int
-) -> dict[int, Comparison]:
-    """A model's own lists are cut from the longest. A re-ranker chooses for each length."""
-    found: dict[tuple[int, Algorithm, int], Measured] = {}
-
-    def measure(these: Sequence[Algorithm], repeats: Sequence[int]) -> None:
-        for length in cutoffs:
-            due = [algorithm for algorithm in these if algorithm.reranker or length == max(cutoffs)]
-            for ranked in rank(runner, _at(workload, length), due, repeats):
-                for n in [length] if ranked.algorithm.reranker else cutoffs:
-                    run = replace(ranked, fold=ranked.fold.at(n)).run()
-                    found[n, ranked.algorithm, ranked.repeat] = Measured(
-                        evaluate(run, METRICS), run.lists, ranked.is_random
-                    )
-
-    measure(algorithms, [0])
-    random = {algorithm for (_, algorithm, _), fit in found.items() if fit.is_random}
-    measure([algorithm for algorithm in algorithms if algorithm in random], range(1, seeds))
-    repeats = {algorithm: range(seeds if algorithm in random else 1) for algorithm in algorithms}
-    ran = [one for one in algorithms if all((n, one, repeat) in found for n in cutoffs for repeat in repeats[one])]
-    return {
-        n: Comparison(
-            _at(workload, n),
-            METRICS,
-            {one: [found[n, one, 0]] for one in ran},
-            {one: [found[n, one, repeat] for repeat in repeats[one][1:]] for one in ran},
-        )
-        for n in cutoffs
-    }
 
 
 def means(compared: Comparison, seeds: int) -> Iterator[dict[str, object]]:
@@ -98,7 +66,3 @@ def curves(
     with runner.unrecorded():
         measured = {one.algorithm: evaluate(one.run(), METRICS).means for one in rank(runner, workload, list(points))}
     return ({**row, **measured[point]} for point, row in points.items() if point in measured)
-
-
-def _at(workload: Workload, top_n: int) -> Workload:
-    return replace(workload, protocol=replace(workload.protocol, top_n=top_n))

@@ -17,6 +17,7 @@ from recbias_cli.running.algorithms import Algorithm, parse_all
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
 from recbias_cli.settings import Setup, ValidationOptions
+from recbias_cli.studies.common.comparison import compare_at
 from recbias_cli.studies.common.declaration import TESTING, Draft, data_facts, study
 from recbias_cli.studies.common.preparation import Named, applicable, check_candidates, prepare, with_a_split
 from recbias_cli.studies.compare import judging
@@ -94,7 +95,7 @@ def _on_one(
         if search.trials and np.isnan(search.best.result) and goal.needs == "model":
             raise InputError(f"{search.algorithm.label} has no {options.tune_for} here; choose another --tune-for")
     chosen = [search.chosen for search in searches]
-    compared = judging.judge(runner, workload, chosen, cutoffs, options.seeds)
+    compared = compare_at(cutoffs, runner, workload, chosen, fits=options.seeds)
     if not (ran := compared[cutoffs[0]].algorithms):
         raise runner.error()
     return {
