@@ -64,6 +64,12 @@ def not_ours(path: Path) -> InputError:
     return InputError(f"{path} is not a file that recbias wrote, so it stays; move it, or write to another folder")
 
 
+def name_for_edited(path: Path) -> str:
+    """A free name beside it, under which a changed file is kept."""
+    names = (f"{path.stem}.edited-{number}{path.suffix}" for number in itertools.count(1))
+    return next(name for name in names if not path.with_name(name).exists())
+
+
 def _endings(table: Table, formats: Sequence[str], manifests: list[Manifest]) -> list[str]:
     """The formats that were asked for, and those of an earlier run, which would otherwise go stale."""
     endings = [
@@ -130,8 +136,7 @@ def _copies_of_edited_files(
             continue
         if not any(name in manifest.listed for manifest in manifests):
             raise not_ours(path)
-        names = (f"{path.stem}.edited-{number}{path.suffix}" for number in itertools.count(1))
-        copies[name] = next(copy for copy in names if not (folder / copy).exists()), path.read_bytes()
+        copies[name] = name_for_edited(path), path.read_bytes()
     return copies
 
 

@@ -14,9 +14,9 @@ import pandas as pd
 from recbias_cli.messages import InputError, log
 from recbias_cli.metrics.by_column import describe_metric
 from recbias_cli.output.cells import cells_of, is_numeric, with_content
-from recbias_cli.output.folder import not_ours, write
+from recbias_cli.output.folder import name_for_edited, not_ours, write
 from recbias_cli.output.labels import label_of
-from recbias_cli.output.manifests import NAME, VERSION, Manifest, manifests_in
+from recbias_cli.output.manifests import NAME, VERSION, Manifest, checksum, manifests_in
 from recbias_cli.output.result import BEST_MEANS
 from recbias_cli.output.summary import Summary, combined
 from recbias_cli.reading.formulas import unguarded
@@ -24,6 +24,7 @@ from recbias_cli.study_index import STUDIES
 
 MOST_ROWS = 300
 SIGNATURE = b"A recbias report on"  # in every page that this module wrote
+SEAL = b"\n<!-- sha256 "
 TEXT_COLUMNS = dict.fromkeys(("algorithm", "other", "user", "item", "title", "dataset", "group"), "str")
 
 
@@ -77,7 +78,20 @@ def report(folder: str | Path, title: str | None = None) -> Path:
         title=title or "What gets recommended",
         summary=_first_page(sections),
     )
-    return write(folder, {target.name: page.encode()})[0]
+    return _write(target, page.encode())
+
+
+def _write(target: Path, page: bytes) -> Path:
+    """The page ends with its checksum. An earlier page that does not match its own is kept."""
+
+    def sealed(content: bytes) -> bytes:
+        return content + SEAL + checksum(content).encode() + b" -->\n"
+
+    earlier = target.read_bytes() if target.exists() else sealed(b"")
+    if earlier != sealed(earlier.rpartition(SEAL)[0]):
+        [copy] = write(target.parent, {name_for_edited(target): earlier})
+        log.warning(f"{target} may have been changed after recbias wrote it; that version is now {copy.name}")
+    return write(target.parent, {target.name: sealed(page)})[0]
 
 
 def _first_page(sections: list[Section]) -> Summary | None:

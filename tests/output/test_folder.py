@@ -89,3 +89,14 @@ def test_parquet_on_request(recbias):
     recbias(*LISTS, "--dataset", SMALL_NAME, "--format", "parquet")
     expected = pd.read_csv("out/lists.csv", dtype={"user": str, "item": str, "score": "float32"})
     pd.testing.assert_frame_equal(pd.read_parquet("out/lists.parquet"), expected)
+
+
+def test_an_edited_report_is_kept_and_an_untouched_one_replaced(recbias):
+    recbias("stats", "--dataset", "synthetic:users=50,items=40,ratings=600", "--out", "out")
+    recbias("report", "out", "--title", "First")
+    recbias("report", "out", "--title", "Second")
+    page = Path("out/report.html")
+    assert list(Path("out").glob("*.html")) == [page]
+    page.write_bytes(edited := page.read_bytes().replace(b"Second", b"My own words"))
+    assert "report.edited-1.html" in recbias("report", "out").stderr
+    assert Path("out/report.edited-1.html").read_bytes() == edited and b"My own words" not in page.read_bytes()
