@@ -12,7 +12,7 @@ from recbias_cli.metrics.run import Fold, Protocol
 from recbias_cli.models.registry import MODELS
 from recbias_cli.running.algorithms import parse
 from recbias_cli.studies.compare.search import weighted_ndcg
-from recbias_cli.studies.compare.spaces import space_of
+from recbias_cli.studies.compare.spaces import dial_of, space_of
 from tests.support import ROOT, SMALL, SMALL_NAME, frame_of, from_dense
 
 LOG = frame_of(SMALL).drop(columns="rating")
@@ -168,3 +168,20 @@ def test_a_validation_file_is_tuned_on(recbias):
     recbias("compare", *files, "--algo", "ease", "--trials", 2, "--metrics", "mrr,mrr", "--no-curves", "--out", ".")
     expected = api.evaluate(api.Recommender("ease").fit(TRAIN).recommend(), TRAIN, TEST[::2])["ndcg_all"][0]
     assert pd.read_csv("compare_trials.csv")["result"][0] == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_plug_in_that_draws_no_random_numbers_is_tested_like_a_built_in():
+    def p_values(first):
+        setup = api.Setup(TRAIN, {"first": first, "other": "ease"}, test=TEST, jobs=1)
+        tests = api.compare(setup, trials=1, seeds=2, no_curves=True, metrics=["ndcg_all", "gini"])["compare_tests"]
+        return tests["p_value"].to_numpy()
+
+    np.testing.assert_allclose(own := p_values(Mine(noise=0)), p_values("pop-rank"))
+    assert np.isnan(own).tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("spec", "dial"), [("ease:gamma=0", "lambda"), ("ease:gamma=0.1", "gamma"), ("bpr:ips=1", "ips")]
+)
+def test_the_curve_follows_a_dial_that_was_turned(spec, dial):
+    assert dial_of(parse(spec), {})[0] == dial

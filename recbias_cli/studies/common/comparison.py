@@ -91,7 +91,8 @@ class Comparison:
         """Of a paired test that allows for the choice of users and, where a model is random, for its fit."""
         by_fit = self.by_fit(first, metric) - self.by_fit(second, metric)
         if metric not in self.folds[first][0].evaluation.per_user:
-            return paired_t_test(by_fit, np.zeros(len(by_fit)))
+            nothing_varies = self.workload.split.folds == 1 and not np.ptp(by_fit)
+            return np.nan if nothing_varies else paired_t_test(by_fit, np.zeros(len(by_fit)))
         is_random = self._is_random(first) or self._is_random(second)
         return paired_t_test(self._by_user(first, metric), self._by_user(second, metric), by_fit if is_random else None)
 
@@ -153,7 +154,11 @@ class Comparison:
         return tests[(tests["algorithm"] == algorithm.label) | (tests["other"] == algorithm.label)]
 
     def _is_random(self, algorithm: Algorithm) -> bool:
-        return self.folds[algorithm][0].is_random
+        """A plug-in counts as random, until its fits on the same data turn out alike."""
+        first, refits = self.folds[algorithm][0], self.refits.get(algorithm, [])
+        means = [list(fit.evaluation.means.values()) for fit in [first, *refits]]
+        alike = bool(refits) and all(np.array_equal(own, means[0], equal_nan=True) for own in means)
+        return first.is_random and not alike
 
     def by_fit(self, algorithm: Algorithm, metric: str) -> Array:
         """Its mean under each fit."""

@@ -77,7 +77,7 @@ def space_of(algorithm: Algorithm, given: Mapping[str, Sequence[object]]) -> Spa
 
 
 def dial_of(algorithm: Algorithm, given: Mapping[str, Sequence[object]]) -> tuple[str, Sequence[object]] | None:
-    """A parameter and its values: as asked, else its re-ranker's, else its model's, first one that was set."""
+    """A parameter and its values: as asked, else its re-ranker's, else its model's, first one that was turned."""
     if len(given) > 1:
         raise InputError(f"--dial takes one parameter of {algorithm.label}; name it twice to get two curves")
     part = algorithm.reranker or algorithm.model
@@ -88,10 +88,12 @@ def dial_of(algorithm: Algorithm, given: Mapping[str, Sequence[object]]) -> tupl
     if given:
         [(key, values)] = given.items()
     elif found and part.build:
-        key = next((key for key in found if key in part.given), next(iter(found)))
+        defaults = {key: one.default for key, one in parameters(part.instance).items()}
+        turned = (key for key in found if key in part.given and part.parameters.get(key, ...) != defaults.get(key))
+        key = next(turned, next(iter(found)))
         values = [value for value in found[key] if value is not None]
         if part.instance.cacheable and found[key][0] is None:
-            values.insert(0, parameters(part.instance)[key].default)
+            values.insert(0, defaults[key])
         key = f"{part.name}.{key}" if algorithm.reranker else key
     else:
         return None
