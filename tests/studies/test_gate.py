@@ -42,3 +42,9 @@ def test_every_column_of_the_audit_can_be_gated():
     setup = api.Setup("synthetic:users=200,items=150,ratings=6000", "pop-rank", holdout=0.2, by=["supplier", "segment"])
     columns = api.audit(setup)["audit"].columns[1:]
     assert len(api.audit(setup, fail_if=[f"{column}>-9" for column in columns]).breaches) == len(columns) > 25
+
+
+def test_listed_only_excuses_missing_lists_and_nothing_else(lists):
+    sample = TRICKS["have no list"](lists)
+    assert not api.audit(api.Setup(TRAIN), sample, fail_if=LENIENT, listed_only=True).breaches
+    assert api.audit(api.Setup(TRAIN), TRICKS["repeat an item"](sample), fail_if=LENIENT, listed_only=True).breaches

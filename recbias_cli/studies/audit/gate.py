@@ -53,10 +53,10 @@ class Limit:
             yield f"{label}: {self.column} {words}, which is {self.sign} {self.value:g}{'%' * self.relative}"
 
 
-def unsoundness(subject: Subject, tolerance: float) -> Iterator[str]:
+def unsoundness(subject: Subject, tolerance: float, listed_only: bool) -> Iterator[str]:
     """Why a model's figures cannot be trusted to pass a limit."""
     checks, allowed = subject.checks, f"--tolerance allows {tolerance:.1%}"
-    if checks["missing_users"] > tolerance * subject.expected_users:
+    if checks["missing_users"] > tolerance * subject.expected_users and not listed_only:
         missing = f"{checks['missing_users']:,} of the {subject.expected_users:,} users with a history"
         yield f"{missing} have no list ({allowed})"
     faults = {

@@ -111,9 +111,7 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
     for label, subject in subjects.items():
         rows[label] |= subject.checks
     mix_ups = {label: reason for label in labels if (reason := id_mix_up(runs[label]))}
-    failed = {
-        label: _breaches(label, subjects[label], mix_ups, limits, rows, labels[0], options.tolerance) for label in gated
-    }
+    failed = {label: _breaches(label, subjects[label], mix_ups, limits, rows, labels[0], options) for label in gated}
     popular, random = list(runs)[-2:]
     sentences = [f"Do not trust the figures of {label}: {reason}." for label, reason in mix_ups.items()]
     for sentence in sentences:
@@ -199,9 +197,12 @@ def _breaches(
     limits: Sequence[Limit],
     rows: Mapping[str, findings.Row],
     baseline: str,
-    tolerance: float,
+    options: AuditOptions,
 ) -> list[str]:
-    reasons = [*unsoundness(subject, tolerance), *([mix_ups[label]] if label in mix_ups else [])] if limits else []
+    if not limits:
+        return []
+    reasons = list(unsoundness(subject, options.tolerance, options.listed_only))
+    reasons += [mix_ups[label]] if label in mix_ups else []
     unsound = [f"{label}: its lists are not sound enough to be measured: {reason}" for reason in reasons]
     measurable = [limit for limit in limits if not (unsound and np.isnan(rows[label][limit.column]))]
     return unsound + [breach for limit in measurable for breach in limit.breaches(label, rows[label], rows[baseline])]
