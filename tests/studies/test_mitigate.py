@@ -134,3 +134,14 @@ def test_with_many_users_only_the_winner_on_a_sample_is_swept_on_all(monkeypatch
     alone = api.mitigate(setup, max_loss=0.1, candidates=40, method=[form.partition(":")[0]])["frontier"]
     both = result["frontier"].merge(alone, on="setting")
     assert len(both) > 5 and both["gini_x"].equals(both["gini_y"])
+
+
+def test_the_findings_name_the_change_for_each_budgeted_group():
+    setup = api.Setup("synthetic:users=600,items=150,ratings=18000", "ease", relevant="any", by=["segment"])
+    result = api.mitigate(setup, max_loss=0.2, method=["discount"])
+    [finding] = [finding for finding in result.findings if finding.startswith("By segment")]
+    table = result["by_segment"].query("not too_small")
+    before, after = (rows.set_index("group")["ndcg_all"] for _, rows in table.groupby("algorithm", sort=False))
+    assert len(before) > 1
+    assert all(f"{change:+.1%} for {group}" in finding for group, change in (after / before - 1).items())
+    assert result["methods"]["chosen"].tolist() == [True, False]

@@ -4,7 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
+from recbias_cli.metrics.by_column import FEWEST, group_means
+from recbias_cli.metrics.evaluation import evaluate
+from recbias_cli.metrics.registry import select
+from recbias_cli.numerics import ratio
 from recbias_cli.output.labels import label_of
 from recbias_cli.output.summary import Summary
 from recbias_cli.studies.common.summaries import (
@@ -17,6 +22,8 @@ from recbias_cli.studies.common.summaries import (
 )
 from recbias_cli.studies.mitigate.outcome import Outcome
 
+NEGLIGIBLE = 0.0005  # a relative change that would be printed as 0.0%
+MOST_GROUPS = 5  # in a sentence
 WORDS = {
     "gini": "the concentration on few items (gini)",
     "items_recommended": "the number of different items shown",
@@ -66,11 +73,12 @@ def findings(outcome: Outcome, more_relevant: bool) -> Iterator[str]:
         yield from _moved(outcome, metric)
     if outcome.change(options.accuracy)["change"] < -options.max_loss and not breaches(outcome):
         yield f"That loss is more than the budget, though its interval reaches inside it.{more_data}"
-    yield _gained_and_paid(outcome)
+    yield from _gained_and_paid(outcome)
     accuracy = outcome.groups.pivot(index="group", columns="row", values=options.accuracy)
     by_users = (accuracy["chosen"] / accuracy["baseline"] - 1).replace(np.inf, np.nan).dropna().sort_values()
     if parts := [f"{value:+.1%} for {group} users" for group, value in by_users.items()]:
         yield f"Accuracy changes by {', '.join(parts)}."
+    yield from _by_columns(outcome)
     yield _worse(outcome)
 
 
@@ -110,29 +118,46 @@ def _the_fix(outcome: Outcome, cost: str, budget: str) -> str:
     sentences = [
         f"The fix {does}.",
         f"On data that was kept apart, {cost} with it ({likely}), where a loss of {budget} was allowed.",
-        *losers(outcome.after, of_users, outcome.before)[:1],
+        *losers(outcome.judged[1], of_users, outcome.judged[0])[:1],
     ]
     return " ".join(sentences)
 
 
 def _moved(outcome: Outcome, metric: str) -> Iterator[str]:
     row = outcome.change(metric)
-    if np.isfinite(row["baseline"]):
+    if np.isfinite(row["baseline"]) and (row["baseline"] or row["chosen"]):
         interval = f" ({row['change']:+.1%}; 95% interval {row['change_low']:+.1%} to {row['change_high']:+.1%})"
         ends = f"from {_number(row['baseline'])} to {_number(row['chosen'])}"
         yield f"On test data, {_words(outcome, metric)} goes {ends}{interval if abs(row['change_high']) < 1 else ''}."
 
 
-def _gained_and_paid(outcome: Outcome) -> str:
-    accuracy, objective, alone = outcome.options.accuracy, outcome.options.objective, outcome.ranking_alone
-    if alone is None:
-        return "This fix does not learn to rank better, so all of its gain is paid for from the model's accuracy."
-    won = alone[accuracy] / outcome.change(accuracy)["baseline"] - 1
-    return (
-        f"Better ranking alone changes accuracy by {won:+.1%} and takes {objective} to {_number(alone[objective])}. "
-        f"The rest of the way to {_number(outcome.change(objective)['chosen'])} is paid for with "
-        f"{won - outcome.change(accuracy)['change']:.1%} of the model's accuracy."
-    )
+def _gained_and_paid(outcome: Outcome) -> Iterator[str]:
+    objective, accuracy = outcome.change(outcome.options.objective), outcome.change(outcome.options.accuracy)
+    alone = outcome.ranking_alone
+    won = alone[outcome.options.accuracy] / accuracy["baseline"] - 1 if alone else 0
+    paid = won - accuracy["change"]
+    cost = f"costs {paid:.1%} of the model's accuracy" if paid >= NEGLIGIBLE else "costs no accuracy"
+    if alone and abs(won) >= NEGLIGIBLE:
+        name = outcome.options.objective
+        yield (
+            f"Better ranking alone changes accuracy by {won:+.1%} and takes {name} to {_number(alone[name])}. "
+            f"The rest of the way to {_number(objective['chosen'])} {cost}."
+        )
+    elif paid >= NEGLIGIBLE:
+        yield f"This fix wins no accuracy by ranking better, and its gain {cost}."
+
+
+def _by_columns(outcome: Outcome) -> Iterator[str]:
+    """The groups that have a budget of their own."""
+    metric, run = outcome.options.accuracy, outcome.judged[0]
+    before, after = (evaluate(own, select([metric])).values[metric] for own in outcome.judged)
+    for grouping in (grouping for grouping in outcome.groupings if grouping.of == "user"):
+        groups = grouping.within(run.train)
+        (old, _, counts), (new, _, _) = (group_means(own, groups.members[run.users]) for own in (before, after))
+        changes = pd.Series(ratio(new, old) - 1, groups.labels)[counts >= FEWEST].dropna().sort_values()
+        if parts := [f"{change:+.1%} for {label}" for label, change in changes.head(MOST_GROUPS).items()]:
+            rest = f", and by no less for the other {len(changes) - len(parts):,}" * (len(changes) > len(parts))
+            yield f"By {grouping.name}, accuracy changes by {', '.join(parts)}{rest}."
 
 
 def _worse(outcome: Outcome) -> str:
@@ -140,6 +165,8 @@ def _worse(outcome: Outcome) -> str:
     for name, metric in outcome.metrics.items():
         row = outcome.change(name)
         if metric.better != "neither" and metric.merit(row["chosen"]) < metric.merit(row["baseline"]):
+            if abs(row["change"]) < NEGLIGIBLE:
+                continue
             within_chance = row["change_low"] < 0 < row["change_high"]
             worse.append(f"{name} ({row['change']:+.1%}{', within chance' if within_chance else ''})")
     return f"These got worse: {', '.join(worse)}." if worse else "No metric got worse."

@@ -68,7 +68,8 @@ class Frontier:
         return frame
 
     def best_of_each(self) -> pd.DataFrame:
-        return pd.DataFrame([point.row() for point in self.best_first]).drop_duplicates("method", ignore_index=True)
+        rows = [self.points.index(point) for point in self.best_first]
+        return self.table().iloc[rows].drop_duplicates("method", ignore_index=True)
 
 
 def explore(

@@ -32,6 +32,7 @@ class Outcome:
     lists: Lists
     before: Run
     after: Run
+    judged: tuple[Run, Run]  # the same two, of the users who had no part in the choice
     rows: pd.DataFrame  # of both, with intervals
     changes: pd.DataFrame
     groups: pd.DataFrame
@@ -81,6 +82,7 @@ def judge(
         lists=lists["chosen"],
         before=test.fold.run(lists["baseline"].items, test.users),
         after=test.fold.run(lists["chosen"].items, test.users),
+        judged=(test.judged(lists["baseline"]), test.judged(lists["chosen"])),
         rows=pd.DataFrame(rows),
         changes=changes_table(before, after, ("baseline", "chosen")),
         groups=stacked({row: _by_taste(test, own) for row, own in lists.items()}, "row"),
