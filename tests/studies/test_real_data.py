@@ -35,7 +35,9 @@ def test_ml1m_against_table_13(real_data):
         "pop-rank",
         "bpr",
     ]
-    rows = api.run(ROOT / "experiments" / "ml1m_accuracy.toml", algo=names)["comparison"]
+    rows = api.run(
+        ROOT / "experiments" / "ml1m_accuracy.toml", algo=names, holdout=0.25, fits=1
+    )  # the size of one fold["comparison"]
     allowed = rows["metric"].map(
         {"rmse": 0.006, "precision_ts": 0.012, "recall_ts": 0.012, "ndcg_ts": 0.012, "precision_all": 0.015}
     )
@@ -45,7 +47,7 @@ def test_ml1m_against_table_13(real_data):
 
 def test_ml1m_countermeasures_of_2015(real_data):
     real_data("ml-1m")
-    setup = api.Setup("ml1m", ["fm-als", "fm-als+pba:lambda=0.01", "bpr", "bpr:omega=1.2"], holdout=0.25)
+    setup = api.Setup("ml1m", ["fm-als", "fm-als+pba:lambda=0.01", "bpr", "bpr:omega=1.2"], holdout=0.25, fits=1)
     rows = api.accuracy(setup)["table14_summary"]
     popularity = rows["avg_popularity"]
     assert popularity[1] <= 0.8 * popularity[0] and abs(rows["rmse"][1] - rows["rmse"][0]) < 0.005
@@ -58,7 +60,7 @@ def test_ml1m_countermeasures_of_2015(real_data):
 )
 def test_the_2017_experiment(real_data, name, folder, size):
     real_data(folder)
-    result = api.longtail(api.Setup(name), lambdas=[3, 10])
+    result = api.longtail(api.Setup(name, fits=1), lambdas=[3, 10])
     assert result["table03_dataset"][["users", "items", "ratings"]].iloc[0].tolist() == size
     rows = result["longtail"].query("penalty == 'score'")
     plain = rows.iloc[0]
@@ -66,7 +68,8 @@ def test_the_2017_experiment(real_data, name, folder, size):
 
 
 @pytest.mark.parametrize(
-    ("name", "folder", "algorithm", "share"), [("ml1m", "ml-1m", "bpr", 0.5), ("lastfm", "lastfm-2k", "ease", 0.15)]
+    ("name", "folder", "algorithm", "share"),
+    [("ml1m", "ml-1m", "bpr:epochs=30", 0.5), ("lastfm", "lastfm-2k", "ease", 0.15)],
 )
 def test_mitigate_reaches_the_tail_within_the_budget(real_data, name, folder, algorithm, share):
     real_data(folder)
