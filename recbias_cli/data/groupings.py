@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from recbias_cli.data.dataset import Attributes, Dataset
-from recbias_cli.data.ratings import Ratings, id_order, positions
+from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.messages import InputError, unknown
 from recbias_cli.numerics import Array, Sparse
 
@@ -155,7 +155,9 @@ def _one_spelling_each(values: list[list[str]], counts: Array) -> list[list[str]
 
 
 def _in_order(labels: list[str]) -> list[str]:
+    """Numbers and bins by their value, and `s2` before `s10`."""
     labels = [label for label in labels if label != NONE]
     starts = pd.to_numeric(pd.Series([label.partition(" to ")[0] for label in labels], dtype=object), errors="coerce")
-    order = np.argsort(starts.to_numpy(), kind="stable") if starts.notna().all() else id_order(np.array(labels))
-    return [labels[place] for place in order]
+    if starts.notna().all():
+        return [labels[place] for place in np.argsort(starts.to_numpy(), kind="stable")]
+    return sorted(labels, key=lambda label: (re.sub("[0-9]+", lambda number: number[0].zfill(20), label), label))

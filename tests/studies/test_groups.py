@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from recbias_cli import api
+from recbias_cli.data.groupings import group_by
 from tests.support import SMALL, frame_of
 
 LOG = frame_of(SMALL)
@@ -185,3 +186,8 @@ def test_spellings_of_one_group_count_together():
     untidy = USERS.assign(plan=["TRIAL", "trial.", *USERS["plan"][2:]])
     clean, typed = (api.evaluate(lists_of("ease"), TRAIN, TEST, users=users, by="plan") for users in (USERS, untidy))
     pd.testing.assert_frame_equal(clean, typed)
+
+
+def test_numbers_in_labels_are_ordered_by_value():
+    items = pd.DataFrame({"item": SMALL.item_ids, "maker": [f"s{number % 12}" for number in range(SMALL.n_items)]})
+    assert group_by(api.load(TRAIN, items), "maker").groups.labels[:12].tolist() == [f"s{n}" for n in range(12)]
