@@ -32,8 +32,14 @@ def algorithms(name: str | None = None) -> list[Table]:
     if name is not None:
         if name not in everything:
             raise unknown("algorithm", name, everything)
-        rows = [(key, spelt(one.default), one.describe()) for key, one in parameters(everything[name]).items()]
-        frame = pd.DataFrame(rows, columns=["parameter", "default", "about"])
+        kind = everything[name]
+        dials = [dial for dial in (kind.dial, *getattr(kind, "more_dials", ())) if dial]
+        curves = {dial.parameter: ",".join(map(spelt, dial.values)) for dial in dials}
+        rows = [
+            (key, spelt(one.default), one.search or "", curves.get(key, ""), one.describe())
+            for key, one in parameters(kind).items()
+        ]
+        frame = pd.DataFrame(rows, columns=["parameter", "default", "tuned over", "dial", "about"])
         return [Table("parameters", f"{name}: {_summary(everything[name])}", frame)]
     models = [
         (key, key in DEFAULT, kind.needs or "", kind.library, _with_defaults(kind)) for key, kind in MODELS.items()
