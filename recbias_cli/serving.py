@@ -120,8 +120,8 @@ class Fix:
         """
         if not self.is_fitted:
             raise InputError(
-                "this setting holds nothing that was learnt, since it is of version 1 or names a plug-in; "
-                "run mitigate again to get one that can be served, or apply it with recommend --setting"
+                "this setting holds nothing that was learnt, so only recommend --setting applies it; if it is of "
+                "version 1, run mitigate again, and if it names a plug-in, call that class's own rerank"
             )
         n = self.top_n if top_n is None else top_n
         check_range("top_n", n, 1, math.inf)

@@ -65,10 +65,12 @@ class DataOptions(Options):
     seen: Literal["drop", "keep"] = param("drop", "Whether lists and the test part may hold a user's own items.")
     min_user: int | None = param(None, "Keep users with at least N ratings.", low=0, metavar="N")
     min_item: int | None = param(None, "Keep items with at least N ratings.", low=0, metavar="N")
-    one_pass: bool = param(False, "Apply those two limits once, not until every user and item meets them.")
+    one_pass: bool = param(False, "Apply --min-user and --min-item once, and not again until all meet them.")
     sample_users: int | None = param(None, "Keep a random sample of N users.", low=1, metavar="N")
     head: float | str = param(
-        0.2, "The popular items: a share of the rated items or, as interactions:0.8, of the ratings.", metavar="SHARE"
+        0.2,
+        "The popular items: 0.2 is the top fifth; interactions:0.8 is those with 80% of the ratings.",
+        metavar="SHARE",
     )
     seed: int = param(0, "The seed of every random choice.", low=0, metavar="N")
     data_dir: str | None = param(None, "Where named data sets are kept.", metavar="DIR", variable="RECBIAS_DATA_DIR")
@@ -165,7 +167,9 @@ class GiniOptions(Options):
 class SignificanceOptions(Options):
     """Metrics"""
 
-    fits: int = param(3, "Without folds: how often a random model is fitted to test its differences.", 1, 100, "N")
+    fits: int = param(
+        3, "On one split, how often a model that draws random numbers is fitted for the tests.", 1, 100, "N"
+    )
 
 
 @dataclass(eq=False, kw_only=True)

@@ -40,7 +40,7 @@ class WeightedAverage(FactorModel):
 
 @dataclass
 class RfRec(WeightedAverage):
-    """Rf-Rec: the same sum of ratings that are estimated from rating frequencies."""
+    """Rf-Rec: like weighted-avg, but with typical ratings that are estimated from rating frequencies."""
 
     start = (0.6, 0.4)
 

@@ -71,7 +71,7 @@ class XQuad(Balancer):
 
 @dataclass
 class Calibrated(Balancer):
-    """Calibrated popularity (Abdollahpouri et al. 2021), on the three classes of `upd`.
+    """Calibrated popularity (Abdollahpouri et al. 2021), over popular, middling and rare items.
 
     The bonus is minus the Jensen-Shannon divergence between the profile and the list with the candidate.
     """

@@ -29,10 +29,11 @@ class Discount(Chooser):
 
 @dataclass
 class Gems(Chooser):
-    """A bonus for tail items, the larger the better they are liked by those who know them.
+    """A bonus for tail items, which is larger for those with better ratings.
 
     The bonus is the share of an item's training ratings that are in the top fifth of the scale; with
-    implicit feedback it is 1. It chooses by (1 - strength) * score + strength * bonus.
+    implicit feedback it is 1. It chooses by (1 - strength) * score + strength * bonus. Head items get none, since
+    what that gains on validation data does not carry over to test data.
     """
 
     def learn(self, training: Training) -> State:
@@ -54,7 +55,7 @@ def loved_shares(train: Ratings) -> Array:
 
 @dataclass
 class Exposure(Chooser):
-    """Spreads recommendations over the catalogue, with a price on the items that are shown often.
+    """Spreads recommendations over the catalogue, with a penalty (a price) on the items that are shown often.
 
     An item that is shown e times has the price e / (e + 1): steepest for the first few showings, which are those
     that move coverage and the Gini index. It chooses by (1 - strength) * score - strength * price.

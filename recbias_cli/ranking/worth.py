@@ -31,7 +31,7 @@ Limit = float | Literal["any", "off"]
 
 @dataclass
 class Worth(Reranker):
-    """Learns on validation data what each candidate is worth, and gives up the cheapest places for the goal.
+    """Learns how likely each candidate is to be a hit, and swaps the least likely for items that lessen the bias.
 
     A list maximises the sum of worth x its place's discount, less strength x each item's price.
     """

@@ -163,7 +163,13 @@ def _own_grid(setup: Setup, options: TuneOptions, runner: Runner, named: Named) 
     shown = list(dict.fromkeys(["algorithm", *keys, *goals, "avg_popularity", "items_recommended"]))
     chart = Chart(goals[1], goals[:1], kind="points", ringed="pareto", notes="setting")
     tables = [
-        Table("tune", "Every setting on validation data (Pareto-best ringed)", tried, [*shown, "pareto"], chart),
+        Table(
+            "tune",
+            "Every setting on validation data (the figure rings the Pareto-best)",
+            tried,
+            [*shown, "pareto"],
+            chart,
+        ),
         Table("tune_chosen", "The Pareto-best settings on test data", chosen, [key for key in shown if key in chosen]),
     ]
     names = [f"{label} with {setting}" for label, setting in zip(chosen["algorithm"], chosen["setting"], strict=True)]

@@ -38,10 +38,9 @@ def about_model(label: str, row: Row, popular: Row, random: Row, groups: pd.Data
 def against(label: str, first: str, changes: pd.DataFrame) -> str:
     """`changes` has the rows for all users. Only what is more than chance decides the verdict."""
     rows = changes.set_index("metric")
-    moved = ", ".join(
-        f"{label_of(name)} {change_in_words(rows['change'][name])}" for name in MAIN if _known(rows, name)
-    )
-    return f"{label} is {_bias_verdict(rows)} {first}: {moved}."
+    moved = {name: f"{label_of(name)} {change_in_words(rows['change'][name])}" for name in MAIN if _known(rows, name)}
+    accuracy = f" Its accuracy: {moved.pop('ndcg_all')}." if "ndcg_all" in moved else ""
+    return f"{label} is {_bias_verdict(rows)} {first}: {', '.join(moved.values())}.{accuracy}"
 
 
 def _known(rows: pd.DataFrame, name: str) -> bool:

@@ -48,12 +48,12 @@ class AuditOptions(Options):
         metavar="LIMIT",
         repeatable=True,
     )
-    listed_only: bool = param(False, "Leave out the test users who have no list.")
+    listed_only: bool = param(False, "Leave out the users who have no list, and do not fail a gate for them.")
     baseline: Source | None = param(
         None, "Earlier lists to compare with. No limit applies to them.", metavar="[NAME=]PATH", path=True
     )
     tolerance: float = param(
-        0.05, "The share of missing lists, and of faulty places, that a limit bears.", 0, 1, "SHARE"
+        0.05, "The share of missing lists, and of faulty places, that a gate allows.", 0, 1, "SHARE"
     )
 
 
