@@ -23,6 +23,7 @@ def test_ml100k_against_recommender101(real_data):
 
 
 def test_ml1m_against_table_13(real_data):
+    """On one split of a fold's size, for the sake of time."""
     real_data("ml-1m")
     names = [
         "funk-svd",
@@ -35,9 +36,8 @@ def test_ml1m_against_table_13(real_data):
         "pop-rank",
         "bpr",
     ]
-    rows = api.run(
-        ROOT / "experiments" / "ml1m_accuracy.toml", algo=names, holdout=0.25, fits=1
-    )  # the size of one fold["comparison"]
+    experiment = ROOT / "experiments" / "ml1m_accuracy.toml"
+    rows = api.run(experiment, algo=names, holdout=0.25, fits=1)["comparison"]
     allowed = rows["metric"].map(
         {"rmse": 0.006, "precision_ts": 0.012, "recall_ts": 0.012, "ndcg_ts": 0.012, "precision_all": 0.015}
     )
