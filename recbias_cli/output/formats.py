@@ -1,5 +1,6 @@
 """A table as CSV, Parquet, LaTeX or Markdown. In each, the user's text stays text."""
 
+import io
 import re
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +22,7 @@ LATEX = {
     **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "±": r"$\pm$"},
 }
 ODD = r"""^[^\pL\pN]|[",;\t\r\n]"""  # text that may need a guard or quotes
-ROWS_AT_A_TIME = 50_000
+ROWS_AT_A_TIME, PIECES_HELD = 20_000, 8  # so that a long file is in memory only once
 MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
@@ -37,7 +38,11 @@ def as_csv(table: Table) -> bytes:
         lines = pc.binary_join_element_wise(*cells, ",")
         return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]
 
-    return b"".join([header.encode(), *in_threads(rows_from, range(0, len(last), ROWS_AT_A_TIME))])
+    content, starts = io.BytesIO(), range(0, len(last), ROWS_AT_A_TIME)
+    content.write(header.encode())
+    for first in range(0, len(starts), PIECES_HELD):
+        content.writelines(in_threads(rows_from, starts[first : first + PIECES_HELD]))
+    return content.getvalue()
 
 
 def as_parquet(table: Table) -> bytes:
