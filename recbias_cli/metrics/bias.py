@@ -7,7 +7,7 @@ from recbias_cli import numerics
 from recbias_cli.metrics.concentration import binned_gini, gini_index
 from recbias_cli.metrics.registry import metric
 from recbias_cli.metrics.run import NEW, Run
-from recbias_cli.numerics import Array, Sparse, blocks, jensen_shannon, kernel, mean_of, ratio
+from recbias_cli.numerics import Array, Sparse, blocks, kernel, mean_of, ratio
 from recbias_cli.ranking.ranker import EMPTY
 
 WORDS_PER_ITEM = 50  # roughly; sizes the blocks of `diversity`
@@ -146,9 +146,8 @@ def popularity_lift(run: Run) -> float:
 @metric("Profile deviation", "lower", "bits")
 def upd(run: Run) -> float:
     """How far a list's mix of popular, middling and rare items is from its user's (Jensen-Shannon)."""
-    listed = np.column_stack([run.list_mean(run.train.popularity_class == kind) for kind in range(3)])
-    divergences, groups = jensen_shannon(run.fold.class_shares[run.users], listed), run.fold.groups[run.users]
-    return float(mean_of(np.array([mean_of(divergences[groups == group]) for group in range(NEW)])))
+    groups = run.fold.groups[run.users]
+    return float(mean_of(np.array([mean_of(run.deviations[groups == group]) for group in range(NEW)])))
 
 
 def _disparity(chosen: Array, possible: Array) -> float:
@@ -156,8 +155,9 @@ def _disparity(chosen: Array, possible: Array) -> float:
     return float(ratio(abs(head - tail), head + tail))
 
 
-def _head_and_tail(run: Run, items: Array) -> Array:
-    return np.bincount(~run.train.head[items], minlength=2)
+def _head_and_tail(run: Run, counts: Array) -> Array:
+    """The sums of a count per item."""
+    return np.array([in_head := counts @ run.train.head, counts.sum() - in_head])
 
 
 @metric("Exposure disparity", "lower", "0-1")
@@ -165,14 +165,12 @@ def pop_rsp(run: Run) -> float:
     """How unequal the chances of a head and of a tail item to be recommended are."""
     sizes = run.train.profile_sizes[run.users] * (not run.fold.protocol.keep_seen)
     seen_head = np.nansum(run.fold.head_share[run.users] * sizes)
-    on_offer = np.arange(run.train.n_items) if run.train.catalogued else run.train.by_popularity
+    on_offer = ((run.train.popularity > 0) | run.train.catalogued).astype(int)
     unseen = len(sizes) * _head_and_tail(run, on_offer) - [seen_head, sizes.sum() - seen_head]
-    return _disparity(_head_and_tail(run, run.lists[run.filled]), np.round(unseen))
+    return _disparity(_head_and_tail(run, run.exposure), np.round(unseen))
 
 
 @metric("Hit disparity", "lower", "0-1", "test")
 def pop_reo(run: Run) -> float:
     """The same, among the items that a user does find relevant."""
-    head = run.train.head
-    hits, wanted = ([counts[head].sum(), counts[~head].sum()] for counts in (run.hits_by_item, run.relevant_by_item))
-    return _disparity(np.array(hits), np.array(wanted))
+    return _disparity(_head_and_tail(run, run.hits_by_item), _head_and_tail(run, run.relevant_by_item))

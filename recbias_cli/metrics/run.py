@@ -8,11 +8,12 @@ from typing import Self
 import numpy as np
 
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.numerics import Array, kernel
+from recbias_cli.numerics import Array, jensen_shannon, kernel
 from recbias_cli.ranking.ranker import EMPTY, discounts, exposure_of
 
 GROUPS = ("niche", "diverse", "blockbuster", "new")
 NEW = GROUPS.index("new")
+PER_USER = ("lengths", "hits", "deviations")  # of a run's cached properties
 
 
 @dataclass(frozen=True)
@@ -103,8 +104,10 @@ class Run:
     predictions: Predictions | None = None
 
     def for_users(self, chosen: Array) -> Self:
-        """The lists of some of the users."""
-        return replace(self, users=self.users[chosen], lists=self.lists[chosen], predictions=None)
+        """The lists of some of the users. What has been worked out for each of them stays."""
+        part = replace(self, users=self.users[chosen], lists=self.lists[chosen], predictions=None)
+        vars(part).update({name: vars(self)[name][chosen] for name in PER_USER if name in vars(self)})
+        return part
 
     @property
     def train(self) -> Ratings:
@@ -155,6 +158,12 @@ class Run:
     @cached_property
     def hits(self) -> Array:
         return self.fold.relevant.find(self.users[:, None], self.lists) >= 0
+
+    @cached_property
+    def deviations(self) -> Array:
+        """How far each list's mix of the popularity classes is from that of its user's profile."""
+        listed = np.column_stack([self.list_mean(self.train.popularity_class == kind) for kind in range(3)])
+        return jensen_shannon(self.fold.class_shares[self.users], listed)
 
     @cached_property
     def test_lists(self) -> Array | None:

@@ -27,6 +27,8 @@ class Tariff:
     def prices(self, strengths: Array, rough: bool = False) -> Array:
         """For each item, and then for an unknown one. `rough` prices are adjusted from the last ones."""
         train, unit = self.market.pool.history, self.market.average_place
+        if not np.nansum(strengths):  # nobody would heed them
+            return np.zeros(train.n_items + 1)
         if self.goal == "tail_share":
             return with_unknown(unit * train.head, 0)
         if self.goal == "avg_popularity":
