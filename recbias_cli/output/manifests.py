@@ -57,8 +57,10 @@ class Manifest:
 
     def is_intact(self, name: str) -> bool:
         """Whether it lists the file, and nobody has edited or replaced that since."""
-        entry = self.listed.get(name)
-        return entry is not None and entry["checksum"] == checksum((self.path.parent / name).read_bytes())
+        if (entry := self.listed.get(name)) is None:
+            return False
+        with (self.path.parent / name).open("rb") as file:
+            return entry["checksum"] == hashlib.file_digest(file, "sha256").hexdigest()
 
     def shares_data_with(self, other: "Manifest") -> bool:
         if self.source and other.source:
