@@ -4,6 +4,12 @@ import numpy as np
 
 from recbias_cli.numerics import Array, Sparse, kernel
 
+Parts = tuple[Array, Array, Array]  # of a CSR array, for a kernel: indptr, indices and data
+
+
+def parts_of(matrix: Sparse) -> Parts:
+    return matrix.indptr, matrix.indices, matrix.data
+
 
 def sparse_dot(rows: Sparse, dense: Array) -> Array:
     """`rows @ dense` in the precision of `dense`; with SIMD, several times faster than SciPy's."""

@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.models.algebra import sparse_dot
+from recbias_cli.models.algebra import Parts, parts_of, sparse_dot
 from recbias_cli.models.base import Dial, Diverged, Model
 from recbias_cli.numerics import Array, Rng, Sparse, blocks, kernel
 from recbias_cli.parameters import param
 from recbias_cli.threads import in_threads
 
-TILE = 512
+TILE, FEW_TILES = 512, 10
 LARGEST_DOUBLE = 12_000  # rows of a matrix that is inverted in double precision
 
 
@@ -84,10 +85,10 @@ class Ease(Model):
 def _inverse_gram(rows: Sparse, diagonal: Array) -> Array:
     """(rows rows' + diag(diagonal))^-1"""
     size, columns = rows.shape[0], rows.T.tocsr()
-    matrix = np.empty((size, size), dtype=np.float64 if size <= LARGEST_DOUBLE else np.float32)
+    matrix = np.zeros((size, size), dtype=np.float64 if size <= LARGEST_DOUBLE else np.float32)
 
     def fill(block: slice) -> None:
-        matrix[block] = (rows[block] @ columns).toarray()
+        _lower_gram(block.start, parts_of(rows), parts_of(columns), matrix[block])
 
     in_threads(fill, blocks(size, size))
     np.fill_diagonal(matrix, matrix.diagonal() + diagonal)
@@ -99,16 +100,29 @@ def _inverse_gram(rows: Sparse, diagonal: Array) -> Array:
 
 
 def invert_in_place(matrix: Array) -> None:
-    """Of a positive definite matrix, by the sweep operator on tiles of its lower triangle.
+    """Of a positive definite matrix, from its lower triangle.
 
-    LAPACK does the same work, but its result depends on the number of its threads.
+    LAPACK's result depends on the number of its threads, so it gets one. A large matrix is worth all cores, and is
+    inverted by the sweep operator on tiles.
     """
     tiles = [slice(start, min(start + TILE, len(matrix))) for start in range(0, len(matrix), TILE)]
-    for pivot in tiles:
-        _sweep(matrix, pivot, tiles)
+    if len(tiles) <= FEW_TILES:
+        _invert_by_lapack(matrix)
+    else:
+        for pivot in tiles:
+            _sweep(matrix, pivot, tiles)
+        matrix *= -1
     for tile in tiles:
-        matrix[tile, : tile.stop] *= -1
+        matrix[tile, tile] = np.tril(matrix[tile, tile]) + np.tril(matrix[tile, tile], -1).T
         matrix[: tile.start, tile] = matrix[tile, : tile.start].T
+
+
+def _invert_by_lapack(matrix: Array) -> None:
+    from scipy.linalg import cholesky, get_lapack_funcs
+
+    with threadpool_limits(1):  # the transpose is in Fortran's order, so both steps work in place
+        factor = cholesky(matrix.T, overwrite_a=True, check_finite=False)
+        matrix.T[:] = get_lapack_funcs("potri", [factor])(factor, overwrite_c=True)[0]
 
 
 def _sweep(matrix: Array, pivot: slice, tiles: list[slice]) -> None:
@@ -125,6 +139,20 @@ def _sweep(matrix: Array, pivot: slice, tiles: list[slice]) -> None:
     in_threads(update, [tile for tile in reversed(tiles) if tile != pivot])
     matrix[pivot, : pivot.start], matrix[pivot.stop :, pivot] = column[: pivot.start].T, column[pivot.stop :]
     matrix[pivot, pivot] = -root.T @ root
+
+
+@kernel
+def _lower_gram(first: int, rows: Parts, columns: Parts, out: Array) -> None:
+    """The rows of the product from `first` on, as far as the diagonal. `columns` has its indices in order."""
+    (starts, own, values), (column_starts, others, other_values) = rows, columns
+    for row in range(first, first + len(out)):
+        sums = np.zeros(row + 1)
+        for at in range(starts[row], starts[row + 1]):
+            for place in range(np.uint64(column_starts[own[at]]), np.uint64(column_starts[own[at] + 1])):
+                if others[place] > row:
+                    break
+                sums[np.uint32(others[place])] += values[at] * other_values[place]
+        out[row - first, : row + 1] = sums
 
 
 @kernel

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from recbias_cli.data.ratings import Ratings
+from recbias_cli.models.algebra import Parts, parts_of
 from recbias_cli.models.base import FactorModel, Model, NeighbourModel
 from recbias_cli.models.baselines import PopRank
 from recbias_cli.models.fitted import Fitted
@@ -17,8 +18,6 @@ from recbias_cli.threads import in_threads
 USERS, ITEMS = 512, 512  # in a tile of scores that stays in the processor's cache
 SLACK = 1.0001  # on a bound, for rounding
 CHUNK = 64
-
-Rows = tuple[Array, Array, Array]  # of a CSR array, for a kernel: indptr, indices and data
 
 
 def has_shortcut(model: Model) -> bool:
@@ -51,7 +50,7 @@ def pair_scores(fitted: Fitted, pairs: Ratings) -> Array:
     if isinstance(model, PopRank):
         scores[known] = model.scores[items]
     elif isinstance(model, NeighbourModel):
-        scores[known] = _neighbour_scores(users, items, _parts(model.profiles), _parts(model.weights))
+        scores[known] = _neighbour_scores(users, items, parts_of(model.profiles), parts_of(model.weights))
     elif known.any():
         assert isinstance(model, FactorModel)
         parts = blocks(len(users), model.of_items.shape[1])
@@ -65,7 +64,7 @@ def top_of_neighbours(profiles: Sparse, weights: Sparse, seen: tuple[Array, Arra
     """Only the neighbours of a user's items have a score."""
 
     def fill(users: Array, lists: Lists) -> None:
-        _top_of_neighbours(users, _parts(profiles), _parts(weights), *seen, lists.items, lists.scores)
+        _top_of_neighbours(users, parts_of(profiles), parts_of(weights), *seen, lists.items, lists.scores)
 
     return _in_blocks(fill, profiles.shape[0], n, 8 * USERS)
 
@@ -106,10 +105,6 @@ def _in_blocks(fill: Callable[[Array, Lists], None], users: int, n: int, step: i
     return lists
 
 
-def _parts(matrix: Sparse) -> Rows:
-    return matrix.indptr, matrix.indices, matrix.data
-
-
 @kernel
 def _offer(
     tile: Array,
@@ -147,7 +142,7 @@ def _sort_rows(items: Array, scores: Array, counts: Array) -> None:
 
 
 @kernel
-def _spread(user: int, profiles: Rows, similar: Rows, sums: Array, reached: Array) -> int:
+def _spread(user: int, profiles: Parts, similar: Parts, sums: Array, reached: Array) -> int:
     """Add up a user's scores in `sums`. Returns how many items they have `reached`."""
     (starts, own, values), (indptr, neighbours, weights) = profiles, similar
     size = 0
@@ -163,8 +158,8 @@ def _spread(user: int, profiles: Rows, similar: Rows, sums: Array, reached: Arra
 @kernel
 def _top_of_neighbours(
     users: Array,
-    profiles: Rows,
-    similar: Rows,
+    profiles: Parts,
+    similar: Parts,
     seen_indptr: Array,
     seen: Array,
     items: Array,
@@ -187,8 +182,8 @@ def _top_of_neighbours(
 def _neighbour_scores(
     users: Array,
     items: Array,
-    profiles: Rows,
-    similar: Rows,
+    profiles: Parts,
+    similar: Parts,
 ) -> Array:
     """The pairs are sorted by user."""
     sums, reached, size = np.zeros(len(similar[0]) - 1), np.empty(len(similar[0]), np.int32), 0

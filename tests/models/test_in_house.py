@@ -9,6 +9,7 @@ from scipy import sparse, stats
 
 from recbias_cli.models import bpr, koren
 from recbias_cli.models.algebra import packed_outer, solve_packed, sparse_dot
+from recbias_cli.models.ease import invert_in_place
 from recbias_cli.models.fitted import Fitted
 from recbias_cli.models.fm import Sweeper
 from recbias_cli.models.rank_als import Steps
@@ -235,3 +236,14 @@ def test_normalised_ease_follows_its_equations_with_more_users_or_more_items(sha
     weights = np.diag(n**alpha) @ (np.eye(len(p)) - p / np.diag(p)) @ np.diag(n**-0.5)
     model = parse(f"ease:lambda=2,alpha={alpha},beta=0.4,gamma=0.5,dropout=0.2").model.instance
     np.testing.assert_allclose(Fitted(model, from_dense(x), stream(0)).score(np.arange(len(x))), x @ weights, atol=1e-5)
+
+
+@pytest.mark.parametrize("tile", [3, 7, 100])  # by the sweep operator, and by LAPACK with several tiles and with one
+def test_a_matrix_is_inverted_from_its_lower_triangle(tile, monkeypatch):
+    monkeypatch.setattr("recbias_cli.models.ease.TILE", tile)
+    root = np.random.default_rng(0).normal(size=(40, 60))
+    lower = np.tril(root @ root.T)
+    invert_in_place(lower)
+    np.testing.assert_allclose(lower, np.linalg.inv(root @ root.T), atol=1e-12)
+    with pytest.raises(np.linalg.LinAlgError):
+        invert_in_place(-np.eye(40))
