@@ -57,7 +57,7 @@ STUDIES = (
 )
 AT_SCALE = (
     *("pop-rank", "item-avg", "weighted-avg", "rf-rec", "item-knn", "funk-svd", "koren-mf", "fm-als", "fm-mcmc"),
-    *("bpr", "rank-als", "implicit-als", "implicit-bpr", "ease", "rp3beta"),
+    *("bpr", "rank-als", "implicit-als", "ease", "rp3beta"),
 )
 
 
@@ -182,11 +182,9 @@ def _top_ten(train: Ratings) -> Iterator[Row]:
     """From the same factors, on two threads. implicit ranks for every twentieth user, and its time is scaled up."""
     from implicit.cpu.als import AlternatingLeastSquares
 
-    model, matrix = (
-        AlternatingLeastSquares(factors=100, num_threads=2, random_state=0),
-        sparse.csr_matrix(train.pattern),
-    )
+    matrix = sparse.csr_matrix(train.pattern)
     with using_threads(2):
+        model = AlternatingLeastSquares(factors=100, num_threads=2, random_state=0)
         model.fit(matrix, show_progress=False)
         start = time.perf_counter()
         ours = top_of_factors(model.user_factors, model.item_factors, (train.indptr, train.items), 10)
