@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
+from recbias_cli.messages import ModelError
 from recbias_cli.numerics import Array, Sparse
 from recbias_cli.ranking.base import with_unknown
 from recbias_cli.ranking.market import Market
@@ -17,11 +18,12 @@ Goal = Literal["gini", "tail_share", "items_recommended", "avg_popularity"]
 class Tariff:
     """Prices are in the market's units, so that at strength 1 the full price equals an average place of a list.
 
-    With `groups` (items x groups), it is the groups that are priced, and an item pays the mean of its groups' prices.
+    With `by_groups`, it is the `groups` (items x groups) that are priced,
+    and an item pays the mean of its groups' prices.
     """
 
-    def __init__(self, market: Market, goal: Goal, groups: Sparse | None) -> None:
-        self.market, self.goal, self.groups = market, goal, groups
+    def __init__(self, market: Market, goal: Goal, by_groups: bool, groups: Sparse | None) -> None:
+        self.market, self.goal, self.by_groups, self.groups = market, goal, by_groups, groups
         self._last: Array | None = None
 
     def prices(self, strengths: Array, rough: bool = False) -> Array:
@@ -45,8 +47,9 @@ class Tariff:
     @cached_property
     def _members(self) -> Sparse:
         """Items x what is priced. What is never on offer would only flatten the prices."""
-        n_items = self.market.pool.history.n_items
-        members = sparse.eye_array(n_items, format="csr") if self.groups is None else self.groups
+        members = self.groups if self.by_groups else sparse.eye_array(self.market.pool.history.n_items, format="csr")
+        if members is None:
+            raise ModelError("has no groups to price; it gets them from mitigate, with an objective by a column")
         return members[:, self.market.offers @ members > 0].tocsc()
 
     @cached_property
@@ -56,6 +59,6 @@ class Tariff:
     def _of_items(self, prices: Array) -> Array:
         """An item in no group does nothing for a goal by groups, and pays in full. An unshown item is free."""
         sums = with_unknown(self._members @ prices, 0)
-        if self.groups is not None:
+        if self.by_groups:
             sums = np.where(self._memberships > 0, sums / np.maximum(self._memberships, 1), 1)
         return self.market.average_place * sums

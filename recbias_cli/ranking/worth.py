@@ -6,7 +6,6 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from recbias_cli.messages import ModelError
 from recbias_cli.models.base import Dial
 from recbias_cli.numerics import Array, Sparse
 from recbias_cli.parameters import param
@@ -113,9 +112,7 @@ class Worth(Reranker):
         return Market(pool, valuation.worths(_features(state, pool), np.arange(len(pool.sizes))), state, n)
 
     def _tariff(self, market: Market, groups: Sparse | None) -> Tariff:
-        if self.over == "groups" and groups is None and self.goal in ("gini", "items_recommended"):
-            raise ModelError("has no groups to price; it gets them from mitigate, with an objective by a column")
-        return Tariff(market, self.goal, groups if self.over == "groups" else None)
+        return Tariff(market, self.goal, self.over == "groups", groups)
 
 
 def _features(state: State, pool: Pool) -> Features:

@@ -8,6 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.linear_model import PoissonRegressor
 
 from recbias_cli import api
+from recbias_cli.messages import ModelError
 from recbias_cli.numerics import stream
 from recbias_cli.ranking.base import Pool, Training
 from recbias_cli.ranking.market import Market
@@ -76,3 +77,11 @@ def test_long_lists_equal_the_best_assignment_of_candidates_to_places(seed):
         gains = np.outer(market.values[user], discounts(15)) - prices[items[user], None]
         assert len(set(chosen)) == 15
         assert gains[chosen, np.arange(15)].sum() == pytest.approx(gains[linear_sum_assignment(gains, True)].sum())
+
+
+def test_groups_are_missed_only_where_they_would_be_priced():
+    pool = Pool(Lists(np.arange(10, dtype=np.int32)[None], -np.arange(10.0)[None]), from_dense([[0] * 10 + [1]]))
+    training = Training(pool, 3, stream(0))
+    assert Worth(strength=0, over="groups").fit(training).rerank(pool, 3).items.tolist() == [[0, 1, 2]]
+    with pytest.raises(ModelError, match="no groups to price"):
+        Worth(over="groups").fit(training)
