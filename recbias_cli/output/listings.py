@@ -33,8 +33,7 @@ def algorithms(name: str | None = None) -> list[Table]:
         if name not in everything:
             raise unknown("algorithm", name, everything)
         kind = everything[name]
-        dials = [dial for dial in (kind.dial, *getattr(kind, "more_dials", ())) if dial]
-        curves = {dial.parameter: ",".join(map(spelt, dial.values)) for dial in dials}
+        curves = {dial.parameter: ",".join(map(spelt, dial.values)) for dial in kind().dials}
         rows = [
             (key, spelt(one.default), one.search or "", curves.get(key, ""), one.describe())
             for key, one in parameters(kind).items()

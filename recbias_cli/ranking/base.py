@@ -124,6 +124,10 @@ class Reranker(ABC):
 
     candidates: int = param(100, "How many of each user's best items it chooses from.", 2, 10 * MAX_LIST_LENGTH)
 
+    @property
+    def dials(self) -> list[Dial]:
+        return [self.dial] if self.dial else []
+
     def fit(self, training: Training) -> "FittedReranker":
         return FittedReranker(self, self.learn(replace(training, pool=training.pool.top(self.candidates))))
 

@@ -81,8 +81,7 @@ def dial_of(algorithm: Algorithm, given: Mapping[str, Sequence[object]]) -> tupl
     if len(given) > 1:
         raise InputError(f"--dial takes one parameter of {algorithm.label}; name it twice to get two curves")
     part = algorithm.reranker or algorithm.model
-    dials = [algorithm.reranker.instance.dial] if algorithm.reranker else algorithm.model.instance.dials
-    found = {dial.parameter: (dial.neutral, *dial.values) for dial in dials if dial}
+    found = {dial.parameter: (dial.neutral, *dial.values) for dial in part.instance.dials}
     if not algorithm.reranker:
         found |= getattr(_plugin(algorithm), "dial", {})
     if given:
