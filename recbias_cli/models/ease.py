@@ -47,7 +47,7 @@ class Ease(Model):
             # With Z = diag(user_weights) X diag(penalties)^-1/2, and K = ZZ' + I, P = Λ^-1/2 (I - Z' K^-1 Z) Λ^-1/2.
             scaled = train.filled(self.user_weights[train.users] / np.sqrt(self.penalties)[train.items])
             self.inverse, self.raters = _inverse_gram(scaled, np.ones(train.n_users)), scaled.T.tocsr()
-            explained = _quadratic_forms(self.raters.indptr, self.raters.indices, self.raters.data, self.inverse)
+            explained = _quadratic_forms(*parts_of(self.raters), self.inverse)
             self.item_scale = np.sqrt(self.penalties) / (1 - explained) * counts**-self.gamma
             self.own_scale = counts**-self.gamma
         else:

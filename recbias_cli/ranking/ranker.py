@@ -47,9 +47,15 @@ def discounts(n: int) -> Array:
     return np.asarray(1 / np.log2(np.arange(n) + 2))
 
 
+@kernel
 def exposure_of(lists: Array, n_items: int) -> Array:
     """How often each item is shown."""
-    return _counts(lists, n_items)
+    counts = np.zeros(n_items, np.int64)
+    for row in range(len(lists)):
+        for item in lists[row]:
+            if item != EMPTY:
+                counts[item] += 1
+    return counts
 
 
 def hide_seen(scores: Array, train: Ratings, block: slice) -> None:
@@ -92,16 +98,6 @@ def _items_at(items: Array, places: Array) -> Array:
             if places[row, at] != EMPTY:
                 chosen[row, at] = items[row, places[row, at]]
     return chosen
-
-
-@kernel
-def _counts(lists: Array, n_items: int) -> Array:
-    counts = np.zeros(n_items, np.int64)
-    for row in range(len(lists)):
-        for item in lists[row]:
-            if item != EMPTY:
-                counts[item] += 1
-    return counts
 
 
 @kernel

@@ -161,7 +161,7 @@ def _gather(
     longest = max((int(np.bincount(one.users).max()) for one in files), default=workload.protocol.top_n)
     if longest < workload.protocol.top_n and setup.top_n is None and not options.fail_if:
         log.warning(f"No list has more than {counted(longest, 'item')}, so that is the length measured (--top-n)")
-        workload = replace(workload, protocol=replace(workload.protocol, top_n=longest))
+        workload = workload.at(longest)
     fold = workload.fold()
     subjects = {one.name: Subject(*place_in(fold, one, known.item_ids)) for one in files}
     for ranked in rank_once(runner, workload, named.to_run(runner, workload) if named.algorithms else []):
