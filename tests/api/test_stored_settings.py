@@ -1,0 +1,31 @@
+"""Settings that 0.2.0 stored give the lists that it gave. Their data is synthetic; never write them again."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from recbias_cli import api
+
+STORED = Path(__file__).parent / "stored_v2"
+REQUESTS = json.loads((STORED / "requests.json").read_text())
+CASES = json.loads((STORED / "lists.json").read_text())
+
+stored_cases = pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['setting']}-{case['top_n']}")
+
+
+@stored_cases
+def test_each_request_gets_its_stored_list(case):
+    fix = api.Fix.load(STORED / f"{case['setting']}.json")
+    assert [" ".join(fix.rerank(**request, top_n=case["top_n"])) for request in REQUESTS] == case["lists"]
+
+
+@stored_cases
+def test_a_file_of_candidates_gets_the_stored_lists(case):
+    requests = pd.DataFrame(REQUESTS).rename(columns={"items": "item", "scores": "score"}).reset_index(names="user")
+    log = requests[["user", "history"]].explode("history").dropna().rename(columns={"history": "item"})
+    candidates = requests[["user", "item", "score"]].explode(["item", "score"]).astype({"score": float})
+    setup = api.Setup(log, top_n=case["top_n"], items=candidates[["item"]].drop_duplicates())
+    lists = api.recommend(setup, recs=candidates, setting=STORED / f"{case['setting']}.json")["lists"]
+    assert lists.groupby("user")["item"].agg(" ".join).tolist() == case["lists"]
