@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol, TypeAlias, runtime_checkable
@@ -156,11 +157,29 @@ class GroupOptions(Options):
 
 
 @dataclass(eq=False, kw_only=True)
-class GiniOptions(Options):
+class MetricOptions(Options):
     """Metrics"""
 
     gini_bin: int = param(20, "Items per bin in gini_binned.", low=1, metavar="N")
     gini_normalise: bool = param(False, "Scale gini_binned so that its maximum is 1.")
+    attention: str | Sequence[float] = param(
+        "ndcg",
+        "What each place counts in the weighted metrics: nDCG's discount, all alike, or your own numbers.",
+        metavar="ndcg|flat|W1,W2,...",
+    )
+
+    @property
+    def attention_curve(self) -> str | tuple[float, ...]:
+        given = self.attention
+        if isinstance(given, str) and given.lower() in ("ndcg", "flat"):
+            return given.lower()
+        with suppress(InputError):
+            weights: tuple[float, ...] = convert(
+                given.split(",") if isinstance(given, str) else given, Sequence[float], ""
+            )
+            if weights and min(weights) >= 0 and weights[0] > 0:
+                return weights
+        raise InputError(f"--attention takes ndcg, flat, or a weight for each place, as in 1,0.6,0.4; not {given!r}")
 
 
 @dataclass(eq=False, kw_only=True)
@@ -200,7 +219,7 @@ class Setup(
     QuietOptions,
     RunningOptions,
     SignificanceOptions,
-    GiniOptions,
+    MetricOptions,
     GroupOptions,
     ValidationOptions,
     SplitOptions,

@@ -1,6 +1,7 @@
 """Metrics of any lists, without a study around them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -13,13 +14,14 @@ from recbias_cli.datasets.loading import Loaded, load
 from recbias_cli.messages import InputError
 from recbias_cli.metrics import evaluation
 from recbias_cli.metrics.by_column import breakdown, column_metrics, columns_in
+from recbias_cli.metrics.places import by_place
 from recbias_cli.metrics.registry import Metric, list_metrics, select
 from recbias_cli.metrics.run import Fold, Protocol, Run
 from recbias_cli.numerics import Array
 from recbias_cli.parameters import check_range, configure, convert
 from recbias_cli.reading.recs import read_recs
 from recbias_cli.reading.sources import describe
-from recbias_cli.settings import MAX_LIST_LENGTH, TOP_N, DataOptions, DataSource, ListSources, Source
+from recbias_cli.settings import MAX_LIST_LENGTH, TOP_N, DataOptions, DataSource, ListSources, MetricOptions, Source
 from recbias_cli.studies.common.lists import place_in
 from recbias_cli.studies.common.preparation import lowest_relevant
 
@@ -35,7 +37,9 @@ def evaluate(
     users: Source | None = None,
     by: str | Sequence[str] = (),
     per_user: bool = False,
+    per_place: bool = False,
     relevant: float | Literal["any"] | None = None,
+    attention: str | Sequence[float] = "ndcg",
     **options: str | float | None,
 ) -> pd.DataFrame:
     """Accuracy and bias of ready-made lists, as `audit` measures them.
@@ -50,6 +54,8 @@ def evaluate(
     users: A table with a row for each user, for `by`.
     by: Columns of the items or the users. The result then has a row for each cut-off and `group`, as `by_*.csv` has.
     per_user: Give a row for each cut-off and `user`, with the metrics that a single user has.
+    per_place: Give a row for each cut-off and `place`, as `audit_places.csv` has.
+    attention: What each place counts in the weighted metrics: "ndcg", "flat", or a number for each.
     relevant: The lowest relevant test rating, or "any"; by default the top fifth of the scale.
     options: Any other of the command line's options for data, such as `head`, `seen` or `columns`.
 
@@ -68,19 +74,21 @@ def evaluate(
     for cutoff in cutoffs or [0]:
         check_range("top_n", cutoff, 1, MAX_LIST_LENGTH)
     names, columns = convert(metrics or (), Sequence[str], "metrics"), convert(by, Sequence[str], "by")
-    if per_user and columns:
-        raise InputError("per_user and by each decide what a row is, so ask for one at a time")
+    if per_user + per_place + bool(columns) > 1:
+        raise InputError("per_user, per_place and by each decide what a row is, so ask for one at a time")
+    curve = MetricOptions(attention=attention).attention_curve
     data = configure(DataOptions, "evaluate", {"dataset": train, "items": items, "users": users, **options})
     loaded, tested = load(data, has_test=test is not None), test is not None
     groupings = group_by_all(loaded.dataset, columns)
     chosen = list_metrics(tested)
     if names:
         chosen = select(names, chosen | column_metrics(group_by_all(loaded.dataset, columns_in(names)), tested))
-    fold = _fold(loaded, test, convert(relevant, float | Literal["any"] | None, "relevant"))
+    protocol = Protocol(max(cutoffs), keep_seen=data.seen == "keep", attention=curve)
+    fold = _fold(loaded, test, convert(relevant, float | Literal["any"] | None, "relevant"), protocol)
 
     frames, known = {}, loaded.known(fold.train)
     for recs in read_recs(_as_table(lists), known):
-        parts, (own, placed) = [], place_in(fold.at(max(cutoffs)), recs, known.item_ids)
+        parts, (own, placed) = [], place_in(fold, recs, known.item_ids)
         widened = own.train is not fold.train
         measured = fold.tested_users if tested else np.flatnonzero(placed.lengths)
         for cutoff in cutoffs:
@@ -88,7 +96,8 @@ def evaluate(
                 own, placed = place_in(fold.at(cutoff), recs, known.item_ids)
             own = own.at(cutoff)
             run = own.run(placed.lists.items, own.with_history(measured))
-            rows = _rows(run, chosen, groupings, per_user, np.setdiff1d(measured, run.users, assume_unique=True))
+            new = np.setdiff1d(measured, run.users, assume_unique=True)
+            rows = by_place(run) if per_place else _rows(run, chosen, groupings, per_user, new)
             parts.append(rows.assign(top_n=cutoff)[["top_n", *rows.columns]])
         frames[recs.name] = pd.concat(parts, ignore_index=True)
     frame = evaluation.stacked(frames)
@@ -109,12 +118,12 @@ def _rows(
     return pd.DataFrame([measured.means])
 
 
-def _fold(loaded: Loaded, test: DataSource | None, relevant: float | str | None) -> Fold:
-    train, keep_seen = loaded.dataset.interactions, loaded.options.seen == "keep"
+def _fold(loaded: Loaded, test: DataSource | None, relevant: float | str | None, protocol: Protocol) -> Fold:
+    train = loaded.dataset.interactions
     if test is None:
-        return Fold(train, train.select(np.arange(0)), Protocol(keep_seen=keep_seen))
-    train, held = side_by_side(train, loaded.read_held_out(test).merged(), describe(test), keep_seen)
-    return Fold(train, held, Protocol(relevant=lowest_relevant(relevant, train, held), keep_seen=keep_seen))
+        return Fold(train, train.select(np.arange(0)), protocol)
+    train, held = side_by_side(train, loaded.read_held_out(test).merged(), describe(test), protocol.keep_seen)
+    return Fold(train, held, replace(protocol, relevant=lowest_relevant(relevant, train, held)))
 
 
 def _as_table(lists: ListSources | NDArray[np.integer]) -> ListSources:

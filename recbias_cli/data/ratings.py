@@ -138,6 +138,13 @@ class Ratings:
         return head
 
     @cached_property
+    def blockbusters(self) -> Array:
+        """For each item, whether it is among the most popular 1% of the rated ones. There is at least one."""
+        blockbusters = np.zeros(self.n_items, dtype=bool)
+        blockbusters[self.by_popularity[: max(1, len(self.by_popularity) // 100)]] = True
+        return blockbusters
+
+    @cached_property
     def popularity_class(self) -> Array:
         """0 for the items that hold the top 20% of the ratings, 2 for the bottom 20%, 1 for the rest."""
         counts = self.popularity[self.by_popularity]

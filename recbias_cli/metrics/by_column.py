@@ -68,6 +68,12 @@ def coverage_by(run: Run, groups: Groups) -> float:
     return float(ratio(np.count_nonzero(groups.sums(run.exposure)[groups.real]), groups.real.sum()))
 
 
+@column_metric("item", "Gini of hits by {}", "lower", "test")
+def hit_gini_by(run: Run, groups: Groups) -> float:
+    """How unequally the hits are spread over the column's groups: 0 if all get equally many."""
+    return gini_index(groups.sums(run.hits_by_item)[groups.real])
+
+
 @column_metric("user", "nDCG gap by {}", "lower", "test")
 def gap_by(run: Run, groups: Groups) -> float:
     """The nDCG of the best-served group less that of the worst-served, among those that are large enough to judge."""
@@ -132,8 +138,14 @@ def _of_items(run: Run, groups: Groups) -> dict[str, Array]:
     if not len(run.fold.test):
         return columns | {"too_small": interactions < FEWEST}
     relevant = groups.sums(run.relevant_by_item)
-    recall = ratio(groups.sums(run.hits_by_item), relevant)
-    return columns | {"relevant": relevant.astype(int), "recall": recall, "too_small": relevant < FEWEST}
+    hits = groups.sums(run.hits_by_item)
+    return columns | {
+        "relevant": relevant.astype(int),
+        "recall": ratio(hits, relevant),
+        "too_small": relevant < FEWEST,
+        "hits": hits.astype(int),
+        "items_hit": groups.sums(run.hits_by_item > 0).astype(int),
+    }
 
 
 def _of_users(run: Run, groups: Groups, metrics: Mapping[str, Metric], new_users: Array) -> dict[str, Array]:

@@ -35,6 +35,16 @@ class Metric:
 
 
 METRICS: dict[str, Metric] = {}
+# For the studies that do not measure every metric.
+HITS_AND_PLACES = (
+    "hits",
+    "items_hit",
+    "tail_hits",
+    "hit_gini",
+    "weighted_gini",
+    "weighted_tail_share",
+    "weighted_popularity",
+)
 
 
 def metric(

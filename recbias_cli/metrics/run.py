@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from recbias_cli.data.ratings import Ratings
+from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array, jensen_shannon, kernel
 from recbias_cli.ranking.ranker import EMPTY, discounts, exposure_of
 
@@ -23,6 +24,18 @@ class Protocol:
     gini_bin: int = 20
     gini_normalise: bool = False
     keep_seen: bool = False  # whether a list may hold items that its user already has
+    attention: str | tuple[float, ...] = "ndcg"  # "flat", or a number for each place
+
+    def __post_init__(self) -> None:
+        if isinstance(self.attention, tuple) and len(self.attention) < self.top_n:
+            raise InputError(f"--attention needs a number for each of {self.top_n} places, not {len(self.attention)}")
+
+    @property
+    def place_weights(self) -> Array:
+        """The attention that each place gets."""
+        if isinstance(self.attention, tuple):
+            return np.array(self.attention[: self.top_n])
+        return np.ones(self.top_n) if self.attention == "flat" else discounts(self.top_n)
 
     @property
     def relevance(self) -> str:
@@ -128,9 +141,8 @@ class Run:
 
     @cached_property
     def weighted_exposure(self) -> Array:
-        """The same, with each showing discounted by its place as in nDCG."""
-        weights = np.broadcast_to(discounts(self.lists.shape[1]), self.lists.shape)
-        return np.bincount(self.lists[self.filled], weights[self.filled], self.train.n_items)
+        """The same, with each showing weighted by the attention that its place gets."""
+        return _weighted_counts(self.lists, self.fold.protocol.place_weights, self.train.n_items)
 
     @cached_property
     def relevant_by_item(self) -> Array:
@@ -179,19 +191,31 @@ class Run:
             test, scores = test.select(eligible), scores[eligible]
         return _ordered(test.indptr, test.values, scores.astype(float), self.users, self.fold.protocol.top_n)
 
-    def list_mean(self, of_items: Array) -> Array:
-        """The mean of an item statistic over each list's items that have it; NaN if none has."""
-        return _list_means(self.lists, of_items.astype(float))
+    def list_mean(self, of_items: Array, of_places: Array | None = None) -> Array:
+        """The mean of an item statistic over each list's items that have it, or NaN. Places may have weights."""
+        weights = np.ones(self.lists.shape[1]) if of_places is None else of_places.astype(float)
+        return _list_means(self.lists, of_items.astype(float), weights)
 
 
 @kernel
-def _list_means(lists: Array, of_items: Array) -> Array:
+def _weighted_counts(lists: Array, of_places: Array, n_items: int) -> Array:
+    counts = np.zeros(n_items)
+    for row in range(len(lists)):
+        for place, item in enumerate(lists[row]):
+            if item != EMPTY:
+                counts[item] += of_places[place]
+    return counts
+
+
+@kernel
+def _list_means(lists: Array, of_items: Array, of_places: Array) -> Array:
     means = np.empty(len(lists))
     for row in range(len(lists)):
-        total, count = 0.0, 0
-        for item in lists[row]:
+        total, count = 0.0, 0.0
+        for place, item in enumerate(lists[row]):
             if item != EMPTY and not np.isnan(of_items[item]):
-                total, count = total + of_items[item], count + 1
+                total += of_places[place] * of_items[item]
+                count += of_places[place]
         means[row] = total / count
     return means
 

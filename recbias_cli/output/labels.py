@@ -15,6 +15,7 @@ WORDS = {
     "profile_popularity": "Profile's popularity",
     "weighted_ndcg": "Weighted nDCG",
     "held_out_found": "Held-out items found",
+    "blockbuster_share": "Blockbusters' share",
     "row": "Lists",
     "pareto": "Pareto-best",
     "dataset": "Data set",

@@ -1,7 +1,7 @@
 """How accurate each algorithm is, and how alike their lists are."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 
@@ -19,6 +19,7 @@ from recbias_cli.settings import (
     Setup,
     SignificanceOptions,
 )
+from recbias_cli.studies.common.breakdowns import places_table
 from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.preparation import Named, prepare
@@ -58,6 +59,7 @@ def accuracy(setup: Setup, options: AccuracyOptions, runner: Runner) -> Draft:
         compared.table("table04_accuracy", "Accuracy", ACCURACY, SHOWN),
         summary,
         Table("accuracy_groups", "By user group", groups, printed=bool((groups["group"] == "new").any())),
+        replace(places_table("accuracy_places", "By place in the list", _places(compared)), chart=None),
         Table("table05_overlap", "The algorithms with the most alike lists", _overlaps(compared), rows_shown=5),
         Table("folds", "Every metric in every fold", compared.per_fold(), printed=False),
         Table("significance", "Paired t-tests, Bonferroni-corrected", tests, printed=False),
@@ -90,6 +92,14 @@ def _groups(compared: Comparison) -> pd.DataFrame:
         by_group = pd.concat([fold.groups for fold in folds]).groupby("group", sort=False)
         frames[algorithm.label] = by_group.mean().assign(users=by_group["users"].sum() / len(folds)).reset_index()
     return stacked(frames)
+
+
+def _places(compared: Comparison) -> dict[str, pd.DataFrame]:
+    """Each place's means over the folds."""
+    return {
+        algorithm.label: pd.concat([fold.places for fold in folds]).groupby("place", as_index=False).mean()
+        for algorithm, folds in compared.folds.items()
+    }
 
 
 def _overlaps(compared: Comparison) -> pd.DataFrame:

@@ -22,7 +22,8 @@ from recbias_cli.studies.stats import head_finding
 
 TOP_BINS = np.array([0, 30, 60, 90, 120])  # of Figure 5
 LORENZ_POINTS = 201
-COVERAGE, CONCENTRATION = ["items_recommended", "catalogue_share", "tail_items"], ["gini", "gini_binned", "entropy"]
+COVERAGE = ["items_recommended", "catalogue_share", "tail_items", "hits", "items_hit", "tail_hits"]
+CONCENTRATION = ["gini", "gini_binned", "entropy", "weighted_gini", "hit_gini"]
 
 
 @study(Options, uses=[*TESTING, SignificanceOptions])

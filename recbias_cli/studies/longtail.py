@@ -9,7 +9,7 @@ import pandas as pd
 
 from recbias_cli.data.splits import HOLDOUT
 from recbias_cli.messages import InputError, log
-from recbias_cli.metrics.registry import select
+from recbias_cli.metrics.registry import HITS_AND_PLACES, select
 from recbias_cli.metrics.significance import bonferroni
 from recbias_cli.models.rank_als import RankAls
 from recbias_cli.output.result import Chart, Table
@@ -71,7 +71,8 @@ def longtail(setup: Setup, options: LongtailOptions, runner: Runner) -> Draft:
             values = {"penalty": penalty, "lambda": float(value)}
             variants.append(Variant(base.varied(values), {"algorithm": base.label, **values}))
     algorithms = checked(runner, workload, [variant.algorithm for variant in variants])
-    frame = _sweep(compare_algorithms(runner, workload, algorithms, select(METRICS), setup.fits), variants)
+    measured = select([*METRICS, *HITS_AND_PLACES])
+    frame = _sweep(compare_algorithms(runner, workload, algorithms, measured, setup.fits), variants)
 
     chart = Chart("lambda", METRICS[:3], "series", log_x=True)
     shown = ["algorithm", "penalty", "lambda", *METRICS, "p_ndcg_all", "p_tail_share"]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from recbias_cli.messages import counted
+from recbias_cli.metrics.registry import HITS_AND_PLACES
 from recbias_cli.models.registry import DEFAULT
 from recbias_cli.output.result import Chart, Table
 from recbias_cli.parameters import Options, param
@@ -17,7 +18,8 @@ from recbias_cli.settings import (
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.preparation import Named, prepare
 
-MEASURES = ["gini", "gini_binned", "items_recommended", "ndcg_all", "held_out_found"]
+TRACKED = ["gini", "items_recommended", "ndcg_all", "held_out_found"]
+MEASURES = ["gini", "gini_binned", *TRACKED[1:], *HITS_AND_PLACES]
 
 
 @dataclass(eq=False)
@@ -54,7 +56,7 @@ def simulate(setup: Setup, options: SimulateOptions, runner: Runner) -> Draft:
     frames = {one.label: _over_repeats(pd.DataFrame(rows[one.label]), repeats) for one in runner.survivors(algorithms)}
     frame = pd.concat(frames, names=["algorithm"]).reset_index()
 
-    tracked = [name for name in MEASURES if name in frame and name != "gini_binned"]
+    tracked = [name for name in TRACKED if name in frame]
     before, after = (frame[frame["iteration"] == end].set_index("algorithm")[tracked] for end in (0, iters))
     before = before.drop(columns="held_out_found", errors="ignore")
     change = pd.concat([before.add_suffix("_first"), after.add_suffix("_last")], axis=1)

@@ -9,14 +9,14 @@ from recbias_cli.metrics.run import Protocol
 from recbias_cli.output.result import Chart, Table
 from recbias_cli.parameters import Options
 from recbias_cli.running.runner import Runner
-from recbias_cli.settings import DataOptions, GiniOptions, Setup
+from recbias_cli.settings import DataOptions, MetricOptions, Setup
 from recbias_cli.studies.common.declaration import Draft, study
 from recbias_cli.studies.common.preparation import prepare
 
 MOST_POINTS = 2000
 
 
-@study(Options, uses=[DataOptions, GiniOptions])
+@study(Options, uses=[DataOptions, MetricOptions])
 def stats(setup: Setup, options: Options, runner: Runner) -> Draft:
     """Size, density and concentration of the data: Tables 3 and 11, and the long tail.
 

@@ -62,6 +62,14 @@ BY_HAND = {
     "upd": (2 * jensenshannon([1, 1, 0], [0, 1, 0], 2) ** 2 + jensenshannon([0, 2, 1], [1, 1, 0], 2) ** 2) / 3,
     "pop_rsp": (1 - 4 / 7) / (1 + 4 / 7),
     "pop_reo": (1 - 1 / 2) / (1 + 1 / 2),
+    "hits": 2,
+    "items_hit": 2,
+    "tail_hits": 1,
+    "hit_gini": (2 + 4) / 10,
+    "weighted_gini": (-2 + 0 + 2 + 8 * DISCOUNT) / (5 * (3 + 2 * DISCOUNT)),
+    "weighted_tail_share": (1 + 1 + DISCOUNT / (1 + DISCOUNT)) / 3,
+    "weighted_popularity": (1 + 2 + (3 + DISCOUNT) / (1 + DISCOUNT)) / 3,
+    "top_blockbusters": (0 + 0 + 1 / 2) / 3,
 }
 
 

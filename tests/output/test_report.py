@@ -46,7 +46,7 @@ def test_the_report_in_a_browser(page):
     assert "Findings" in page.locator("h2").all_inner_texts()
     assert page.locator("td", has_text=HOSTILE).count() > 20 and page.evaluate("window.hacked") is None
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
     table = page.locator("[aria-label^='Accuracy, popularity and coverage'] table")
     orders = []
     for _ in range(2):

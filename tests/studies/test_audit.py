@@ -26,7 +26,7 @@ def test_auditing_the_lists_equals_evaluating_the_algorithm(files, recbias):
     audited, direct = (pd.read_csv(name, index_col=0) for name in ("audit.csv", "table14_summary.csv"))
     assert audited.index[-2:].tolist() == ["pop-rank", "random"]
     audited = audited.drop(index="random", columns=["users", "new_users"])
-    assert audited.shape == (5, 25)
+    assert audited.shape == (5, 33)
     pd.testing.assert_frame_equal(audited, direct.loc[audited.index, audited.columns])
 
 

@@ -11,6 +11,7 @@ from recbias_cli.datasets.loading import Loaded
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.metrics.by_column import column_metrics, columns_in
 from recbias_cli.metrics.evaluation import by_taste, evaluate, stacked
+from recbias_cli.metrics.places import by_place
 from recbias_cli.metrics.registry import list_metrics
 from recbias_cli.metrics.run import Fold, Run
 from recbias_cli.metrics.soundness import id_mix_up
@@ -28,7 +29,7 @@ from recbias_cli.studies.audit import findings
 from recbias_cli.studies.audit.changes import MAIN, changes
 from recbias_cli.studies.audit.gate import Limit, unsoundness
 from recbias_cli.studies.audit.subjects import ODDITIES, Subject
-from recbias_cli.studies.common.breakdowns import column_tables, joinable_tables
+from recbias_cli.studies.common.breakdowns import column_tables, joinable_tables, places_table
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.lists import Placed, place_in
 from recbias_cli.studies.common.preparation import Named, prepare
@@ -103,6 +104,7 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
     own_runs = {label: runs[label] for label in labels}
     tables = [
         *_tables(summary, groups, checks, own_runs, moved, list(column_metrics(groupings, tested))),
+        places_table("audit_places", "By place in the list", {label: by_place(run) for label, run in own_runs.items()}),
         *column_tables(runs, groupings, metrics, np.setdiff1d(users, with_history)),
         *joinable_tables(own_runs, metrics),
     ]
@@ -223,10 +225,9 @@ def _tables(
     )
     items = pd.concat([_extreme_items(label, run) for label, run in runs.items()], ignore_index=True)
     odd = [name for name in ODDITIES if checks[name].any()]
+    spread = ["items_recommended", *(["items_hit"] if accuracy else []), "gini", "list_overlap"]
     tables = [
-        Table(
-            "audit", "The audit", summary, ["algorithm", *main, "items_recommended", "gini", "list_overlap", *by_column]
-        ),
+        Table("audit", "The audit", summary, ["algorithm", *main, *spread, *by_column]),
         Table("audit_groups", "By user group", groups, ["algorithm", "group", "users", *main], chart),
         Table("audit_items", "The most over- and under-exposed items", items, rows_shown=2 * EXTREME_ITEMS),
         Table("audit_checks", "Oddities in the lists", checks, ["algorithm", *odd], printed=bool(odd)),

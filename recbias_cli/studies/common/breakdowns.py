@@ -10,7 +10,7 @@ from recbias_cli.metrics.evaluation import evaluate, stacked
 from recbias_cli.metrics.registry import Metric
 from recbias_cli.metrics.run import GROUPS, Run
 from recbias_cli.numerics import Array
-from recbias_cli.output.result import Table
+from recbias_cli.output.result import Chart, Table
 
 SHOWN = (
     *("algorithm", "group", "items", "users", "interaction_share", "showings", "exposure_share", "recall"),
@@ -29,6 +29,13 @@ def column_tables(
             Table(f"by_{grouping.name}", title, frame, [name for name in SHOWN if name in frame], rows_shown=20)
         )
     return tables
+
+
+def places_table(name: str, title: str, frames: Mapping[str, pd.DataFrame], column: str = "algorithm") -> Table:
+    """`frames` has each set of lists' figures by place."""
+    frame = stacked(frames, column)
+    drawn = [name for name in ("hit_rate", "avg_popularity", "blockbuster_share", "tail_share") if name in frame]
+    return Table(name, title, frame, [column, "place", *drawn], Chart("place", drawn, column), printed=False)
 
 
 def joinable_tables(runs: Mapping[str, Run], metrics: Mapping[str, Metric]) -> list[Table]:

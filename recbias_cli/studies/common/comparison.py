@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from recbias_cli.metrics.evaluation import Evaluation, by_taste, evaluate
+from recbias_cli.metrics.places import by_place
 from recbias_cli.metrics.registry import METRICS, Metric
 from recbias_cli.metrics.significance import ALPHA, bonferroni, paired_t_test
 from recbias_cli.models.baselines import Random
@@ -30,6 +31,7 @@ class Measured:
     lists: Array  # of the users who were measured
     is_random: bool
     groups: pd.DataFrame | None = None
+    places: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True)
@@ -204,10 +206,11 @@ def compare_at(
 
     def measure(these: Sequence[Algorithm], repeats: Sequence[int]) -> None:
         for ranked in rank_at(cutoffs, runner, workload, these, repeats):
-            run, fold, groups = ranked.run(), ranked.fold, None
+            run, fold = ranked.run(), ranked.fold
+            one = Measured(evaluate(run, metrics), run.lists, ranked.is_random)
             if group_metrics and not ranked.repeat:
                 groups = by_taste(fold, ranked.lists.items, fold.tested_users, group_metrics)
-            one = Measured(evaluate(run, metrics), run.lists, ranked.is_random, groups)
+                one = replace(one, groups=groups, places=by_place(run))
             found[fold.protocol.top_n, ranked.algorithm][ranked.repeat, ranked.fold_number] = one
 
     def comparison(n: int) -> Comparison:

@@ -19,7 +19,7 @@ from recbias_cli.settings import (
     RUNNING,
     AlgorithmOptions,
     DataOptions,
-    GiniOptions,
+    MetricOptions,
     QuietOptions,
     RunningOptions,
     Setup,
@@ -31,7 +31,7 @@ from recbias_cli.threads import using_threads
 Arguments = ParamSpec("Arguments")
 Own = TypeVar("Own", bound=Options)
 
-FITTING = (DataOptions, AlgorithmOptions, GiniOptions, RunningOptions)
+FITTING = (DataOptions, AlgorithmOptions, MetricOptions, RunningOptions)
 TESTING = (*FITTING, SplitOptions)
 
 

@@ -127,7 +127,10 @@ def _with_test_file(setup: Setup, loaded: Loaded, refits: bool) -> Workload:
 
 def _protocol(setup: Setup, split: Split) -> Protocol:
     relevant = lowest_relevant(setup.relevant, split.data, split.data)
-    return Protocol(setup.top_n or TOP_N, relevant, setup.gini_bin, setup.gini_normalise, setup.seen == "keep")
+    keep_seen = setup.seen == "keep"
+    return Protocol(
+        setup.top_n or TOP_N, relevant, setup.gini_bin, setup.gini_normalise, keep_seen, setup.attention_curve
+    )
 
 
 def lowest_relevant(given: float | str | None, train: Ratings, test: Ratings) -> float | None:

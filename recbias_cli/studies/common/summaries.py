@@ -59,7 +59,7 @@ def key_figures(
 def exposure_bars(train: Ratings, showings: Mapping[str, Array]) -> tuple[list[str], dict[str, list[float]]]:
     """Three bands of items, and their shares of people's own choices and of each set of showings."""
     head = int(train.head.sum())
-    top = min(head, max(1, len(train.by_popularity) // 100))
+    top = min(head, int(train.blockbusters.sum()))
     bands = [
         f"The {top:,} most popular",
         f"The next {head - top:,} popular",

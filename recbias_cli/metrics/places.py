@@ -1,0 +1,52 @@
+"""What stands where in the lists. The first places are seen most."""
+
+import numpy as np
+import pandas as pd
+
+from recbias_cli.metrics.concentration import gini_index
+from recbias_cli.metrics.registry import metric
+from recbias_cli.metrics.run import Run
+from recbias_cli.numerics import Array, ratio
+
+FIRST_PLACES = 3
+
+
+@metric("Weighted Gini", "lower", "0-1")
+def weighted_gini(run: Run) -> float:
+    """gini, with each showing weighted by the attention that its place gets."""
+    return gini_index(run.weighted_exposure)
+
+
+@metric("Weighted tail share", "higher", "share")
+def weighted_tail_share(run: Run) -> Array:
+    """tail_share, with each place weighted by its attention."""
+    return run.list_mean(~run.train.head, run.fold.protocol.place_weights)
+
+
+@metric("Weighted popularity", "lower", "ratings per item")
+def weighted_popularity(run: Run) -> Array:
+    """avg_popularity, with each place weighted by its attention."""
+    return run.list_mean(run.train.popularity, run.fold.protocol.place_weights)
+
+
+@metric("Blockbusters on top", "lower", "share")
+def top_blockbusters(run: Run) -> Array:
+    """The share of a list's first three places that hold one of the most popular 1% of the items."""
+    return run.list_mean(run.train.blockbusters, np.arange(run.lists.shape[1]) < FIRST_PLACES)
+
+
+def by_place(run: Run) -> pd.DataFrame:
+    """A row for each place. Its figures are over the lists that have an item there."""
+    train, showings = run.train, run.filled.sum(axis=0)
+
+    def mean(of_items: Array) -> Array:
+        return ratio(np.sum(of_items[run.lists] * run.filled, axis=0), showings)
+
+    columns = {"place": np.arange(len(showings)) + 1, "showings": showings}
+    if len(run.fold.test):
+        columns["hits"] = run.hits.sum(axis=0)
+        columns["hit_rate"] = ratio(columns["hits"], showings)
+    columns["avg_popularity"] = mean(train.popularity)
+    columns["blockbuster_share"] = mean(train.blockbusters)
+    columns["tail_share"] = mean(~train.head)
+    return pd.DataFrame(columns)
