@@ -23,6 +23,8 @@ def id_order(ids: Array) -> Array:
 
 def positions(ids: Array, among: Array) -> Array:
     """Where each id stands in `among`, or -1."""
+    if ids is among:
+        return np.arange(len(ids), dtype=np.int32)
     index = {name: position for position, name in enumerate(among.tolist())}
     return np.array([index.get(name, -1) for name in ids.tolist()], dtype=np.int32)
 
@@ -236,6 +238,10 @@ class Ratings:
         flat_users, flat_items = (np.asarray(part, dtype=np.int32).flatten() for part in (users, items))
         return _find(self.indptr, self.items, flat_users, flat_items).reshape(users.shape)
 
+    def holds(self, users: Array, lists: Array) -> Array:
+        """For a row of items for each of these users, whether the user has rated each. Item -1 is never rated."""
+        return _holds(self.indptr, self.items, self.n_items, users, lists)
+
     def items_of(self, user: int) -> Array:
         return self.items[self.indptr[user] : self.indptr[user + 1]]
 
@@ -327,6 +333,17 @@ class Ratings:
         moved = moved.described(positions(item_ids, self.item_ids), self.titles, self.texts)
         still_in_order = (np.diff(users) > 0).all() and (np.diff(items) > 0).all()
         return moved if still_in_order else moved.select(stable_order(moved.pairs))
+
+
+@kernel
+def _holds(indptr: Array, rated: Array, n_items: int, users: Array, lists: Array) -> Array:
+    held, rated_by = np.empty(lists.shape, np.bool_), np.full(n_items, -1, np.int32)
+    for row, user in enumerate(users):
+        for item in rated[indptr[user] : indptr[user + 1]]:
+            rated_by[item] = user
+        for place, item in enumerate(lists[row]):
+            held[row, place] = 0 <= item < n_items and rated_by[item] == user
+    return held
 
 
 @kernel

@@ -169,7 +169,7 @@ class Run:
 
     @cached_property
     def hits(self) -> Array:
-        return self.fold.relevant.find(self.users[:, None], self.lists) >= 0
+        return self.fold.relevant.holds(self.users, self.lists)
 
     @cached_property
     def deviations(self) -> Array:

@@ -39,5 +39,5 @@ def _matches(run: Run, ratings: Ratings) -> tuple[int, float]:
     """How many places hold an item that their user has in `ratings`, and how many would if users swapped lists."""
     listed = run.users[run.lengths > 0]
     owners = np.bincount(ratings.items[np.isin(ratings.users, listed, kind="table")], minlength=ratings.n_items)
-    found = ratings.find(run.users[:, None], run.lists) >= 0
+    found = ratings.holds(run.users, run.lists)
     return int(found.sum()), float(run.exposure @ owners / max(1, len(listed)))

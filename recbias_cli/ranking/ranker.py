@@ -11,6 +11,7 @@ from recbias_cli.numerics import Array, kernel
 EMPTY = -1
 CHUNK = 128
 SHORT = 20  # places: up to these, plain insertion is fastest
+LANES, NARROW = 32, 1024  # from so many scores in a row, and up to so many, counting beats it
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +36,10 @@ class Lists:
 
     def pick(self, places: Array) -> Self:
         """The entries at these places of each row. The place EMPTY gives an empty one."""
-        scores = np.take_along_axis(self.scores, places, axis=1)
-        return type(self)(self.items_at(places), np.where(places == EMPTY, np.nan, scores))
+        return type(self)(self.items_at(places), _picked(self.scores, places, np.nan))
 
     def items_at(self, places: Array) -> Array:
-        return _items_at(self.items, places)
+        return _picked(self.items, places, EMPTY)
 
 
 def discounts(n: int) -> Array:
@@ -68,6 +68,9 @@ def top_n(scores: Array, n: int) -> Lists:
     if n < 1:
         raise ValueError("a list has at least one place")
     lists = Lists.empty(len(scores), n, scores.dtype.type)
+    if n <= LANES <= scores.shape[1] <= NARROW:
+        _select_narrow(np.ascontiguousarray(scores), lists.items, lists.scores)
+        return lists
     if scores.dtype != np.float32 or n <= SHORT or n * n < 8 * scores.shape[1]:
         _select(scores, lists.items, lists.scores)
         return lists
@@ -91,12 +94,12 @@ def _best_first(scores: Array, n: int) -> Array:
 
 
 @kernel
-def _items_at(items: Array, places: Array) -> Array:
-    chosen = np.full(places.shape, EMPTY, np.int32)
+def _picked(table: Array, places: Array, empty: float) -> Array:
+    chosen = np.full(places.shape, empty, table.dtype)
     for row in range(len(places)):
         for at in range(places.shape[1]):
             if places[row, at] != EMPTY:
-                chosen[row, at] = items[row, places[row, at]]
+                chosen[row, at] = table[row, places[row, at]]
     return chosen
 
 
@@ -136,3 +139,40 @@ def _select(scores: Array, items: Array, best: Array) -> None:
                     count += 1
                     if count >= n:
                         lowest = best[row, n - 1]
+
+
+@kernel
+def _select_narrow(scores: Array, items: Array, best: Array) -> None:
+    """Without branches. Only what reaches the n-th best of the lanes' tops can be listed; its place is counted."""
+    n, width = items.shape[1], scores.shape[1]
+    tops, passed, columns = (
+        np.empty(LANES, scores.dtype),
+        np.empty(width + 1, scores.dtype),
+        np.empty(width + 1, np.int32),
+    )
+    for row in range(len(scores)):
+        tops[:] = -np.inf
+        for start in range(0, width - LANES + 1, LANES):
+            for lane in range(LANES):
+                score = scores[row, np.uint32(start + lane)]
+                tops[lane] = score if score > tops[lane] else tops[lane]
+        lowest = tops[0]
+        for lane in range(LANES):
+            lowest = min(lowest, tops[lane])
+        for lane in range(LANES):
+            no_worse = np.int32(0)
+            for other in range(LANES):
+                no_worse = np.int32(no_worse + (tops[other] >= tops[lane]))
+            lowest = tops[lane] if (no_worse >= n) & (tops[lane] > lowest) else lowest
+        size = np.uint32(0)
+        for column in range(width):
+            passed[size], columns[size] = scores[row, column], column
+            size = np.uint32(size + (scores[row, column] >= lowest))
+        for one in range(size):
+            place = np.int32(0)
+            for other in range(size):
+                place = np.int32(
+                    place + ((passed[other] > passed[one]) | ((passed[other] == passed[one]) & (other < one)))
+                )
+            if place < n and passed[one] > -np.inf:
+                items[row, place], best[row, place] = columns[one], passed[one]
