@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from recbias_cli.numerics import Array, Sparse, kernel
+from recbias_cli.numerics import Array, Sparse, blocks, kernel
+from recbias_cli.threads import in_threads
 
 Parts = tuple[Array, Array, Array]  # of a CSR array, for a kernel: indptr, indices and data
 
@@ -16,14 +17,18 @@ def sparse_dot(rows: Sparse, dense: Array) -> Array:
     if rows.shape[1] != len(dense):
         raise ValueError(f"cannot multiply {rows.shape} by {dense.shape}")
     weights = rows.data.astype(dense.dtype, copy=False)
-    return _sparse_dot(
-        rows.indptr, rows.indices.view(f"u{rows.indices.itemsize}"), weights, np.ascontiguousarray(dense)
-    )
+    indices, dense = rows.indices.view(f"u{rows.indices.itemsize}"), np.ascontiguousarray(dense)
+    product = np.zeros((rows.shape[0], dense.shape[1]), dense.dtype)
+
+    def fill(block: slice) -> None:
+        _sparse_dot(rows.indptr[block.start : block.stop + 1], indices, weights, dense, product[block])
+
+    in_threads(fill, blocks(len(product), rows.nnz * dense.shape[1] // max(1, len(product))))
+    return product
 
 
 @kernel
-def _sparse_dot(indptr: Array, indices: Array, weights: Array, dense: Array) -> Array:
-    product = np.zeros((len(indptr) - 1, dense.shape[1]), dense.dtype)
+def _sparse_dot(indptr: Array, indices: Array, weights: Array, dense: Array, product: Array) -> None:
     for row in range(len(product)):
         at, end = indptr[row], indptr[row + 1]
         while at + 8 <= end:  # eight rows a pass spare loads and stores of the total
@@ -37,7 +42,6 @@ def _sparse_dot(indptr: Array, indices: Array, weights: Array, dense: Array) -> 
             a, wa = indices[rest], weights[rest]
             for k in range(dense.shape[1]):
                 product[row, k] += wa * dense[a, k]
-    return product
 
 
 def packed_outer(vectors: Array) -> Array:

@@ -68,6 +68,7 @@ class Sweeper:
 @dataclass
 class FactorisationMachine(FactorModel):
     needs = "ratings"
+    threaded = True
 
     factors: int = param(8, "Latent factors.", 1, 500, search="2..32:log")
     sweeps: int = param(50, "Sweeps over users and items.", 1, 100_000)

@@ -136,7 +136,7 @@ class Runner:
         count = min(wanted, int(self.budget // min(_need(task, workload) for task in tasks)))
         if count < wanted:
             log.info(f"Memory ({gigabytes(self.budget)}) allows {max(1, count)} of {wanted} workers")
-        brief = self.options.jobs is None and sum(_seconds(task, workload) for task in tasks) < WORTH_A_POOL
+        brief = self.options.jobs is None and sum(_seconds_alone(task, workload) for task in tasks) < WORTH_A_POOL
         return ThisProcess(workload, self.options.jobs) if count < 2 or brief else Processes(workload, count)
 
     def _submit(self, workers: Workers, workload: Workload, waiting: list[Task], running: dict[Any, Task]) -> None:
@@ -179,3 +179,8 @@ def _costs(tasks: Sequence[Task], workload: Workload) -> dict[str, float]:
 def _seconds(task: Task, workload: Workload) -> float:
     """A rough guess, good enough to order tasks."""
     return task.remaining * task.model.instance.seconds(workload.split.data)
+
+
+def _seconds_alone(task: Task, workload: Workload) -> float:
+    """In this process, where a threaded model has every core."""
+    return _seconds(task, workload) / (cores() if task.model.instance.threaded else 1)
