@@ -83,9 +83,18 @@ def rank_once(runner: Runner, workload: Workload, algorithms: Sequence[Algorithm
 
 def candidates_of(runner: Runner, workload: Workload, algorithm: Algorithm, depth: int) -> Candidates | None:
     """A model's own, on a workload with one fold. None if it fails."""
+    return candidates_on_each(runner, [workload], algorithm, depth)[0]
+
+
+def candidates_on_each(
+    runner: Runner, workloads: Sequence[Workload], algorithm: Algorithm, depth: int
+) -> list[Candidates | None]:
+    """The same on several parts of the data at once. The last is the largest."""
     runner.record([algorithm])
-    outcomes = list(runner.run(workload, [Fit(algorithm.model, [algorithm.label], depth)]))
-    return Candidates.from_entry(outcomes[0][1][0]) if outcomes else None
+    *smaller, largest = workloads
+    fits = [Fit(algorithm.model, [algorithm.label], depth, own_workload=own) for own in [*smaller, None]]
+    found = {fit: Candidates.from_entry(entries[0]) for fit, entries in runner.run(largest, fits[::-1])}
+    return [found.get(fit) for fit in fits]
 
 
 def pool_of(algorithm: Algorithm, candidates: Candidates, fold: Fold) -> Pool:
