@@ -159,29 +159,40 @@ def _of_users(run: Run, groups: Groups, metrics: Mapping[str, Metric], new_users
     return columns | {"too_small": judged < FEWEST}
 
 
-def group_changes(before: Array, after: Array, members: Sparse) -> dict[str, Array]:
-    """For each group of users, both means and the relative change with its paired 95% interval (the delta method)."""
+def paired_change(before: Array, after: Array, members: Sparse) -> tuple[Array, Array, Array, Array]:
+    """For each group of users: both means, the standard error of their ratio, and how many users have both values."""
     both = ~np.isnan(before + after)
-    counts, before, after = both @ members, np.where(both, before, 0), np.where(both, after, 0)
-    old, new = ratio(before @ members, counts), ratio(after @ members, counts)
-    kept = np.where(new == old, 1, ratio(new, old))
-    squares = after**2 @ members - 2 * kept * ((before * after) @ members) + kept**2 * (before**2 @ members)
-    error = ratio(np.sqrt(np.maximum(0, ratio(squares, counts * (counts - 1)))), np.abs(old))
-    margins = stdtrit(counts - 1, 1 - ALPHA / 2) * error
-    return _changes(old, new, kept - 1, margins)
+    before, after = np.where(both, before, 0), np.where(both, after, 0)
+    counts, old, new, *squares = np.array([both, before, after, before**2, before * after, after**2]) @ members
+    return ratio(old, counts), ratio(new, counts), _error_of_ratio(old, new, squares, counts), counts
+
+
+def group_changes(before: Array, after: Array, members: Sparse) -> dict[str, Array]:
+    """For each group of users, both means and the relative change with its paired 95% interval."""
+    return _changes(*paired_change(before, after, members))
 
 
 def showing_changes(before: Run, after: Run, grouping: Grouping) -> dict[str, Array]:
     """The same for the showings of each group of items. The two runs are of the same users."""
     old, new = (_showings_per_user(run, grouping) for run in (before, after))
-    old_sum, new_sum, users = old.sum(axis=0), new.sum(axis=0), len(before.users)
-    kept = np.where(new_sum == old_sum, 1, ratio(new_sum, old_sum))
-    squares = (new * new).sum(axis=0) - 2 * kept * (old * new).sum(axis=0) + kept**2 * (old * old).sum(axis=0)
-    margins = stdtrit(users - 1, 1 - ALPHA / 2) * ratio(np.sqrt(np.maximum(0, squares)), old_sum)
-    return _changes(old_sum, new_sum, kept - 1, margins)
+    old_sum, new_sum, *squares = (table.sum(axis=0) for table in (old, new, old * old, old * new, new * new))
+    users = np.array(len(before.users))
+    return _changes(old_sum, new_sum, _error_of_ratio(old_sum, new_sum, squares, users), users)
 
 
-def _changes(old: Array, new: Array, change: Array, margins: Array) -> dict[str, Array]:
+def _kept(old: Array, new: Array) -> Array:
+    return np.where(new == old, 1, ratio(new, old))
+
+
+def _error_of_ratio(old: Array, new: Array, squares: Sequence[Array], counts: Array) -> Array:
+    """By the delta method, from the sums over the users and those of old x old, old x new and new x new."""
+    kept = _kept(old, new)
+    residuals = np.maximum(0, kept**2 * squares[0] - 2 * kept * squares[1] + squares[2])
+    return ratio(np.sqrt(residuals * ratio(counts, counts - 1)), np.abs(old))
+
+
+def _changes(old: Array, new: Array, error: Array, counts: Array) -> dict[str, Array]:
+    change, margins = _kept(old, new) - 1, stdtrit(counts - 1, 1 - ALPHA / 2) * error
     return {
         "baseline": old,
         "value": new,
