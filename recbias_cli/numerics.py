@@ -1,9 +1,11 @@
-"""The array type, random streams by name, and the decorator for compiled loops."""
+"""The array type, random streams by name, and decorators for compiled loops and remembered results."""
 
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import wraps
 from typing import Any, TypeAlias, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 import numba
 import numpy as np
@@ -69,6 +71,20 @@ def entropy(shares: Array) -> Array:
 def jensen_shannon(first: Array, second: Array) -> Array:
     """The divergence in bits (not its root), over the last axis."""
     return np.asarray(np.maximum(0, entropy((first + second) / 2) - (entropy(first) + entropy(second)) / 2))
+
+
+def remembered(function: Function) -> Function:
+    """Keep a function's results for as long as its first argument lives. They must not refer to that argument."""
+    results: WeakKeyDictionary[object, dict[object, object]] = WeakKeyDictionary()
+
+    @wraps(function)
+    def remembering(owner: object, *arguments: object) -> object:
+        known = results.setdefault(owner, {})
+        if arguments not in known:
+            known[arguments] = function(owner, *arguments)
+        return known[arguments]
+
+    return cast(Function, remembering)
 
 
 def kernel(function: Function) -> Function:
