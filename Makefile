@@ -39,7 +39,7 @@ SHOP = --out "$$OUT/demo" --by supplier --by segment $(ARGS)
 demo: $(INSTALLED) ## On synthetic data: compare, audit by supplier, fix, and write the report
 	@$(RECBIAS) accuracy --algo pop-rank --algo ease --algo rp3beta --holdout 0.2 --out "$$OUT/demo" $(ARGS) && echo
 	@$(RECBIAS) audit --algo ease --holdout 0.2 $(SHOP) && echo
-	@$(RECBIAS) mitigate --algo ease --method worth --min-showings supplier=20 --candidates 200 $(SHOP) && echo
+	@$(RECBIAS) mitigate --algo ease --min-showings supplier=20 --candidates 200 $(SHOP) && echo
 	@$(RECBIAS) report "$$OUT/demo" --title "What our shop recommends"
 
 test: $(VENV)/installed-dev ## ruff, mypy and pytest

@@ -1,9 +1,11 @@
 """The fix that `mitigate` chose: a JSON file, and a function of one request."""
 
+import base64
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -14,15 +16,19 @@ from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
 from recbias_cli.parameters import Options, check_range, configure, param, values_of
+from recbias_cli.ranking.affinity import check_tables
 from recbias_cli.ranking.balancing import XQuad
 from recbias_cli.ranking.base import Choice, FittedReranker, Pool, Reranker, State
-from recbias_cli.ranking.floors import Floors, promoted
+from recbias_cli.ranking.floors import Floors
+from recbias_cli.ranking.pages import Pages
 from recbias_cli.ranking.ranker import EMPTY, Lists
 from recbias_cli.ranking.registry import RERANKERS
+from recbias_cli.ranking.worth import Worth
+from recbias_cli.ranking.worth_v2 import WorthV2
 from recbias_cli.running.algorithms import Part, parse_reranker
 from recbias_cli.settings import MAX_LIST_LENGTH
 
-VERSION = 2
+VERSION = 3
 ONE_USER = np.array([""], dtype=object)
 
 Id = TypeVar("Id")
@@ -37,6 +43,10 @@ class Recipe(Options):
     refits: bool = param(False, "Whether the fix is one of the model's own parameters.")
     rated: bool = param(False, "Whether the scores are predicted ratings.")
     top_n: int = param(10, "The length of the lists that it was chosen for.", 1, MAX_LIST_LENGTH)
+    pages: Sequence[int] = param(
+        (), "The lengths that each keep the budget; none before version 3.", 1, MAX_LIST_LENGTH
+    )
+    keep_top: int = param(0, "The first places that stay as the model had them.", 0, MAX_LIST_LENGTH)
 
 
 class Fix:
@@ -76,13 +86,13 @@ class Fix:
         except (OSError, ValueError, TypeError) as error:
             raise InputError(f"cannot read the setting {source}: {error}") from None
         version, learnt = values.pop("version", None), values.pop("learnt", None)
-        if version not in (1, VERSION):
-            raise InputError(f"the setting has version {version}; this recbias reads versions 1 and {VERSION}")
+        if version not in (1, 2, VERSION):
+            raise InputError(f"the setting has version {version}; this recbias reads versions 1 to {VERSION}")
         recipe = configure(Recipe, "setting", values)
         if version == 1:
             return cls(_migrated(recipe))
         try:
-            return cls._restored(recipe, learnt) if learnt else cls(recipe)
+            return cls._restored(recipe, learnt, version) if learnt else cls(recipe)
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"the setting is damaged ({error!r}); run mitigate again") from None
 
@@ -144,23 +154,34 @@ class Fix:
         return [ids[rows[place]] for place in [*places, *spare][:n]]
 
     @classmethod
-    def _restored(cls, recipe: Recipe, learnt: Any) -> Self:
+    def _restored(cls, recipe: Recipe, learnt: Any, version: int) -> Self:
         item_ids = np.array(learnt["items"], dtype=object)
         per_item, numbers = (
-            {name: np.array(own) for name, own in learnt[part].items()} for part in ("per_item", "numbers")
+            {name: _decoded(own) for name, own in learnt[part].items()} for part in ("per_item", "numbers")
         )
         for name, values in per_item.items():
-            if values.shape != (len(item_ids) + 1,) or not np.isfinite(values).all():
+            if len(values) != len(item_ids) + 1 or not np.isfinite(values).all():
                 raise ValueError(name)
-        fitted = FittedReranker(_built_in(recipe).instance, State(per_item, numbers)) if recipe.rerank else None
+        if "neighbours" in per_item:
+            check_tables(per_item["neighbours"], per_item["closeness"], per_item["vector"])
+        if "weight" in per_item and (per_item["weight"].shape[1:], numbers["taste_limits"].shape) != ((3,), (2,)):
+            raise ValueError("there are three tastes")
+        fitted = None
+        if recipe.rerank:
+            reranker = _built_in(recipe).instance
+            if version == 2 and isinstance(reranker, Worth):
+                reranker = WorthV2(**vars(reranker))
+            fitted = FittedReranker(reranker, State(per_item, numbers))
         floors = Floors.from_document(learnt["floors"], len(item_ids)) if "floors" in learnt else None
         fix = cls(recipe, item_ids, fitted, floors)
         fix.rerank(range(3), range(3), [0])  # shows a fault now, and spares the first request the loading of kernels
         return fix
 
     def _choose(self, pool: Pool, n: int) -> Choice:
-        choice = self._fitted.choose(pool, n) if self._fitted else Choice.of_the_model(pool, n)
-        return promoted(choice, self._floors.promotions(pool)) if self._floors else choice
+        pages = Pages(self.recipe.pages, self.recipe.keep_top, self._floors)
+        if self._fitted is None:
+            return pages.choose(partial(Choice.of_the_model, pool), pool, n, nests=True)
+        return pages.choose(partial(self._fitted.choose, pool), pool, n, self._fitted.reranker.nests)
 
     def _numbered(self, ids: Sequence[str]) -> Array:
         unknown = len(self._numbers)
@@ -175,6 +196,8 @@ def apply_to_many(fix: Fix, pool: Pool, n: int) -> Lists:
     """The lists of many users at once, whose items are numbered as in their own data."""
     if not (fix._fitted or fix._floors):
         return pool.lists.top(n)
+    if pool.history.item_ids is fix._item_ids:
+        return fix._choose(pool, n).lists(pool)
     numbers = positions(pool.history.item_ids, fix._item_ids)
     numbers = np.append(np.where(numbers < 0, len(fix._item_ids), numbers), EMPTY).astype(np.int32)
     history = replace(pool.history, item_ids=fix._with_unknown, items=numbers[pool.history.items])
@@ -183,16 +206,33 @@ def apply_to_many(fix: Fix, pool: Pool, n: int) -> Lists:
 
 
 def as_document(fix: Fix) -> dict[str, Any]:
-    document = {"version": VERSION, **values_of(fix.recipe)}
+    document = {"version": VERSION, **values_of(fix.recipe), "pages": list(fix.recipe.pages)}
     if (fix._fitted or fix._floors) and not (fix._fitted and fix._fitted.state.plugin):
         state = fix._fitted.state if fix._fitted else State()
         document["learnt"] = {
             "items": fix._item_ids.tolist(),
-            "per_item": {name: values.tolist() for name, values in state.per_item.items()},
+            "per_item": {name: _encoded(values) for name, values in state.per_item.items()},
             "numbers": {name: values.tolist() for name, values in state.numbers.items()},
             **({"floors": fix._floors.as_document()} if fix._floors else {}),
         }
     return document
+
+
+def _encoded(values: Array) -> object:
+    """A number for each item is a list. A table is too large for that, and is stored as its bytes."""
+    if values.ndim == 1:
+        return values.tolist()
+    return {
+        "type": values.dtype.str,
+        "shape": list(values.shape),
+        "base64": base64.b64encode(values.tobytes()).decode(),
+    }
+
+
+def _decoded(stored: Any) -> Array:
+    if not isinstance(stored, dict):
+        return np.array(stored)
+    return np.frombuffer(base64.b64decode(stored["base64"]), stored["type"]).reshape(stored["shape"]).copy()
 
 
 def _built_in(recipe: Recipe) -> Part[Reranker]:

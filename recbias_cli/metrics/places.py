@@ -7,8 +7,7 @@ from recbias_cli.metrics.concentration import gini_index
 from recbias_cli.metrics.registry import metric
 from recbias_cli.metrics.run import Run
 from recbias_cli.numerics import Array, ratio
-
-FIRST_PLACES = 3
+from recbias_cli.ranking.restraint import FIRST_PLACES
 
 
 @metric("Weighted Gini", "lower", "0-1")

@@ -1,9 +1,10 @@
 """What every re-ranker is: fitted once, and from then on a function of one user's candidates and history."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import ClassVar
+from functools import cached_property, partial
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from recbias_cli.ranking.ranker import EMPTY, Lists, top_n
 from recbias_cli.settings import MAX_LIST_LENGTH
 from recbias_cli.threads import in_threads
 
-PART = 200_000  # candidates
+PART = 50_000  # candidates
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +75,13 @@ class Evidence:
 
     pool: Pool
     relevant: Ratings
+    covered: float = 1.0  # the share of the users whose held-out items it has
 
-    def top(self, depth: int) -> "Evidence":
-        return replace(self, pool=self.pool.top(depth))
+    @property
+    def activity(self) -> float:
+        """The share of the users with candidates who find any item relevant."""
+        listed = self.pool.sizes > 0
+        return float(ratio(np.count_nonzero(self.relevant.profile_sizes[listed]), self.covered * listed.sum(), 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +118,9 @@ class Choice:
         return (pool.lists if self.scores is None else Lists(pool.lists.items, self.scores)).pick(self.places)
 
 
+Chooses = Callable[[int], Choice]  # some users' lists, of any length
+
+
 @dataclass
 class Reranker(ABC):
     """A dataclass whose fields are its parameters, and whose docstring's first line describes it."""
@@ -120,6 +128,7 @@ class Reranker(ABC):
     dial: ClassVar[Dial | None] = None
     learns: ClassVar[bool] = False  # whether it needs `Evidence`
     uses_everyone: ClassVar[bool] = False  # whether what it learns depends on who is in the training pool
+    nests: ClassVar[bool] = False  # whether a longer list starts with the shorter one
     cacheable: ClassVar[bool] = True
 
     candidates: int = param(100, "How many of each user's best items it chooses from.", 2, 10 * MAX_LIST_LENGTH)
@@ -127,6 +136,14 @@ class Reranker(ABC):
     @property
     def dials(self) -> list[Dial]:
         return [self.dial] if self.dial else []
+
+    def forms(self, objective: str, guarded: bool) -> list[dict[str, object]]:
+        """The parameters of each variant that `mitigate` tries for this metric, with or without its guards."""
+        return [{}]
+
+    def trials(self, training: Training) -> Callable[[Self], Chooses]:
+        """The training users' lists at any other strength."""
+        return lambda other: partial(other.fit(training).choose, training.pool)
 
     def fit(self, training: Training) -> "FittedReranker":
         return FittedReranker(self, self.learn(replace(training, pool=training.pool.top(self.candidates))))

@@ -11,10 +11,10 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from recbias_cli.numerics import Array, Sparse, blocks, kernel, stable_order
+from recbias_cli.numerics import Array, Sparse, blocks, kernel, remembered, stable_order
 from recbias_cli.ranking.base import Choice, Pool
+from recbias_cli.ranking.features import relative_scores
 from recbias_cli.ranking.ranker import EMPTY
-from recbias_cli.ranking.valuation import relative_scores
 
 NEVER = 1e30  # the threshold of a group that is not promoted
 
@@ -28,7 +28,7 @@ class Floors:
 
     @classmethod
     def fit(cls, pool: Pool, members: Sparse, wanted: Array, n: int) -> Self:
-        """`members` is items x groups, and `wanted` each group's showings."""
+        """`members` is items x groups, `wanted` each group's showings, and `n` the places that may change."""
         depth, listed = pool.lists.items.shape[1], max(1, np.count_nonzero(pool.sizes))
         most = min(n, max(min(2, max(1, n // 2)), math.ceil(2 * wanted.sum() / listed)))
         nearness, items = _nearness(pool).ravel(), pool.lists.items.ravel()
@@ -79,15 +79,18 @@ class Floors:
 
     def promotions(self, pool: Pool) -> Array:
         """For each user, the places in the pool that their list must hold; then EMPTY."""
-        pool, members = pool.top(self.depth), self.members
-        return _promotions(
-            pool.lists.items, _nearness(pool), members.indptr, members.indices, self.thresholds, self.most
-        )
+        return _promotions_in(pool.top(self.depth), self)
 
 
 def promoted(choice: Choice, promotions: Array) -> Choice:
     """The promoted items take the last places that hold no promoted item. The lists then have the model's scores."""
     return Choice(_merged(choice.places.astype(np.int32), promotions[:, : choice.places.shape[1]].copy()))
+
+
+@remembered
+def _promotions_in(pool: Pool, floors: Floors) -> Array:
+    groups = floors.members.indptr, floors.members.indices
+    return _promotions(pool.lists.items, _nearness(pool), *groups, floors.thresholds, floors.most)
 
 
 def _nearness(pool: Pool) -> Array:

@@ -29,6 +29,10 @@ class Pba(Reranker):
     steps: int = param(1000, "Gradient steps.", 0, 100_000)
     ratings: Literal["own", "mean"] = param("own", "In the user's bias: their ratings, or the items' mean ratings.")
 
+    def forms(self, objective: str, guarded: bool) -> list[dict[str, object]]:
+        """A request brings its user's items, but not their ratings."""
+        return [{"ratings": "mean"}]
+
     def learn(self, training: Training) -> State:
         train = training.pool.history
         pop = np.log1p(train.popularity) if self.popularity == "log" else train.popularity

@@ -79,30 +79,18 @@ class Exposure(Chooser):
         return best_places((1 - self.strength) * pool.scaled_scores - self.strength * prices, n)
 
 
-def settled_prices(
-    showings: Callable[[Array], Array], price: Callable[[Array], Array], size: int, near: Array | None = None
-) -> Array:
+def settled_prices(showings: Callable[[Array], Array], price: Callable[[Array], Array], size: int) -> Array:
     """Prices from 0 to 1 under which things are shown about as often as their price assumes.
 
     Lists are chosen again and again, and each price moves towards the one that its showings call for. Its step grows
     while it keeps its direction and is halved when it turns, as in Rprop, so that users do not herd to and fro.
-    From prices that are `near` the answer, a quarter of the rounds will do.
     """
-    if near is None:
-        prices, rounds, first_step = price(showings(np.zeros(size))) / 2, ROUNDS, 1 / 8
-    else:
-        prices, rounds, first_step = near.copy(), ROUNDS // 4, 1 / 16
-    steps, last_direction = np.full(size, first_step), np.zeros(size)
-    for _ in range(rounds):
+    prices = price(showings(np.zeros(size))) / 2
+    steps, last_direction = np.full(size, 1 / 8), np.zeros(size)
+    for _ in range(ROUNDS):
         gaps = price(showings(prices)) - prices
         direction = np.sign(gaps)
         steps *= np.select([direction * last_direction < 0, direction * last_direction > 0], [0.5, 1.2], 1)
         prices += direction * np.minimum(np.abs(gaps), steps)
         last_direction = direction
     return prices
-
-
-def share_shown_less(showings: Array) -> Array:
-    """For each thing, the share of all that are shown less often: the slope of the Gini index in its showings."""
-    counts = np.bincount(showings)
-    return np.asarray((np.cumsum(counts) - counts)[showings] / len(showings))

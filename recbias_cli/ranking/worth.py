@@ -1,119 +1,130 @@
-"""The re-ranker that knows what a swap costs: it learns each candidate's worth, and puts prices on the items."""
+"""The re-ranker that spreads hits: it learns each candidate's chance of one, and gives each item a weight."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
+from recbias_cli.messages import ModelError
 from recbias_cli.models.base import Dial
-from recbias_cli.numerics import Array, Sparse
+from recbias_cli.numerics import Array
 from recbias_cli.parameters import param
-from recbias_cli.ranking.base import Choice, Pool, Reranker, State, Training, with_unknown
-from recbias_cli.ranking.market import Market
-from recbias_cli.ranking.tariff import Goal, Tariff
-from recbias_cli.ranking.valuation import (
-    FEATURES,
-    OF_THE_ORDER,
-    Features,
-    Sample,
-    Valuation,
-    item_facts,
-    mean_profile_size,
-)
+from recbias_cli.ranking import weights
+from recbias_cli.ranking.base import Choice, Chooses, Pool, Reranker, State, Training, with_unknown
+from recbias_cli.ranking.chances import Order, Quadratic, chances, cross_fitted_chances, forecast, regression
+from recbias_cli.ranking.features import facts_of, tastes
+from recbias_cli.ranking.offers import Offers
+from recbias_cli.ranking.ranker import EMPTY
+from recbias_cli.ranking.restraint import restraint
 from recbias_cli.settings import MAX_LIST_LENGTH
 
-PARTS = 3  # of the users, for cross-fitting
+ROUNDS, USERS_IN_A_ROUND = 6, 50_000
+RESTRAINING_USERS = 2000  # at most, by whose lists popular items are held back
 
-Limit = float | Literal["any", "off"]
+GroupLimit = float | Literal["any", "off"]
 
 
 @dataclass
 class Worth(Reranker):
-    """Learns how likely each candidate is to be a hit, and swaps the least likely for items that lessen the bias.
+    """Sorts the candidates by their chance of a hit times their item's weight, which is high if it has few hits.
 
-    A list maximises the sum of worth x its place's discount, less strength x each item's price.
+    An item that nobody wants thus gains nothing from being rare.
     """
 
-    dial: ClassVar[Dial] = Dial("strength", (0, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2), neutral=0)
+    dial: ClassVar[Dial] = Dial("strength", (0, 0.3, 1, 2, 4, 10, 100), neutral=0)
     learns = True
     uses_everyone = True
+    nests = True
 
     candidates: int = param(200, "How many of each user's best items it chooses from.", 2, 10 * MAX_LIST_LENGTH)
-    strength: float = param(0.2, "The weight of the prices; at 0 it only ranks by worth.", 0, 100)
-    goal: Goal = param("gini", "The metric that the prices are for.")
+    strength: float = param(1.0, "How far the weights differ; at 0 it only ranks by the chance of a hit.", 0, 100)
+    goal: weights.Goal = param("items_hit", "The metric that the weights are for.")
     over: Literal["items", "groups"] = param(
-        "items", "What is priced; groups for an objective of mitigate by a column."
+        "items", "What is weighted; groups for an objective of mitigate by a column."
     )
-    order: Literal["learnt", "kept"] = param("learnt", "Whether worth may overrule the model's order.")
+    order: Order = param("learnt", "Whether the chances may overrule the model's order: fully, halfway or not.")
     tail_weight: float = param(1.0, "How many times a hit in the tail counts.", 1, 100)
-    niche: Limit = param("any", "The highest strength for niche users; 'off' leaves their lists alone.", 0, 100)
-    diverse: Limit = param("any", "The same for diverse users, and for new ones.", 0, 100)
-    blockbuster: Limit = param("any", "The same for blockbuster users.", 0, 100)
-
-    def learn(self, training: Training) -> State:
-        pool = training.pool
-        valuation = self._sample(training).regress(self._width) if training.evidence else Valuation.by_rank()
-        state = self._facts(pool)
-        state.numbers.update(ranges=valuation.ranges, weights=valuation.weights)
-        tariff = self._tariff(self._market(state, pool, training.top_n), training.groups)
-        state.per_item["price"] = tariff.prices(self._strengths)
-        return state
-
-    def choose(self, state: State, pool: Pool, n: int) -> Choice:
-        market = self._market(state, pool, n)
-        return Choice(market.places(state.per_item["price"], self._strengths), market.scores(self._strengths))
-
-    def trials(self, training: Training) -> Callable[[Reranker, bool], Choice]:
-        """The training users' lists under any other strength and limits, without learning again.
-
-        Each user's worths come from a regression on the other users, so that a trial is not flattered. A rough trial
-        adjusts the prices of the one before.
-        """
-        pool, sample = training.pool.top(self.candidates), self._sample(training)
-        state, part_of = self._facts(pool), training.rng.integers(PARTS, size=len(pool.sizes))
-        features, worths = _features(state, pool), np.empty(pool.lists.items.shape, dtype=np.float32)
-        for part in range(PARTS):
-            valuation = sample.regress(self._width, part_of[sample.users] != part)
-            worths[part_of == part] = valuation.worths(features, np.flatnonzero(part_of == part))
-        market = Market(pool, worths, state, training.top_n)
-        tariff = self._tariff(market, training.groups)
-
-        def lists(other: Reranker, rough: bool) -> Choice:
-            assert isinstance(other, Worth)
-            return Choice(market.places(tariff.prices(other._strengths, rough), other._strengths))
-
-        return lists
+    restrained: bool = param(True, "Whether popular items are held back if lists would lean further than the model's.")
+    niche: GroupLimit = param("any", "The highest strength for niche users; 'off' leaves their lists alone.", 0, 100)
+    diverse: GroupLimit = param("any", "The same for diverse users, and for new ones.", 0, 100)
+    blockbuster: GroupLimit = param("any", "The same for blockbuster users.", 0, 100)
 
     @property
-    def _width(self) -> int:
-        return len(FEATURES) if self.order == "learnt" else OF_THE_ORDER
-
-    @property
-    def _strengths(self) -> Array:
-        """For each group of users; NaN for those whose lists stay."""
+    def strengths(self) -> Array:
+        """For each taste; NaN for one whose lists stay."""
         limits = [
             {"any": np.inf, "off": np.nan}.get(str(one), one) for one in (self.niche, self.diverse, self.blockbuster)
         ]
         return np.asarray(np.minimum(self.strength, np.array(limits, dtype=float)))
 
-    def _sample(self, training: Training) -> Sample:
-        assert training.evidence
-        return Sample.draw(training.evidence.top(self.candidates), training.top_n, training.rng)
+    def forms(self, objective: str, guarded: bool) -> list[dict[str, object]]:
+        goal = weights.goal_for(objective) | ({} if guarded else {"restrained": False})
+        return [goal, goal | {"order": "blended"}, goal | {"order": "kept"}]
 
-    def _facts(self, pool: Pool) -> State:
-        train = pool.history
-        weights = with_unknown(np.where(train.head, 1, self.tail_weight), self.tail_weight)
-        per_item = item_facts(pool) | {"ratings": with_unknown(train.popularity, 0), "hit_weight": weights}
-        return State(per_item, {"usual_size": np.array(mean_profile_size(train)), "taste_limits": train.taste_limits})
+    def learn(self, training: Training) -> State:
+        state = self._forecast(training)
+        state.per_item["weight"] = self._weights(training, self._offers(training.pool, state)).T
+        return state
 
-    def _market(self, state: State, pool: Pool, n: int) -> Market:
-        valuation = Valuation(state.numbers["ranges"], state.numbers["weights"])
-        return Market(pool, valuation.worths(_features(state, pool), np.arange(len(pool.sizes))), state, n)
+    def choose(self, state: State, pool: Pool, n: int) -> Choice:
+        best = self._offers(pool, state).best(state.per_item["weight"].T, self.strengths, n)
+        scores, (users, ranks) = pool.lists.scores.astype(np.float32), np.nonzero(best.items != EMPTY)
+        scores[users, best.items[users, ranks]] = best.scores[users, ranks]
+        return Choice(best.items, scores)
 
-    def _tariff(self, market: Market, groups: Sparse | None) -> Tariff:
-        return Tariff(market, self.goal, self.over == "groups", groups)
+    def trials(self, training: Training) -> Callable[[Self], Chooses]:
+        """The chances are learnt only once."""
+        pool, evidence = training.pool.top(self.candidates), training.evidence
+        if evidence and evidence.pool is training.pool:
+            found = cross_fitted_chances(evidence, self.candidates, self.order)
+            offers = Offers(pool.lists.items, found, tastes(pool.history, facts_of(pool.history, True)))
+        else:
+            offers = self._offers(pool, self._forecast(training))
 
+        def trial(other: Self) -> Chooses:
+            table = other._weights(training, offers)
+            return lambda n: Choice(offers.best(table, other.strengths, n).items)
 
-def _features(state: State, pool: Pool) -> Features:
-    return Features(pool, state.per_item, float(state.numbers["usual_size"]))
+        return trial
+
+    def _forecast(self, training: Training) -> State:
+        evidence = training.evidence
+        log_odds = regression(evidence, self.candidates, self.order, None) if evidence else Quadratic.by_rank()
+        return forecast(training.pool.history, log_odds)
+
+    def _offers(self, pool: Pool, state: State) -> Offers:
+        return Offers(pool.lists.items, chances(pool, state), tastes(pool.history, state))
+
+    def _weights(self, training: Training, offers: Offers) -> Array:
+        """Tastes x the items, and last an unknown one."""
+        train, n = training.pool.history, training.top_n
+        for_the_tail = with_unknown(np.where(train.head, 1, self.tail_weight), self.tail_weight)
+        table = np.tile(for_the_tail, (len(self.strengths), 1))
+        if not np.nansum(self.strengths):
+            return table.astype(np.float32)
+        table = self._settled(table, training, offers)
+        if self.restrained:
+            some = offers.sample(RESTRAINING_USERS)
+            table *= restraint(train, some.items[:, :n], lambda factors: some.lists(table * factors, self.strengths, n))
+        return table.astype(np.float32)
+
+    def _settled(self, plain: Array, training: Training, offers: Offers) -> Array:
+        """Weights and lists are computed in turn.
+
+        The hits and showings that the weights follow are a running mean over the rounds, with the steps of the
+        Frank-Wolfe method, so that users do not herd to and fro.
+        """
+        train, groups = training.pool.history, training.groups if self.over == "groups" else None
+        if self.over == "groups" and groups is None:
+            raise ModelError("has no groups to weigh; it gets them from mitigate, with an objective by a column")
+        activity = training.evidence.activity if training.evidence else 1
+        table, totals = plain, np.zeros((2, train.n_items))
+        for number in range(ROUNDS):
+            some = offers.sample(USERS_IN_A_ROUND, number)
+            found = some.hits_and_showings(some.best(table, self.strengths, training.top_n).items, train.n_items)
+            totals += (found * len(offers.items) / len(some.items) - totals) * 2 / (number + 2)
+            hits, showings = activity * totals[0], totals[1]
+            need = with_unknown(weights.needs(self.goal, train, hits, showings, groups), float(groups is None))
+            table = plain * weights.weights(need, with_unknown(hits, 0), np.nan_to_num(self.strengths)[:, None])
+        return table

@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from recbias_cli.data.ratings import Ratings, positions
-from recbias_cli.messages import InputError, counted, log
+from recbias_cli.messages import InputError, ModelError, RecbiasError, counted, log
 from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.numerics import Array, stream
 from recbias_cli.output.result import Table
 from recbias_cli.parameters import Options, param
-from recbias_cli.ranking.base import Pool, Training
+from recbias_cli.ranking.base import Pool, Reranker, Training
 from recbias_cli.ranking.ranker import EMPTY, Lists
 from recbias_cli.reading.recs import Recs
+from recbias_cli.running.algorithms import Part
 from recbias_cli.running.pipeline import candidates_of, pool_of, rank_once
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
@@ -136,14 +137,17 @@ def _from_models(runner: Runner, workload: Workload, named: Named, fix: Fix | No
     algorithms, n = named.to_run(runner, workload), workload.protocol.top_n
     if fix and fix.recipe.rerank:
         algorithms = [algorithm for algorithm in algorithms if algorithm.reranker]
-    if not (fix and fix.is_fitted):
+    if fix is None:
         for ranked in rank_once(runner, workload, algorithms):
             yield ranked.algorithm.label, ranked.lists, ranked.fold.train
         return
     for algorithm in algorithms:
-        if candidates := candidates_of(runner, workload, algorithm, max(n, fix.candidates)):
+        if candidates := candidates_of(runner, workload, algorithm, max(algorithm.depth(n), fix.candidates)):
             pool = pool_of(algorithm, candidates, workload.fold())
-            yield algorithm.label, apply_to_many(fix, pool, n), pool.history
+            if algorithm.reranker and not fix.is_fitted:
+                yield algorithm.label, _reranked(algorithm.reranker, fix.recipe, pool, workload), pool.history
+            else:
+                yield algorithm.label, apply_to_many(fix, pool, n), pool.history
     runner.survivors(algorithms)
 
 
@@ -160,8 +164,18 @@ def _from_candidates(workload: Workload, files: list[Recs], named: Named, fix: F
         for reranker in named.rerankers:
             if reranker.instance.uses_everyone:
                 _check_is_everyone(pool, reranker.name, recs.source)
-            fitted = reranker.instance.fit(Training(pool, n, stream(workload.seed, "re-ranker", 0, 0)))
-            yield f"{recs.name}+{reranker.spec}", fitted.rerank(pool, n), pool.history
+            lists = _reranked(reranker, fix.recipe if fix else Recipe(), pool, workload)
+            yield f"{recs.name}+{reranker.spec}", lists, pool.history
+
+
+def _reranked(reranker: Part[Reranker], recipe: Recipe, pool: Pool, workload: Workload) -> Lists:
+    """By a re-ranker that is fitted here, since no setting holds what it has learnt."""
+    n = workload.protocol.top_n
+    try:
+        fitted = reranker.instance.fit(Training(pool, n, stream(workload.seed, "re-ranker", 0, 0)))
+        return apply_to_many(Fix(recipe, pool.history.item_ids, fitted), pool, n)
+    except ModelError as error:
+        raise RecbiasError(f"{reranker.spec} {error}") from None
 
 
 def _check_is_everyone(pool: Pool, reranker: str, source: str) -> None:
@@ -169,7 +183,7 @@ def _check_is_everyone(pool: Pool, reranker: str, source: str) -> None:
     listed = np.count_nonzero(pool.sizes[known])
     if listed < NEARLY_EVERYONE * known.sum():
         raise InputError(
-            f"{reranker} would set its prices by the {listed:,} of {known.sum():,} users in {source}, so their lists "
-            "would depend on that batch. Run mitigate again: its setting.json (version 2) holds the prices, and "
+            f"{reranker} would set its penalties or weights by the {listed:,} of {known.sum():,} users in {source}, "
+            "so their lists would depend on that batch. Run mitigate again: its setting.json holds them, and "
             "applies to any batch. Or give everyone's candidates"
         )

@@ -1,7 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -26,14 +25,8 @@ def candidates():
 @cache
 def mitigated(method):
     setup = api.Setup(TRAIN, test=TEST, relevant="any")
-    with patch("recbias_cli.studies.mitigate.budget.TAIL", -10):  # so few users would prove nothing
-        result = api.mitigate(
-            setup,
-            recs=candidates(),
-            method=[method],
-            max_loss=0.6,
-            objective="upd" if method == "calibrated" else "avg_popularity",
-        )
+    objective = "upd" if method == "calibrated" else "avg_popularity"
+    result = api.mitigate(setup, recs=candidates(), method=[method], max_loss=0.6, no_guards=True, objective=objective)
     assert result["chosen"]["method"][1] == method
     return json.loads(json.dumps(result.documents["setting.json"])), result["lists"].groupby("user")["item"].agg(list)
 
@@ -67,6 +60,16 @@ def test_odd_requests_have_their_stated_results(method):
         fix.rerank([1, 2], [0.5])
 
 
+@pytest.mark.parametrize("method", RERANKERS)
+def test_a_longer_list_starts_with_the_shorter_one(method):
+    fix = api.Fix.load(mitigated(method)[0])
+    for user, own in list(candidates().groupby("user"))[:20]:
+        longest = fix.rerank(own["item"], own["score"], HISTORIES[user], top_n=50)
+        assert len(set(longest)) == 50
+        for n in (1, 4, 10, 15, 24):
+            assert fix.rerank(own["item"], own["score"], HISTORIES[user], top_n=n) == longest[:n]
+
+
 def test_new_users_and_items_stay_in_a_batch(caplog):
     newcomer = pd.DataFrame({"user": ["newcomer"], "item": 999, "rank": 1, "score": 1.0})
     lists = api.recommend(api.Setup(TRAIN), recs=pd.concat([candidates(), newcomer]), setting=mitigated("worth")[0])
@@ -80,7 +83,7 @@ def test_a_damaged_or_newer_setting_is_refused():
     for document, message in [
         (cut, "damaged"),
         (setting | {"rerank": "os:system"}, "damaged"),
-        ({"version": 3}, "version 3"),
+        ({"version": 4}, "version 4"),
     ]:
         with pytest.raises(api.InputError, match=message):
             api.Fix.load(document)

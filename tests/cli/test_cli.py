@@ -48,6 +48,8 @@ from tests.support import SMALL_NAME
         ("mitigate --max-loss 2", "0.02 is 2%"),
         ("mitigate --objective rmse", "bias metric"),
         ("mitigate --recs empty.csv", "--test"),
+        ("mitigate --top-n 4,10 --keep-top 10", "leaves none"),
+        ("mitigate --top-n 4,x", "whole number"),
         ("run absent.toml", "cannot read"),
         ("accuracy --dataset a --dataset b", "--dataset takes one value"),
         ("run absent.toml --seed=1 --seed 2", "--seed takes one value"),

@@ -43,7 +43,7 @@ def profile(train, user):
     return train.items[train.users == user].tolist()
 
 
-@given(seeds, st.sampled_from([1, 5, 12, 30]), st.sampled_from([9, 300]))
+@given(seeds, st.sampled_from([1, 5, 12, 30, 40]), st.sampled_from([9, 33, 300, 1100]))
 def test_the_ranker_equals_a_sort(seed, n, items):
     scores = np.random.default_rng(seed).choice([np.nan, *range(-1, items // 3)], (5, items)).astype(np.float32)
     expected = [sorted(np.flatnonzero(~np.isnan(row)), key=lambda item: (-row[item], item))[:n] for row in scores]
@@ -128,12 +128,6 @@ def test_prices_settle_where_the_showings_call_for_them():
     """Demand that falls in a line, 10 (1 - p), meets the price s / 20 at p = 1/3."""
     prices = settled_prices(lambda prices: 10 * (1 - prices), lambda shown: shown / 20, 2)
     np.testing.assert_allclose(prices, 1 / 3, atol=1e-3)
-
-
-def test_prices_are_adjusted_to_a_slightly_higher_demand():
-    """12 (1 - p) meets s / 20 at p = 3/8."""
-    prices = settled_prices(lambda prices: 12 * (1 - prices), lambda shown: shown / 20, 2, near=np.full(2, 1 / 3))
-    np.testing.assert_allclose(prices, 3 / 8, atol=5e-3)
 
 
 def test_the_pba_gradient_against_finite_differences():

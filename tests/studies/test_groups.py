@@ -158,13 +158,13 @@ def test_ml1m_by_director_gender_and_age(real_data):
         assert rows_of(result, f"by_{column}")["ndcg_all"].to_dict() == pytest.approx(expected.to_dict())
 
 
-@pytest.mark.parametrize("objective", ["gap_by_plan", "gini_by_supplier", "coverage_by_genres"])
+@pytest.mark.parametrize("objective", ["gap_by_plan", "gini_by_supplier", "coverage_by_genres", "hit_gini_by_supplier"])
 def test_a_columns_metric_can_be_the_objective_on_the_users_own_candidates(objective):
     candidates = api.Recommender("ease").fit(TRAIN).recommend(top_n=40)
     setup = api.Setup(TRAIN, by=["plan"], **SETUP)
     result = api.mitigate(setup, recs=candidates, objective=objective, method=["worth", "gems"], max_loss=0.5)
     frontier, sign = result["frontier"], -1 if objective.startswith("coverage") else 1
-    allowed = frontier.query("within_budget and keeps_tail")[objective]
+    allowed = frontier.query("within_budget and broken_guards == ''")[objective]
     assert sign * frontier.query("chosen")[objective].item() == min(sign * allowed)
     assert np.isfinite(result["chosen"][objective]).all()
 

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -5,7 +6,8 @@ import pandas as pd
 import pytest
 
 from recbias_cli import api
-from recbias_cli.studies.mitigate import budget
+from recbias_cli.ranking.registry import RERANKERS
+from recbias_cli.studies.mitigate.budget import Budget
 from tests.support import SMALL, SMALL_NAME, frame_of
 
 DATA = ("--dataset", "train.csv")
@@ -17,27 +19,96 @@ def mitigated(test="test.csv", **options):
 
 
 def test_the_choice_is_the_best_whose_bounds_keep_the_budget(files):
-    result = mitigated(max_loss=0.1)
+    result = mitigated(max_loss=0.2, method="all")
     frontier, chosen = result["frontier"], result["chosen"].set_index("row")
-    allowed = frontier.query("loss_bound <= 0.1 and group_loss_bound <= 0.2 and keeps_tail")
-    assert set(frontier["method"]) >= {
-        "none",
-        "xquad",
-        "calibrated",
-        "discount",
-        "exposure",
-        "pba",
-        "gems",
-        "worth",
-        "omega",
-    }
-    assert frontier.query("chosen")["gini"].item() == allowed["gini"].min()
-    assert (frontier["loss_bound"] >= frontier["loss"]).all() and (
-        allowed["tail_recall"] >= frontier["tail_recall"][0]
-    ).all()
+    own, allowed = (
+        frontier.iloc[0],
+        frontier.query("loss_bound <= 0.2 and group_loss_bound <= 0.4 and broken_guards == ''"),
+    )
+    assert set(frontier["method"]) >= {"none", "omega", *RERANKERS}
+    assert frontier.query("chosen")["items_hit"].item() == allowed["items_hit"].max() > own["items_hit"]
+    for name in ("hits", "recall_all", "ndcg_all"):
+        assert (frontier["loss_bound"] >= 1 - frontier[name] / own[name]).all()
+    for name in ("avg_popularity", "weighted_gini", "top_blockbusters"):
+        assert (frontier["broken_guards"].str.contains(name) == (frontier[name] > own[name])).all()
     assert frontier[frontier["method"] == "discount"]["strength"].diff().min() < 0.01
-    assert chosen["gini_low"]["chosen"] < chosen["gini"]["chosen"] < chosen["gini"]["baseline"]
+    assert chosen["items_hit"]["chosen"] > chosen["items_hit"]["baseline"]
     assert "got worse" in result.findings[-1]
+
+
+def test_by_default_it_tries_the_forms_of_worth_and_shows_three_rows(files):
+    result = mitigated(max_loss=0.2)
+    assert set(result["frontier"]["form"]) == {"none", "worth", "worth:order=blended", "worth:order=kept"}
+    rows = result["alternatives"].set_index("row")
+    assert rows.index.tolist() == ["baseline", "ranking", "chosen"]
+    assert rows["strength"]["ranking"] == 0 and rows["ndcg_all"].idxmax() == "ranking"
+    assert "--objective ndcg_all --no-guards" in " ".join(result.findings)
+    kept = mitigated(max_loss=0.2, objective="ndcg_all", no_guards=True)["chosen"]
+    assert kept["ndcg_all"][1] == pytest.approx(rows["ndcg_all"]["ranking"], rel=0.05)
+
+
+def test_a_method_that_leans_to_popular_items_needs_no_guards(files):
+    Path("own_hits.py").write_text(
+        "class Hits:\n    def __init__(self, strength=0.5):\n        self.depth = 10 + int(40 * strength)\n"
+        "    def fit(self, train, rng):\n        self.popularity = train.popularity\n"
+        "    def rerank(self, items, scores, history, n):\n"
+        "        return sorted(items[: self.depth], key=lambda item: -self.popularity[item])[:n]\n"
+    )
+    options = {"method": ["own_hits:Hits"], "objective": "hits", "max_loss": 0.5}
+    guarded = mitigated(**options)
+    assert guarded["chosen"]["method"][1] == "none" and "--no-guards allows it" in guarded.findings[1]
+    assert mitigated(**options, no_guards=True)["chosen"]["method"][1] == "own_hits:Hits"
+
+
+def test_filler_in_the_last_places_is_not_chosen(files):
+    Path("own_filler.py").write_text(
+        "class Filler:\n    candidates = 120\n    def __init__(self, strength=0.5):\n        pass\n"
+        "    def rerank(self, items, scores, history, n):\n        return [*items[: n - 3], *items[-3:]]\n"
+    )
+    frontier = mitigated(method=["own_filler:Filler"], objective="gini", max_loss=0.5)["frontier"]
+    assert frontier["within_budget"].all() and frontier["chosen"][0]
+    assert frontier["broken_guards"][1:].str.contains("last_places").all()
+
+
+@pytest.mark.parametrize("method", ["worth", "discount"])
+def test_each_page_keeps_the_budget_and_the_first_places_can_stay(files, method):
+    result = mitigated(max_loss=0.3, top_n=[24, 4, 10], keep_top=2, method=[method], objective="gini")
+    assert result["chosen"]["method"][1] == method
+    own = api.Recommender("bpr:epochs=20").fit("train.csv").recommend(top_n=24)
+    same = result["lists"]["item"] == own["item"]
+    assert same[own["rank"] <= 2].all() and not same[own["rank"] == 3].all()
+    measured = api.evaluate({"old": own, "new": result["lists"]}, "train.csv", "test.csv", [4, 10, 24], relevant="any")
+    expected = measured.melt(["algorithm", "top_n"], ["hits", "recall_all", "ndcg_all"], "metric")
+    expected = expected.pivot(index=["top_n", "metric"], columns="algorithm", values="value")
+    ours = result["chosen_budget"].query("group == 'all'").set_index(["top_n", "metric"]).sort_index()
+    np.testing.assert_allclose(ours[["baseline", "chosen"]], expected[["old", "new"]])
+    again = api.recommend(api.Setup("train.csv"), setting=result.documents["setting.json"])
+    pd.testing.assert_frame_equal(again["lists"], result["lists"])
+
+
+def test_a_loss_on_a_short_page_alone_is_past_the_budget(files):
+    Path("own_turn.py").write_text(
+        "class Turn:\n    def __init__(self, strength=0.5):\n        pass\n"
+        "    def rerank(self, items, scores, history, n):\n        return items[:24][::-1][:n]\n"
+    )
+    frontiers = [mitigated(method=["own_turn:Turn"], max_loss=0.3, top_n=pages)["frontier"] for pages in (24, [4, 24])]
+    assert frontiers[0]["hits"].nunique() == frontiers[1]["hits"].nunique() == 1
+    assert frontiers[0]["within_budget"][1] and not frontiers[1]["within_budget"][1]
+
+
+def test_the_bound_holds_19_times_in_20_with_little_data():
+    """The synthetic shop of the guide, drawn afresh each time."""
+    losses, gains = [], []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        users = rng.integers(500, size=15_000)
+        log = pd.DataFrame({"user": users, "item": users % 5 + 5 * rng.geometric(0.03, size=15_000)}).drop_duplicates()
+        candidates = api.Recommender("ease").fit(log[:10_500]).recommend(top_n=50)
+        result = api.mitigate(api.Setup(log[:10_500], test=log[10_500:], seed=seed), recs=candidates, max_loss=0.1)
+        changes = result["chosen_changes"].set_index("metric")["change"]
+        losses.append(-changes[["hits", "recall_all", "ndcg_all"]].min())
+        gains.append(changes["items_hit"])
+    assert np.count_nonzero(np.array(losses) > 0.1) <= 1 and np.median(gains) > 0.05
 
 
 def test_the_test_part_has_no_say_in_the_choice(files):
@@ -49,7 +120,7 @@ def test_the_test_part_has_no_say_in_the_choice(files):
 
 @pytest.mark.parametrize("method", ["worth", "exposure", "omega"])
 def test_the_reported_rows_equal_a_direct_evaluation(files, method):
-    chosen = mitigated(max_loss=0.5, method=[method])["chosen"]
+    chosen = mitigated(max_loss=0.5, method=[method], objective="gini")["chosen"]
     direct = api.accuracy(api.Setup("train.csv", list(chosen["algorithm"]), test="test.csv", relevant="any", fits=1))
     assert chosen["method"][1] == method
     pd.testing.assert_frame_equal(chosen[["ndcg_all", "gini"]], direct["table14_summary"][["ndcg_all", "gini"]])
@@ -74,10 +145,15 @@ def test_it_says_when_nothing_helps_and_advises_only_what_can_help():
     assert "--relevant any" in first_finding() and "--relevant any" not in first_finding(relevant="any")
 
 
-def test_a_fix_that_clearly_breaks_the_budget_on_test_data_is_said_first(files, recbias, monkeypatch):
-    monkeypatch.setattr(budget, "WHOLE", -1000)  # stands for validation data that misleads
-    arguments = ("--algo", "ease", "--method", "discount", "--max-group-loss", 1, "--json")
-    assert '"findings": ["Do not ship' in recbias("mitigate", *TESTED, *arguments, status=3).stdout
+@pytest.mark.parametrize(
+    ("limits", "loser"),
+    [(("--max-group-loss", 1), "it loses"), (("--max-loss", 0.9, "--max-group-loss", 0.02), "the group")],
+)
+def test_a_fix_that_clearly_breaks_a_budget_on_test_data_is_said_first(files, recbias, monkeypatch, limits, loser):
+    monkeypatch.setattr(Budget, "bounds", lambda *_: {"all": 0})  # stands for validation data that misleads
+    arguments = ("--algo", "ease", "--method", "discount", "--objective", "gini", "--no-guards", *limits, "--json")
+    first = json.loads(recbias("mitigate", *TESTED, *arguments, status=3).stdout)["findings"][0]
+    assert first.startswith("Do not ship") and loser in first
 
 
 def test_the_lists_hold_nothing_that_the_user_has_and_follow_from_the_setting():
@@ -119,21 +195,9 @@ def test_a_plug_in_with_a_strength_competes(files):
         "class Skip:\n    def __init__(self, strength=0.5):\n        self.skip = int(20 * strength)\n"
         "    def rerank(self, items, scores, history, n):\n        return items[self.skip:][:n]\n"
     )
-    result = mitigated(max_loss=0.5, method=["own_fix:Skip"], objective="avg_popularity")
+    result = mitigated(max_loss=0.5, method=["own_fix:Skip"], objective="avg_popularity", keep_top=1)
     again = api.recommend(api.Setup("train.csv"), setting=result.documents["setting.json"])
     assert result["chosen"]["method"][1] == "own_fix:Skip" and again["lists"]["item"].equals(result["lists"]["item"])
-
-
-def test_with_many_users_only_the_winner_on_a_sample_is_swept_on_all(monkeypatch):
-    monkeypatch.setattr("recbias_cli.studies.mitigate.search.MOST_USERS", 100)
-    monkeypatch.setattr("recbias_cli.studies.mitigate.search.SCREENED_USERS", 80)
-    setup = api.Setup("synthetic:users=600,items=150,ratings=18000", "ease", relevant="any")
-    result = api.mitigate(setup, max_loss=0.1, candidates=40)
-    [form] = set(result["frontier"]["form"]) - {"none"}
-    assert f"{form} did best on 80 of the users" in result.facts["notes"][0]
-    alone = api.mitigate(setup, max_loss=0.1, candidates=40, method=[form.partition(":")[0]])["frontier"]
-    both = result["frontier"].merge(alone, on="setting")
-    assert len(both) > 5 and both["gini_x"].equals(both["gini_y"])
 
 
 def test_the_findings_name_the_change_for_each_budgeted_group():
@@ -144,4 +208,5 @@ def test_the_findings_name_the_change_for_each_budgeted_group():
     before, after = (rows.set_index("group")["ndcg_all"] for _, rows in table.groupby("algorithm", sort=False))
     assert len(before) > 1
     assert all(f"{change:+.1%} for {group}" in finding for group, change in (after / before - 1).items())
+    assert {"niche", *("segment " + before.index)} <= set(result["chosen_budget"]["group"])
     assert result["methods"]["chosen"].tolist() == [True, False]

@@ -68,11 +68,14 @@ def test_the_2017_experiment(real_data, name, folder, size):
 
 
 @pytest.mark.parametrize(
-    ("name", "folder", "algorithm", "share"),
-    [("ml1m", "ml-1m", "bpr:epochs=30", 0.5), ("lastfm", "lastfm-2k", "ease", 0.15)],
+    ("name", "folder", "algorithm", "gain"),
+    [("ml1m", "ml-1m", "bpr:epochs=30", 0.25), ("lastfm", "lastfm-2k", "ease", 1.5)],
 )
-def test_mitigate_reaches_the_tail_within_the_budget(real_data, name, folder, algorithm, share):
+def test_mitigate_gets_more_items_hit_within_the_budget(real_data, name, folder, algorithm, gain):
     real_data(folder)
-    result = api.mitigate(api.Setup(name, algorithm), objective="tail_share", method=["worth"])
-    changes = result["chosen_changes"].set_index("metric")
-    assert changes["chosen"]["tail_share"] >= share and changes["change"]["ndcg_all"] >= -0.02
+    result = api.mitigate(api.Setup(name, algorithm, seed=100))
+    changes = result["chosen_changes"].set_index("metric")["change"]
+    assert changes["items_hit"] >= gain and changes[["hits", "recall_all", "ndcg_all"]].min() >= -0.02
+    assert changes[["avg_popularity", "weighted_gini", "top_blockbusters"]].max() <= 0
+    last = result["chosen_places"].query("place > 7").groupby("row")["hits"].sum()
+    assert last["chosen"] >= 0.6 * last["baseline"]

@@ -1,92 +1,106 @@
-"""Whether a fix can be trusted to keep the budget on new data."""
+"""What a fix loses: in each budgeted metric, at each page length, for all users and for each group of them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import ndtri
 
+from recbias_cli.data.groupings import Grouping
 from recbias_cli.metrics.bias import overlap
-from recbias_cli.metrics.by_column import FEWEST
+from recbias_cli.metrics.by_column import FEWEST, paired_change
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import select
-from recbias_cli.metrics.run import Run
-from recbias_cli.numerics import Array, mean_of
+from recbias_cli.metrics.run import GROUPS, NEW, Run
+from recbias_cli.metrics.significance import ALPHA
+from recbias_cli.numerics import Array, Sparse, ratio
 from recbias_cli.ranking.ranker import Lists
+from recbias_cli.studies.mitigate.options import MitigateOptions
 from recbias_cli.studies.mitigate.stages import Stage
 
-# In standard errors. The first covers, 19 times in 20, the loss in another sample of the same size. The others are
-# one-sided bounds: 80% for a group's loss, and 90% for the hits in the tail.
-WHOLE, GROUP, TAIL = 1.645 * np.sqrt(2), 0.842, 1.282
-# What was learnt about a model fits it less well once it is fitted again on more data. A fix that replaced every item
-# of every list would lose about this share more.
-DRIFT = 0.05
-
-
-@dataclass(frozen=True)
-class Verdict:
-    loss: float
-    bound: float  # on the loss on new data
-    group_bounds: Mapping[str, float]
-    keeps_tail: bool  # whether the hits in the tail do not fall
-    within_budget: bool
-
-    @property
-    def allowed(self) -> bool:
-        return self.within_budget and self.keeps_tail
+ALL = "all"  # the group of all users
+GROUP_CONFIDENCE = 0.8
+# A model that is fitted again on more data leaves less to gain, in a way that no sample of users shows. A fix that
+# replaced every item of every list would lose about this share more.
+DRIFT = 0.04
+LAST_PLACES, LEAST_KEPT = 3, 0.6  # the last places must keep this share of their hits
+MUST_NOT_RISE = ("avg_popularity", "weighted_gini", "top_blockbusters")
 
 
 class Budget:
-    """The loss that is allowed in a per-user metric, for all of a stage's judges and for each group of them."""
+    """The groups are the three tastes, and those of the users' columns. Only a stage's judges count."""
 
-    def __init__(
-        self, stage: Stage, metric: str, limit: float, group_limit: float, groups: Mapping[str, Array], refitted: bool
-    ) -> None:
-        self.stage, self.metric, self.limit, self.group_limit, self.refitted = (
-            stage,
-            metric,
-            limit,
-            group_limit,
-            refitted,
-        )
-        own = stage.judged(stage.pool.lists)
-        self.before, self.own_lists = self._per_user(own), own.lists
-        self.counted = ~np.isnan(self.before[metric])
-        members = {name: np.isin(stage.judges, users) & self.counted for name, users in groups.items()}
-        self.groups = {name: own for name, own in members.items() if own.sum() >= FEWEST}
-        self.too_small = [name for name, own in members.items() if name not in self.groups and own.any()]
+    def __init__(self, stage: Stage, groupings: Sequence[Grouping], options: MitigateOptions) -> None:
+        self.stage, self.options = stage, options
+        names, members = _groups(stage, groupings)
+        sizes = (stage.fold.relevant.profile_sizes[stage.judges] > 0) @ members
+        self.too_small = names[(sizes > 0) & (sizes < FEWEST)].tolist()
+        self.groups = [ALL, *names[sizes >= FEWEST]]
+        self._members = sparse.hstack([np.ones((len(stage.judges), 1)), members[:, sizes >= FEWEST]]).tocsr()
+        self._own = stage.judged(stage.pool.lists).lists
+        self._before = self._per_user(stage.pool.lists)
 
-    @property
-    def accuracy(self) -> float:
-        return float(mean_of(self.before[self.metric]))
+    def changes(self, lists: Lists) -> pd.DataFrame:
+        """A row for each page length, metric and group: the relative change, and its standard error.
 
-    def judge(self, lists: Lists) -> Verdict:
-        run = self.stage.judged(lists)
-        after = self._per_user(run)
-        loss, error = self._loss(after, self.counted)
-        replaced = 1 - overlap(self.own_lists, run.lists, run.train.n_items)
-        bound = loss + WHOLE * error + self.refitted * DRIFT * replaced
-        group_bounds = {}
-        for name, members in self.groups.items():
-            group_loss, group_error = self._loss(after, members)
-            group_bounds[name] = group_loss + GROUP * group_error
-        more_hits = after["tail_hits"] - self.before["tail_hits"]
-        less_recall = mean_of(after["tail_recall"]) < mean_of(self.before["tail_recall"])
-        keeps_tail = bool(more_hits.sum() >= TAIL * more_hits.std() * np.sqrt(len(more_hits)) and not less_recall)
-        within = bound <= self.limit and max(group_bounds.values(), default=0) <= self.group_limit
-        return Verdict(loss, bound, group_bounds, keeps_tail, bool(within))
+        A few lost hits say little about their own spread, so the error is that with one more of them.
+        """
+        is_changed = (self.stage.judged(lists).lists != self._own).T
+        frames = []
+        for (top_n, metric), after in self._per_user(lists).items():
+            before = self._before[top_n, metric]
+            old, new, error, users = paired_change(before, after, self._members)
+            one_more = ratio(is_changed[:top_n].any(axis=0) @ self._members > 0, (before > 0) @ self._members, 0)
+            scale = users if metric == "hits" else 1
+            values = {"baseline": old * scale, "chosen": new * scale, "change": ratio(new, old, otherwise=1) - 1}
+            values["error"] = np.hypot(np.nan_to_num(error), one_more)
+            frames.append(pd.DataFrame({"group": self.groups, "top_n": top_n, "metric": metric, **values}))
+        return pd.concat(frames, ignore_index=True)
 
-    def needed_for(self, verdict: Verdict) -> float:
-        """The --max-loss that would allow it, with twice that for a group."""
-        return max(verdict.bound, max(verdict.group_bounds.values(), default=0) / 2) if verdict.keeps_tail else np.inf
+    def bounds(self, lists: Lists, methods: int) -> dict[str, float]:
+        """For each group, a bound on its worst loss.
 
-    def _per_user(self, run: Run) -> dict[str, Array]:
-        tail_hits = (run.hits & ~run.train.head[run.lists]).sum(axis=1)
-        return evaluate(run, select([self.metric, "tail_recall"])).values | {"tail_hits": tail_hits}
+        That of all users covers the luck of these users and that of a new sample of as many. The first is where the
+        choice among many settings tells. A method's sweep ends at its first failure, so it errs no more often than one
+        test does, and the methods share the chance of an error equally.
+        """
+        changes, stage = self.changes(lists), self.stage
+        of_all = np.hypot(ndtri(1 - ALPHA / methods), ndtri(1 - ALPHA))
+        errors = np.where(changes["group"] == ALL, of_all, ndtri(GROUP_CONFIDENCE))
+        bounds = (errors * changes["error"] - changes["change"]).groupby(changes["group"], sort=False).max()
+        if stage.is_refitted:
+            bounds += DRIFT * (1 - overlap(self._own, stage.judged(lists).lists, stage.fold.train.n_items))
+        return {str(group): float(bound) for group, bound in bounds.items()}
 
-    def _loss(self, after: dict[str, Array], users: Array) -> tuple[float, float]:
-        """The relative loss of these users' mean, and its standard error by the delta method."""
-        old, new = self.before[self.metric][users], after[self.metric][users]
-        if not old.sum():
-            return 0, 0
-        kept = new.sum() / old.sum()
-        return float(1 - kept), float(np.std(new - kept * old) / np.sqrt(len(old)) / old.mean())
+    def broken_guards(self, lists: Lists, means: Mapping[str, float], own_means: Mapping[str, float]) -> list[str]:
+        """What it worsens of the things that no fix may worsen. Floors take the last places by design."""
+        broken = [name for name in MUST_NOT_RISE if means[name] > own_means[name]]
+        old, new = own_means["tail_hits"], means["tail_hits"]
+        broken += ["tail_hits"] * (old - new > 2 * (old + new) ** 0.5)  # they are often few, so beyond chance
+        before, after = (last_hits(self.stage.judged(one)) for one in (self.stage.pool.lists, lists))
+        return broken + ["last_places"] * (after < LEAST_KEPT * before and not self.stage.pages.floors)
+
+    def _per_user(self, lists: Lists) -> dict[tuple[int, str], Array]:
+        found: dict[tuple[int, str], Array] = {}
+        for top_n in self.stage.pages.lengths:
+            run = self.stage.judged(lists, top_n)
+            values = evaluate(run, select(self.options.budgeted)).values | {"hits": run.hits.sum(axis=1).astype(float)}
+            found |= {(top_n, metric): values[metric] for metric in self.options.budgeted}
+        return found
+
+
+def last_hits(run: Run) -> int:
+    return int(run.hits[:, -LAST_PLACES:].sum())
+
+
+def _groups(stage: Stage, groupings: Sequence[Grouping]) -> tuple[Array, Sparse]:
+    """Their names, and judges x groups."""
+    tastes = stage.fold.groups[stage.judges, None] == np.arange(NEW)
+    names, members = list(GROUPS[:NEW]), [sparse.csc_array(tastes.astype(float))]
+    for grouping in groupings:
+        if grouping.of == "user":
+            groups = grouping.within(stage.fold.train)
+            names += [f"{grouping.name} {label}" for label in groups.labels]
+            members.append(groups.members[stage.judges])
+    return np.array(names, dtype=object), sparse.hstack(members).tocsc()

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from recbias_cli.messages import counted
 from recbias_cli.metrics.by_column import FEWEST, group_means
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import select
 from recbias_cli.numerics import ratio
-from recbias_cli.output.labels import label_of
 from recbias_cli.output.summary import Summary
 from recbias_cli.studies.common.summaries import (
     change_in_words,
@@ -20,20 +20,30 @@ from recbias_cli.studies.common.summaries import (
     losers,
     percent,
 )
+from recbias_cli.studies.mitigate.budget import ALL, LAST_PLACES, last_hits
+from recbias_cli.studies.mitigate.choice import Frontier
 from recbias_cli.studies.mitigate.outcome import Outcome
 
 NEGLIGIBLE = 0.0005  # a relative change that would be printed as 0.0%
 MOST_GROUPS = 5  # in a sentence
 WORDS = {
+    "items_hit": "the number of different items that get a hit",
+    "hits": "the number of hits",
+    "recall_all": "recall",
+    "ndcg_all": "nDCG",
+    "tail_hits": "the number of hits in the tail",
     "gini": "the concentration on few items (gini)",
+    "weighted_gini": "the Gini index weighted by place",
     "items_recommended": "the number of different items shown",
     "tail_share": "the share of picks from the tail",
     "avg_popularity": "the popularity of the picks",
+    "top_blockbusters": "the blockbusters' share of the first three places",
     "tail_recall": "the share of relevant tail items that are found (tail_recall)",
 }
+GUARDS = {"tail_hits": "lowers the hits in the tail", "last_places": "fills the last places with misses"}
 FIXES = {
     "none": "keeps the model's lists",
-    "worth": "learns which recommendations people really take up, and gives the least useful places to other items",
+    "worth": "learns which recommendations people really take up, and favours the likely ones that few others get",
     "exposure": "holds back items that many other people are shown",
     "gems": "favours little-known items that their few users like",
     "discount": "holds back popular items",
@@ -44,40 +54,43 @@ FIXES = {
 
 
 def breaches(outcome: Outcome) -> list[str]:
-    accuracy, max_loss = outcome.options.accuracy, outcome.options.max_loss
-    change = outcome.change(accuracy)
-    if not change["change_high"] < -max_loss:
-        return []
-    interval = f"{-change['change_high']:.1%} to {-change['change_low']:.1%}"
-    return [
-        f"{outcome.fixed}: on test data it loses {-change['change']:.1%} of {accuracy}, and the whole 95% interval "
-        f"({interval}) is past the budget of {max_loss:.1%}"
-    ]
+    """For all users, and for each group, the worst loss whose whole interval is past its budget."""
+    overruns = outcome.budget[outcome.budget["overrun"]]
+    sentences = []
+    for group, rows in overruns.groupby("group", sort=False):
+        row = rows.iloc[int(rows["change"].argmin())]
+        loser = "it" if group == ALL else f"the group {group}"
+        sentences.append(
+            f"{outcome.fixed}: on test data {loser} loses {-row['change']:.1%} of {row['metric']} at {row['top_n']} "
+            f"places, and the whole 95% interval ({-row['change_high']:.1%} to {-row['change_low']:.1%}) is past the "
+            f"budget of {row['budget']:.1%}"
+        )
+    return sentences
 
 
-def findings(outcome: Outcome, more_relevant: bool) -> Iterator[str]:
+def findings(outcome: Outcome, frontier: Frontier, more_relevant: bool) -> Iterator[str]:
     """`more_relevant` says whether --relevant any would make use of more held-out data."""
     options, label = outcome.options, outcome.label
     for breach in breaches(outcome):
         yield f"Do not ship {breach}."
-    budget = f"at most {options.max_loss:.1%} of its accuracy"
+    budget = f"at most {options.max_loss:.1%} of its hits, recall and nDCG"
     more_data = " --relevant any makes use of more of the held-out data." * more_relevant
     if outcome.changes_nothing:
-        goal = _words(outcome, options.objective)
-        yield f"Nothing improves {goal} of {label} and is sure to cost {budget}: its lists stay.{more_data}"
+        goal = _words(options.objective)
+        yield f"Nothing improves {goal} for {label} and is sure to cost {budget}: its lists stay.{more_data}"
+        yield from _held_back(frontier)
         return
     yield f"The best fix for {label} that validation data shows to cost {budget} is {outcome.fixed}."
-    for metric in dict.fromkeys(
-        [options.objective, options.accuracy, "items_recommended", "tail_share", "tail_recall"]
-    ):
+    for metric in dict.fromkeys([options.objective, "items_hit", *options.budgeted, "tail_hits", "items_recommended"]):
         yield from _moved(outcome, metric)
-    if outcome.change(options.accuracy)["change"] < -options.max_loss and not breaches(outcome):
-        yield f"That loss is more than the budget, though its interval reaches inside it.{more_data}"
-    yield from _gained_and_paid(outcome)
+    yield from _past_the_budget(outcome, more_data)
+    yield from _gained_and_spent(outcome)
+    yield from _held_back(frontier)
+    yield from _first_and_last_places(outcome)
     accuracy = outcome.groups.pivot(index="group", columns="row", values=options.accuracy)
     by_users = (accuracy["chosen"] / accuracy["baseline"] - 1).replace(np.inf, np.nan).dropna().sort_values()
     if parts := [f"{value:+.1%} for {group} users" for group, value in by_users.items()]:
-        yield f"Accuracy changes by {', '.join(parts)}."
+        yield f"Accuracy ({options.accuracy}) changes by {', '.join(parts)}."
     yield from _by_columns(outcome)
     yield _worse(outcome)
 
@@ -93,15 +106,18 @@ def summary(outcome: Outcome) -> Summary:
         figures = [replace(figure, change="No change") for figure in key_figures(before, before, "")]
         fix = f"None is advised: no fix that was tried is sure to help and to cost at most {budget} of the accuracy."
         return Summary(label, f"{state}; no fix was found within the budget.", figures, bands, bars, lost, fix)
-    cost = f"accuracy is {change_in_words(outcome.change(outcome.options.accuracy)['change'])}"
+    hits, accuracy = (change_in_words(outcome.change(name)["change"]) for name in ("hits", outcome.options.accuracy))
+    cost = f"the number of picks that people take up is {hits}, and accuracy is {accuracy}"
     if breaches(outcome):
-        verdict = f"Do not ship this fix: {cost}, and a loss of only {budget} was allowed."
+        loser = "it" if ALL in outcome.budget.query("overrun")["group"].tolist() else "a group of users"
+        verdict = f"Do not ship this fix: {loser} loses more than was allowed. Over all users, {cost}."
     elif outcome.options.objective in ("tail_share", "avg_popularity"):
         old, new = percent(before["tail_share"]), percent(after["tail_share"])
         state = f"The model {label} gives {old} of its picks to less popular items"
-        verdict = f"{state}; with the fix it is {new}, and {cost}."
+        verdict = f"{state}. With the fix it is {new}; {cost}."
     else:
-        verdict = f"{state}; with the fix it never shows {percent(1 - after['catalogue_share'])}, and {cost}."
+        old, new = (f"{means['items_hit']:,.0f}" for means in (before, after))
+        verdict = f"With the fix, people take up {new} different items, against {old} with {label} alone; {cost}."
     showings = {"Before": outcome.before.exposure, "With the fix": outcome.after.exposure}
     bands, bars = exposure_bars(outcome.after.train, showings)
     figures, fix = key_figures(after, before, "Before", outcome.changes), _the_fix(outcome, cost, budget)
@@ -109,7 +125,7 @@ def summary(outcome: Outcome) -> Summary:
 
 
 def _the_fix(outcome: Outcome, cost: str, budget: str) -> str:
-    method, change = str(outcome.point.row_head()["method"]), outcome.change(outcome.options.accuracy)
+    method, change = outcome.point.name, outcome.change(outcome.options.accuracy)
     does = FIXES.get(method, "adds your own re-ranker" if ":" in method else "changes a setting of the model")
     if outcome.options.min_showings:
         does += ", and makes room for every group that was to be shown, as far as it can"
@@ -117,7 +133,7 @@ def _the_fix(outcome: Outcome, cost: str, budget: str) -> str:
     of_users = [grouping for grouping in outcome.groupings if grouping.of == "user"]
     sentences = [
         f"The fix {does}.",
-        f"On data that was kept apart, {cost} with it ({likely}), where a loss of {budget} was allowed.",
+        f"On data that was kept apart, {cost} ({likely}), where a loss of {budget} was allowed.",
         *losers(outcome.judged[1], of_users, outcome.judged[0])[:1],
     ]
     return " ".join(sentences)
@@ -128,28 +144,54 @@ def _moved(outcome: Outcome, metric: str) -> Iterator[str]:
     if np.isfinite(row["baseline"]) and (row["baseline"] or row["chosen"]):
         interval = f" ({row['change']:+.1%}; 95% interval {row['change_low']:+.1%} to {row['change_high']:+.1%})"
         ends = f"from {_number(row['baseline'])} to {_number(row['chosen'])}"
-        yield f"On test data, {_words(outcome, metric)} goes {ends}{interval if abs(row['change_high']) < 1 else ''}."
+        yield f"On test data, {_words(metric)} goes {ends}{interval if abs(row['change_high']) < 1 else ''}."
 
 
-def _gained_and_paid(outcome: Outcome) -> Iterator[str]:
-    objective, accuracy = outcome.change(outcome.options.objective), outcome.change(outcome.options.accuracy)
-    alone = outcome.ranking_alone
-    won = alone[outcome.options.accuracy] / accuracy["baseline"] - 1 if alone else 0
-    paid = won - accuracy["change"]
-    cost = f"costs {paid:.1%} of the model's accuracy" if paid >= NEGLIGIBLE else "costs no accuracy"
-    if alone and abs(won) >= NEGLIGIBLE:
-        name = outcome.options.objective
+def _past_the_budget(outcome: Outcome, more_data: str) -> Iterator[str]:
+    rows = outcome.budget.query("group == @ALL and change < -budget and not overrun")
+    if parts := [f"{row['change']:+.1%} in {row['metric']} at {row['top_n']} places" for _, row in rows.iterrows()]:
+        yield f"This is past the budget, though its interval reaches inside it: {', '.join(parts)}.{more_data}"
+
+
+def _gained_and_spent(outcome: Outcome) -> Iterator[str]:
+    rows, accuracy = outcome.alternatives.set_index("row"), outcome.options.accuracy
+    if "ranking" not in rows.index or not outcome.point.strength:
+        return
+    old, ranked = rows.loc["baseline"], rows.loc["ranking"]
+    won = {
+        name: float(ratio(ranked[name], old[name])) - 1 for name in ("hits", accuracy, "items_hit", "avg_popularity")
+    }
+    if won[accuracy] >= NEGLIGIBLE:
+        changes = ", ".join(f"{name} {change:+.1%}" for name, change in won.items())
         yield (
-            f"Better ranking alone changes accuracy by {won:+.1%} and takes {name} to {_number(alone[name])}. "
-            f"The rest of the way to {_number(objective['chosen'])} {cost}."
+            f"Better ranking alone, with nothing spent, would give {changes}. "
+            f"To keep that instead, say --objective {accuracy} --no-guards."
         )
-    elif paid >= NEGLIGIBLE:
-        yield f"This fix wins no accuracy by ranking better, and its gain {cost}."
+
+
+def _held_back(frontier: Frontier) -> Iterator[str]:
+    """Whether the guards, and not the budget, decided."""
+    best = replace(frontier, options=replace(frontier.options, no_guards=True)).chosen
+    if not frontier.allows(best):
+        reasons = " and ".join(GUARDS.get(name, f"raises {_words(name)}") for name in best.broken_guards)
+        objective = frontier.options.objective
+        values = f"{_number(best.means[objective])} against {_number(frontier.chosen.means[objective])}"
+        yield f"One fix has a better {objective} on validation data ({values}) but {reasons}; --no-guards allows it."
+
+
+def _first_and_last_places(outcome: Outcome) -> Iterator[str]:
+    row, (before, after) = outcome.change("top_blockbusters"), map(last_hits, outcome.judged)
+    if outcome.after.fold.protocol.top_n > LAST_PLACES:
+        yield (
+            f"Blockbusters hold {row['chosen']:.1%} of the first three places (before: {row['baseline']:.1%}), and "
+            f"the last three get {counted(after, 'hit')} (before: {before:,})."
+        )
 
 
 def _by_columns(outcome: Outcome) -> Iterator[str]:
     """The groups that have a budget of their own."""
-    metric, run = outcome.options.accuracy, outcome.judged[0]
+    metric = "precision_all" if outcome.options.accuracy == "hits" else outcome.options.accuracy  # for each user
+    run = outcome.judged[0]
     before, after = (evaluate(own, select([metric])).values[metric] for own in outcome.judged)
     for grouping in (grouping for grouping in outcome.groupings if grouping.of == "user"):
         groups = grouping.within(run.train)
@@ -172,8 +214,8 @@ def _worse(outcome: Outcome) -> str:
     return f"These got worse: {', '.join(worse)}." if worse else "No metric got worse."
 
 
-def _words(outcome: Outcome, metric: str) -> str:
-    return f"accuracy ({metric})" if metric == outcome.options.accuracy else WORDS.get(metric, label_of(metric))
+def _words(metric: str) -> str:
+    return WORDS.get(metric, metric)
 
 
 def _number(value: float) -> str:

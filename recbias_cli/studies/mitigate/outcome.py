@@ -2,25 +2,32 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from recbias_cli.data.groupings import Grouping
 from recbias_cli.metrics.evaluation import stacked, taste_groups
-from recbias_cli.metrics.intervals import changes_table
-from recbias_cli.metrics.registry import Metric, list_metrics
+from recbias_cli.metrics.intervals import changes_table, estimate
+from recbias_cli.metrics.places import by_place
+from recbias_cli.metrics.registry import Metric, list_metrics, select
 from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import mean_of
 from recbias_cli.output.result import Chart, Table
 from recbias_cli.ranking.ranker import Lists
-from recbias_cli.studies.common.breakdowns import column_tables, joinable_tables
-from recbias_cli.studies.mitigate.frontier import Frontier, Point
-from recbias_cli.studies.mitigate.methods import Applied, ByWorth
+from recbias_cli.serving import Fix, apply_to_many
+from recbias_cli.studies.common.breakdowns import column_tables, joinable_tables, places_table
+from recbias_cli.studies.mitigate.budget import ALL, Budget
+from recbias_cli.studies.mitigate.choice import Frontier
+from recbias_cli.studies.mitigate.methods import ByReranker, fix_of
 from recbias_cli.studies.mitigate.options import MitigateOptions
 from recbias_cli.studies.mitigate.stages import Stage, Stages
+from recbias_cli.studies.mitigate.sweep import Point
 
-MAIN = ["gini", "items_recommended", "tail_share", "avg_popularity", "tail_recall"]
+MAIN = ["items_hit", "hits", "recall_all", "ndcg_all", "weighted_gini", "avg_popularity", "tail_hits"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +35,16 @@ class Outcome:
     label: str  # of the model
     fixed: str  # and with the fix
     point: Point
-    applied: Applied
+    fix: Fix
     lists: Lists
     before: Run
     after: Run
     judged: tuple[Run, Run]  # the same two, of the users who had no part in the choice
     rows: pd.DataFrame  # of both, with intervals
+    alternatives: pd.DataFrame  # both, and between them any best ranking
     changes: pd.DataFrame
+    budget: pd.DataFrame
     groups: pd.DataFrame
-    ranking_alone: Mapping[str, float] | None  # the metrics of a fix that learns, at no strength
     metrics: Mapping[str, Metric]
     groupings: Sequence[Grouping]
     options: MitigateOptions
@@ -49,48 +57,69 @@ class Outcome:
         return self.changes[self.changes["metric"] == metric].iloc[0]
 
 
-def apply_point(point: Point, stage: Stage, stages: Stages) -> Applied:
-    if point.method is None:
-        return Applied(stage.pool)
-    return point.method.applied(point.strength, stage, stages.validation.evidence)
-
-
-def judge(
-    stages: Stages, point: Point, metrics: Mapping[str, Metric], groupings: Sequence[Grouping], options: MitigateOptions
-) -> Outcome:
-    test, n = stages.test, stages.test.fold.protocol.top_n
-    applied, fixed = apply_point(point, test, stages), stages.label
+def fit(point: Point, stage: Stage, stages: Stages) -> tuple[Fix, Lists]:
+    """A point's fix on a stage, and its lists by the code that will serve it."""
+    fix, pool = fix_of(stage, stages.algorithm), stage.pool
     if point.method:
-        fixed = f"{fixed}+{applied.reranker.spec}" if applied.reranker else point.method.spec(point.strength)
-    fixed += " with floors" * bool(test.floors)
-    lists = {"baseline": test.pool.lists, "chosen": replace(test, pool=applied.pool).lists(applied.choice(n))}
+        fix, pool = point.method.fit(point.values, stage, stages.algorithm)
+    return fix, apply_to_many(fix, pool, stage.top_n)
+
+
+def judge(stages: Stages, frontier: Frontier, groupings: Sequence[Grouping]) -> Outcome:
+    test, point, metrics = stages.test, frontier.chosen, frontier.metrics
+    fix, fixed = fit(point, test, stages)
+    lists = {"baseline": test.pool.lists, "chosen": fixed}
     before, after = (test.estimate(own, metrics) for own in lists.values())
-    rows = [
-        {"row": "baseline", "algorithm": stages.label, "method": "none", "strength": np.nan, **before.with_intervals()},
-        {"row": "chosen", "algorithm": fixed, **point.row_head(), **after.with_intervals()},
-    ]
-    ranking_alone = None
-    if isinstance(point.method, ByWorth):
-        assert applied.fitted and applied.reranker
-        unpriced = replace(applied.fitted, reranker=applied.reranker.varied({"strength": 0}).instance)
-        ranking_alone = test.means(unpriced.rerank(applied.pool, n), metrics)
+    heads = {"baseline": _head(stages.label, None), "chosen": _head(stages.label, point, bool(test.pages.floors))}
+    rows = [heads["baseline"] | before.with_intervals(), heads["chosen"] | after.with_intervals()]
+    alternatives = {"baseline": heads["baseline"] | before.values.to_dict()}
+    if ranking := frontier.best_ranking:
+        _, ranked = fit(ranking, replace(test, pages=replace(test.pages, floors=None)), stages)
+        alternatives["ranking"] = _head(stages.label, ranking) | test.means(ranked, metrics)
+    alternatives["chosen"] = heads["chosen"] | after.values.to_dict()
     return Outcome(
         label=stages.label,
-        fixed=fixed,
+        fixed=heads["chosen"]["algorithm"],
         point=point,
-        applied=applied,
-        lists=lists["chosen"],
+        fix=fix,
+        lists=fixed,
         before=test.fold.run(lists["baseline"].items, test.users),
-        after=test.fold.run(lists["chosen"].items, test.users),
-        judged=(test.judged(lists["baseline"]), test.judged(lists["chosen"])),
-        rows=pd.DataFrame(rows),
+        after=test.fold.run(fixed.items, test.users),
+        judged=(test.judged(lists["baseline"]), test.judged(fixed)),
+        rows=pd.DataFrame(rows, pd.Index(lists, name="row")).reset_index(),
+        alternatives=pd.DataFrame.from_dict(alternatives, orient="index").reset_index(names="row"),
         changes=changes_table(before, after, ("baseline", "chosen")),
+        budget=_against_the_budget(Budget(test, groupings, frontier.options), fixed),
         groups=stacked({row: _by_taste(test, own) for row, own in lists.items()}, "row"),
-        ranking_alone=ranking_alone,
         metrics=metrics,
         groupings=groupings,
-        options=options,
+        options=frontier.options,
     )
+
+
+def _head(label: str, point: Point | None, has_floors: bool = False) -> dict[Any, Any]:
+    if point and point.method:
+        spec = point.method.spec(point.values)
+        label = f"{label}+{spec}" if isinstance(point.method, ByReranker) else spec
+    name, strength = (point.name, point.strength) if point else ("none", np.nan)
+    return {"algorithm": label + " with floors" * has_floors, "method": name, "strength": strength}
+
+
+def _against_the_budget(budget: Budget, lists: Lists) -> pd.DataFrame:
+    """All users have the intervals of `chosen_changes`. Those of the groups allow for their number."""
+    stage, options, frame = budget.stage, budget.options, budget.changes(lists)
+    margins = frame.pop("error") * ndtri(1 - ALPHA / 2 / max(1, len(budget.groups) - 1))
+    of_all = frame["group"] == ALL
+    for top_n in stage.pages.lengths:
+        before, after = (
+            estimate(stage.judged(own, top_n), select(options.budgeted), stage.workload.seed)
+            for own in (stage.pool.lists, lists)
+        )
+        margins[of_all & (frame["top_n"] == top_n)] = after.change_from(before).margins.to_numpy()
+    frame = frame.assign(change_low=frame["change"] - margins, change_high=frame["change"] + margins)
+    frame["budget"] = np.where(of_all, options.max_loss, options.group_limit)
+    frame["overrun"] = frame["change_high"] < -frame["budget"]
+    return pd.concat([frame[of_all], frame[~of_all]], ignore_index=True)
 
 
 def _by_taste(stage: Stage, lists: Lists) -> pd.DataFrame:
@@ -105,28 +134,47 @@ def _by_taste(stage: Stage, lists: Lists) -> pd.DataFrame:
 
 def tables_of(frontier: Frontier, outcome: Outcome) -> list[Table]:
     accuracy, objective, max_loss = outcome.options.accuracy, outcome.options.objective, outcome.options.max_loss
-    tried, main = frontier.table(), list(dict.fromkeys([accuracy, objective, *MAIN]))
-    own = tried[accuracy][0] / (1 - tried["loss"][0])
-    floor, closer = (f"{max_loss:.1%} less accuracy", (1 - max_loss) * own), (1 - 3 * max(max_loss, 0.01)) * own
-    chart = Chart(objective, [accuracy], "form", ringed="chosen", limit=floor, closer=closer)
+    main = list(dict.fromkeys([objective, accuracy, *MAIN]))
+    floor = f"{max_loss:.1%} less accuracy", (1 - max_loss) * frontier.own_means[accuracy]
+    chart = Chart(objective, [accuracy], "form", ringed="chosen", limit=floor)
     changes = outcome.changes.set_index("metric").loc[list(dict.fromkeys([*main, *outcome.metrics]))].reset_index()
-    shown, of_groups = (
-        ["method", "strength", *main[:-1]],
-        ["row", "group", "users", accuracy, "avg_popularity", "tail_share"],
-    )
+    shown = ["method", "strength", *main[:-1]]
+    of_groups = ["row", "group", "users", *dict.fromkeys(["hits", accuracy]), "avg_popularity", "tail_share"]
     runs = {outcome.label: outcome.before, outcome.fixed: outcome.after}
     new_users = np.setdiff1d(outcome.after.fold.tested_users, outcome.after.users)
+    places = dict(zip(("baseline", "chosen"), map(by_place, outcome.judged), strict=True))
+    several_pages = outcome.budget["top_n"].nunique() > 1
     return [
         Table(
             "frontier",
             "Every fix that was tried, on validation data (the chosen one ringed)",
-            tried,
+            frontier.table,
             chart=chart,
             printed=False,
         ),
-        Table("methods", "Each method's best within the budget, on validation data", frontier.best_of_each(), shown),
-        Table("chosen", "The choice, on test data", outcome.rows, ["row", *shown]),
+        Table(
+            "methods",
+            "Each method's best within the budget, on validation data",
+            frontier.best_of_each(),
+            shown,
+            printed=len({point.name for point in frontier.points[1:]}) > 1,
+        ),
+        Table(
+            "alternatives",
+            "The model, the best ranking with nothing spent, and the fix, on test data",
+            outcome.alternatives,
+            ["row", *shown],
+        ),
+        Table("chosen", "The choice, on test data", outcome.rows, ["row", *shown], printed=False),
         Table("chosen_changes", "Relative changes on test data, with 95% intervals", changes, rows_shown=len(main)),
+        Table(
+            "chosen_budget",
+            "The budget for each page length and group, on test data",
+            outcome.budget,
+            printed=several_pages,
+            rows_shown=int((outcome.budget["group"] == ALL).sum()),
+        ),
+        replace(places_table("chosen_places", "By place in the list, on test data", places, "row"), printed=True),
         Table("chosen_groups", "By user group, on test data", outcome.groups, of_groups),
         *(
             replace(table, printed=False)

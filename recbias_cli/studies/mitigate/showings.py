@@ -83,7 +83,7 @@ def findings(table: pd.DataFrame, pool: Pool, from_file: bool, needed: float | N
         "too few places": "The lists have too few places for so many showings; lower the floor",
         "the budget": f"They do not fit the budget; --max-loss {needed or 0:.3f} would do"
         if (needed or 1) < 1
-        else "No fix that shows them keeps the budget and the hits in the tail",
+        else "No fix that shows them keeps the budget and the guards",
     }
     for column, rows in table.groupby("column", sort=False):
         wanted, met = rows["wanted"].iloc[0], int((rows["short_for"] == "").sum())

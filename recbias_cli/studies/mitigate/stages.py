@@ -1,8 +1,12 @@
-"""The stages of `mitigate`: a fix is chosen on validation data, judged on test data, and fitted for serving."""
+"""The stages of `mitigate`: a fix is chosen on validation data, judged on test data, and fitted for serving.
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+At each stage it has learnt from the stage before, so validation sees how well that carries over to another fit.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -16,12 +20,12 @@ from recbias_cli.metrics.intervals import Estimate, estimate
 from recbias_cli.metrics.registry import Metric, list_metrics
 from recbias_cli.metrics.run import Fold, Run
 from recbias_cli.numerics import Array, ratio, stream
-from recbias_cli.ranking.base import Choice, Evidence, Pool, Training
-from recbias_cli.ranking.floors import Floors, promoted
+from recbias_cli.ranking.base import Evidence, Pool, Training
+from recbias_cli.ranking.pages import Pages
 from recbias_cli.ranking.ranker import Lists
 from recbias_cli.reading.recs import Recs
 from recbias_cli.running.algorithms import Algorithm
-from recbias_cli.running.pipeline import candidates_of
+from recbias_cli.running.pipeline import candidates_on_each, pool_of
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
 from recbias_cli.studies.common.lists import candidate_pool
@@ -31,8 +35,8 @@ from recbias_cli.studies.common.lists import candidate_pool
 class Stage:
     """The model's candidates, and held-out data to measure lists by.
 
-    Where only some of the users are `judges`, accuracy is that of the model's own lists for all users, times the
-    change among the judges. So the model has one nDCG wherever it is shown.
+    Where only some of the users are `judges`, a mean accuracy is that of the model's own lists for all users, times
+    the change among the judges. So the model has one nDCG wherever it is shown. Counts of hits are the judges' own.
     """
 
     workload: Workload  # for fitting the model with other parameters
@@ -40,71 +44,66 @@ class Stage:
     pool: Pool
     users: Array  # those who are measured
     judges: Array  # those of them whose held-out items may be looked at
-    priced: Grouping | None = None  # the column that the objective is about
-    floors: Floors | None = None  # fitted on its pool
+    is_refitted: bool = False  # whether the next stage has another fit of the model
+    evidence: Evidence | None = None  # what a re-ranker learns from
+    weighed: Grouping | None = None  # the column that the objective is about
+    pages: Pages = field(default_factory=Pages)  # its floors are fitted on this pool
 
     @property
-    def evidence(self) -> Evidence:
-        relevant = self.fold.relevant
-        return Evidence(self.pool, relevant.select(np.isin(relevant.users, self.judges, kind="table")))
+    def top_n(self) -> int:
+        return self.fold.protocol.top_n
 
-    def training(self, evidence: Evidence) -> Training:
-        groups = self.priced.within(self.pool.history) if self.priced else None
+    @property
+    def training(self) -> Training:
+        groups = self.weighed.within(self.pool.history) if self.weighed else None
         members = groups.members[:, groups.real] if groups else None
-        rng = stream(self.workload.seed, "re-ranker", 0, 0)
-        return Training(self.pool, self.fold.protocol.top_n, rng, evidence, members)
+        return Training(self.pool, self.top_n, stream(self.workload.seed, "re-ranker", 0, 0), self.evidence, members)
 
-    def lists(self, choice: Choice) -> Lists:
-        return (promoted(choice, self._promotions) if self.floors else choice).lists(self.pool)
+    def as_evidence(self) -> Evidence:
+        relevant = self.fold.relevant
+        of_judges = relevant.select(np.isin(relevant.users, self.judges, kind="table"))
+        return Evidence(self.pool, of_judges, len(self.judges) / max(1, len(self.users)))
 
-    def judged(self, lists: Lists) -> Run:
-        return self.fold.run(lists.items, self.judges)
+    def judged(self, lists: Lists, top_n: int | None = None) -> Run:
+        return self.fold.at(top_n or self.top_n).run(lists.items, self.judges)
 
     def means(self, lists: Lists, metrics: Mapping[str, Metric]) -> dict[str, float]:
         if len(self.judges) == len(self.users):
             return evaluate(self.judged(lists), metrics).means
         tested = _tested(metrics)
-        means = evaluate(
-            self.fold.run(lists.items, self.users), {n: m for n, m in metrics.items() if n not in tested}
-        ).means
+        untested = {name: metric for name, metric in metrics.items() if name not in tested}
+        means = evaluate(self.fold.run(lists.items, self.users), untested).means
         for name, value in evaluate(self.judged(lists), tested).means.items():
             means[name] = value * self._scales.get(name, 1)
         return {name: means[name] for name in metrics}
 
     def estimate(self, lists: Lists, metrics: Mapping[str, Metric]) -> Estimate:
-        found = estimate(self.fold.run(lists.items, self.users), metrics, self.workload.seed)
+        seed = self.workload.seed
         if len(self.judges) == len(self.users):
-            return found
-        runs = self.fold.run(self.pool.lists.items, self.users), self.judged(self.pool.lists), self.judged(lists)
-        everyone, before, after = (estimate(run, _tested(metrics), self.workload.seed).samples for run in runs)
-        scaled = pd.DataFrame(after * ratio(everyone.to_numpy(), before.to_numpy(), otherwise=1))
-        judged = {name: (scaled if name in self._scales else after)[name] for name in _tested(metrics)}
-        return Estimate(found.samples.assign(**judged))
+            return estimate(self.judged(lists), metrics, seed)
+        tested = _tested(metrics)
+        untested = {name: metric for name, metric in metrics.items() if name not in tested}
+        scaled = {name: metric for name, metric in tested.items() if name in self._scales}
+        everyone, judges = (
+            estimate(self.fold.run(self.pool.lists.items, users), scaled, seed).samples
+            for users in (self.users, self.judges)
+        )
+        judged = estimate(self.judged(lists), tested, seed).samples
+        judged[list(scaled)] *= ratio(everyone.to_numpy(), judges.to_numpy(), otherwise=1)
+        others = estimate(self.fold.run(lists.items, self.users), untested, seed).samples
+        return Estimate(pd.concat([judged, others], axis=1)[list(metrics)])
 
     def among(self, users: Array) -> "Stage":
         return replace(self, users=np.intersect1d(self.users, users), judges=np.intersect1d(self.judges, users))
 
-    def sample(self, count: int) -> "Stage":
-        """A smaller world, of so many of the judges who have a relevant item."""
-        able = self.judges[self.fold.relevant.profile_sizes[self.judges] > 0]
-        users = np.sort(stream(self.workload.seed, "screening").permutation(able)[:count])
-        pool, everyone = self.pool.of_users(users), np.arange(len(users))
-        fold = Fold(pool.history, self.fold.test.of_users(users), self.fold.protocol)
-        return Stage(self.workload, fold, pool, everyone, everyone, self.priced)
-
-    @cached_property
-    def _promotions(self) -> Array:
-        assert self.floors
-        return self.floors.promotions(self.pool)
-
     @cached_property
     def _scales(self) -> dict[str, float]:
-        """A gap between groups has none: it is the judges' own."""
-        tested = _tested(list_metrics(tested=True))
+        """Of the metrics that are a mean over users."""
         everyone, judges = (
-            evaluate(self.fold.run(self.pool.lists.items, own), tested).means for own in (self.users, self.judges)
+            evaluate(self.fold.run(self.pool.lists.items, users), _tested(list_metrics(tested=True)))
+            for users in (self.users, self.judges)
         )
-        return {name: float(ratio(everyone[name], judges[name], otherwise=1)) for name in tested}
+        return {name: float(ratio(everyone.means[name], judges.means[name], otherwise=1)) for name in judges.per_user}
 
 
 def _tested(metrics: Mapping[str, Metric]) -> dict[str, Metric]:
@@ -114,10 +113,10 @@ def _tested(metrics: Mapping[str, Metric]) -> dict[str, Metric]:
 @dataclass(frozen=True, eq=False)
 class Stages:
     label: str  # of the model
+    algorithm: Algorithm | None  # None for candidates from a file
     validation: Stage
     test: Stage
     serving: Stage  # what the fix that is written out is fitted on
-    refitted: bool  # whether the model behind the test stage is another fit than that behind validation
 
     def each(self, change: Callable[[Stage], Stage]) -> "Stages":
         test = change(self.test)
@@ -126,22 +125,30 @@ class Stages:
 
 
 def model_stages(
-    runner: Runner, workload: Workload, algorithm: Algorithm, depth: int, all_data: Ratings | None
+    runner: Runner, workload: Workload, algorithm: Algorithm, depth: int, all_data: Ratings | None, learns: bool
 ) -> Stages:
-    """Validation is a holdout of the training part. For serving, the model also learns from `all_data`, if given."""
-    workloads = [workload.for_validation(), workload]
-    workloads += [] if all_data is None else [replace(workload, split=unsplit(all_data))]
-    stages = [model_stage(runner, part, algorithm, depth) for part in workloads]
-    return Stages(algorithm.label, stages[0], stages[1], stages[-1], refitted=True)
+    """Validation is a holdout of the training part, and the first evidence is a holdout of what that leaves.
+
+    For serving, the model also learns from `all_data`, if given.
+    """
+    validation = workload.for_validation()
+    workloads = [validation.for_validation()] if learns else []
+    workloads += [validation, workload, *([] if all_data is None else [replace(workload, split=unsplit(all_data))])]
+    stages = fitted_stages(runner, workloads, algorithm, depth)
+    if learns:
+        stages = [replace(stage, evidence=earlier.as_evidence()) for earlier, stage in pairwise(stages)]
+    return Stages(algorithm.label, algorithm, stages[0], stages[1], stages[-1])
 
 
-def model_stage(runner: Runner, workload: Workload, algorithm: Algorithm, depth: int) -> Stage:
-    candidates, fold = candidates_of(runner, workload, algorithm, depth), workload.fold()
-    if candidates is None:
-        raise RecbiasError(f"{algorithm.label} {runner.failures[algorithm.label]}")
-    users = fold.with_history(fold.tested_users)
-    pool = Pool(candidates.lists.top(depth), fold.train, algorithm.model.instance.predicts_ratings)
-    return Stage(workload, fold, pool, users, users)
+def fitted_stages(runner: Runner, workloads: Sequence[Workload], algorithm: Algorithm, depth: int) -> list[Stage]:
+    stages = []
+    for workload, candidates in zip(workloads, candidates_on_each(runner, workloads, algorithm, depth), strict=True):
+        if candidates is None:
+            raise RecbiasError(f"{algorithm.label} {runner.failures[algorithm.label]}")
+        fold = workload.fold()
+        users = fold.with_history(fold.tested_users)
+        stages.append(Stage(workload, fold, pool_of(algorithm, candidates, fold).top(depth), users, users, True))
+    return stages
 
 
 def file_stages(workload: Workload, recs: Recs, depth: int) -> Stages:
@@ -163,4 +170,5 @@ def file_stages(workload: Workload, recs: Recs, depth: int) -> Stages:
     if not workload.validation:
         shuffled = stream(workload.seed, "halves").permutation(test.users)
         validation, test = (replace(test, judges=np.sort(half)) for half in np.array_split(shuffled, 2))
-    return Stages(recs.name, validation, test, test, refitted=False)
+    evidence = validation.as_evidence()
+    return Stages(recs.name, None, validation, test, test).each(lambda stage: replace(stage, evidence=evidence))

@@ -1,4 +1,4 @@
-"""Choose a fix on validation data, judge it on test data, and write it out for serving."""
+"""Learn a fix, sweep and choose it on validation data, judge it on test data, and write it out for serving."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,22 +12,24 @@ from recbias_cli.metrics.by_column import column_metrics, columns_in
 from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.metrics.registry import METRICS, Metric, find_goal, list_metrics
 from recbias_cli.output.result import Table
+from recbias_cli.ranking.pages import Pages
 from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
-from recbias_cli.serving import Fix, Recipe, as_document
+from recbias_cli.serving import as_document
 from recbias_cli.settings import GroupOptions, RecsOptions, Setup, ValidationOptions
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.lists import lists_frame, read_candidates
 from recbias_cli.studies.common.preparation import Named, check_candidates, prepare, with_a_split
 from recbias_cli.studies.mitigate import findings, showings
+from recbias_cli.studies.mitigate.choice import choose
 from recbias_cli.studies.mitigate.methods import choose_methods
 from recbias_cli.studies.mitigate.options import MitigateOptions
-from recbias_cli.studies.mitigate.outcome import apply_point, judge, tables_of
-from recbias_cli.studies.mitigate.search import Search
-from recbias_cli.studies.mitigate.stages import Stages, file_stages, model_stages
+from recbias_cli.studies.mitigate.outcome import fit, judge, tables_of
+from recbias_cli.studies.mitigate.stages import Stage, Stages, file_stages, model_stages
 
-DEPTHS, MOST_CANDIDATES = (100, 500), 30_000_000  # by default: for each user, and in all
+FEWEST_CANDIDATES, USUAL_CANDIDATES, MOST_CANDIDATES = 100, 500, 1000  # for each user, by default
+CANDIDATES_IN_ALL = 30_000_000
 
 
 @study(
@@ -36,7 +38,7 @@ DEPTHS, MOST_CANDIDATES = (100, 500), 30_000_000  # by default: for each user, a
     refuses={"folds": "it uses one test part", "rerank": "--method names what to try"},
 )
 def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:
-    """Find the fix with the best objective that keeps an accuracy budget, and write it out for serving.
+    """Find the fix that gets the most items chosen within an accuracy budget, and write it out for serving.
 
     It is chosen on validation data and judged on test data. It works on one algorithm (by default bpr), or on the
     scored candidates of your own model.
@@ -51,54 +53,50 @@ def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:
     of_objective = columns_in([options.objective])
     if not of_objective:
         _check_objective(options, METRICS)
-    loaded, workload = prepare(with_a_split(setup), refits=options.recs is None)
+    pages = Pages(options.page_lengths(setup), options.keep_top)
+    loaded, workload = prepare(with_a_split(replace(setup, top_n=pages.lengths[-1])), refits=options.recs is None)
     groupings = group_by_all(loaded.dataset, [*setup.by, *of_objective, *wanted])
     metrics = list_metrics(tested=True) | column_metrics(groupings, tested=True)
     _check_objective(options, metrics)
     floors = showings.Showings({group_by(loaded.dataset, column): count for column, count in wanted.items()})
     algorithm = None if options.recs is not None else _the_algorithm(named, runner, workload)
     n, (depth, reach) = workload.protocol.top_n, _depths(options, workload)
-    dialled = None if wanted else algorithm  # another fit would need floors of its own
-    choose_methods(options.method, options.objective, depth, n, runner, dialled)  # a slip should cost no wait
+    dialled = None if wanted or options.keep_top else algorithm  # another fit would have other first and last places
+    methods = choose_methods(options, depth, n, runner, dialled)  # a slip costs no wait
 
-    stages = _stages(setup, options, runner, loaded, workload, algorithm, reach)
-    priced = next((grouping for grouping in groupings if grouping.name in of_objective and grouping.of == "item"), None)
-    stages = stages.each(
-        lambda stage: replace(stage, priced=priced, floors=floors.fit(stage.pool, n) if wanted else None)
-    )
+    stages = _stages(setup, options, runner, loaded, workload, algorithm, reach, any(one.learns for one in methods))
+    weighed = next((one for one in groupings if one.name in of_objective and one.of == "item"), None)
+
+    def laid_out(stage: Stage) -> Stage:
+        own = floors.fit(stage.pool, n - options.keep_top) if wanted else None
+        return replace(stage, weighed=weighed, pages=replace(pages, floors=own))
+
+    stages = stages.each(laid_out)
     depth = min(depth, max(n + 1, int(stages.serving.pool.sizes.max())))
-    methods = choose_methods(options.method, options.objective, depth, n, runner, dialled)
-    stages, frontier, needed = Search(groupings, metrics, options, setup.quiet).run(stages, methods)
+    methods = choose_methods(options, depth, n, runner, dialled)
+    stages, frontier, needed = choose(stages, methods, groupings, metrics, options, setup.quiet)
 
-    outcome = judge(stages, frontier.chosen, metrics, groupings, options)
-    served, lists = outcome.applied, outcome.lists
+    outcome = judge(stages, frontier, groupings)
+    fix, lists = outcome.fix, outcome.lists
     if stages.serving is not stages.test:
-        served = apply_point(frontier.chosen, stages.serving, stages)
-        lists = replace(stages.serving, pool=served.pool).lists(served.choice(n))
-    history = served.pool.history
+        fix, lists = fit(frontier.chosen, stages.serving, stages)
+    history = stages.serving.pool.history
     frame = stacked({outcome.fixed: lists_frame(lists, history.user_ids, history.item_ids)})
     tables = [*tables_of(frontier, outcome), Table("lists", "The lists with the fix", frame, printed=False)]
-    sentences = list(findings.findings(outcome, more_relevant=workload.protocol.relevant is not None))
+    sentences = list(findings.findings(outcome, frontier, more_relevant=workload.protocol.relevant is not None))
     if wanted:
-        met = floors.table(
-            stages.test.pool, stages.test.pool.lists.top(n), outcome.lists, over_budget=needed is not None
-        )
+        pool = stages.test.pool
+        met = floors.table(pool, pool.lists.top(n), outcome.lists, over_budget=needed is not None)
         tables.append(Table("min_showings", "Each group's showings, on test data", met, printed=False))
-        sentences += showings.findings(met, stages.test.pool, options.recs is not None, needed)
-
-    model = (served.algorithm or algorithm).model if algorithm else None
-    reranker = served.reranker.spec if served.reranker else None
-    recipe = Recipe(
-        model.spec if model and model.build else None, reranker, bool(served.algorithm), served.pool.rated, n
-    )
-    documents = {"setting.json": as_document(Fix(recipe, history.item_ids, served.fitted, stages.serving.floors))}
+        sentences += showings.findings(met, pool, options.recs is not None, needed)
+    documents = {"setting.json": as_document(fix)}
     return Draft(loaded, workload, tables, sentences, findings.breaches(outcome), documents, findings.summary(outcome))
 
 
 def _check_objective(options: MitigateOptions, metrics: Mapping[str, Metric]) -> None:
     objective = options.objective
-    if find_goal(objective, metrics).needs == "model" or objective == options.accuracy:
-        raise InputError(f"{objective} cannot be the objective; choose a bias metric, such as gini or tail_share")
+    if find_goal(objective, metrics).needs == "model":
+        raise InputError(f"{objective} cannot be the objective; choose a bias metric, such as items_hit or gini")
 
 
 def _the_algorithm(named: Named, runner: Runner, workload: Workload) -> Algorithm:
@@ -111,12 +109,13 @@ def _the_algorithm(named: Named, runner: Runner, workload: Workload) -> Algorith
 def _depths(options: MitigateOptions, workload: Workload) -> tuple[int, int]:
     """How many candidates a re-ranker chooses from, and how far floors reach for a group's items."""
     data, n = workload.split.data, workload.protocol.top_n
-    affordable = MOST_CANDIDATES // data.n_users
-    depth = options.candidates or max(2 * n, int(np.clip(affordable, *DEPTHS)))
+    affordable = CANDIDATES_IN_ALL // data.n_users
+    useful = int(np.clip(data.n_items // 1000 * 100, USUAL_CANDIDATES, MOST_CANDIDATES))  # a tenth of the items
+    depth = options.candidates or max(2 * n, FEWEST_CANDIDATES, min(affordable, useful))
     check_candidates(depth, n)
     if not options.min_showings:
         return depth, depth
-    return min(depth, max(2 * n, DEPTHS[1])), max(depth, min(affordable, data.n_items))
+    return min(depth, max(2 * n, useful)), max(depth, min(affordable, data.n_items))
 
 
 def _stages(
@@ -127,12 +126,12 @@ def _stages(
     workload: Workload,
     algorithm: Algorithm | None,
     depth: int,
+    learns: bool,
 ) -> Stages:
     if algorithm:
         # A test part that recbias held out belongs to the users' histories, so served lists must not repeat it.
-        return model_stages(
-            runner, workload, algorithm, depth, loaded.dataset.interactions if setup.test is None else None
-        )
+        all_data = loaded.dataset.interactions if setup.test is None else None
+        return model_stages(runner, workload, algorithm, depth, all_data, learns)
     assert options.recs is not None
     known = loaded.known(workload.split.data)
     recs, *others = read_candidates(options.recs, known, setup.recs_columns, workload.protocol.top_n)
