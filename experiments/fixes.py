@@ -1,67 +1,91 @@
-"""What `mitigate` reaches on test data: python fixes.py. It writes results/fixes.csv, for docs/fixes.md.
+"""What `mitigate` and its rivals reach on test data: python fixes.py [fixes] [rivals].
 
-MovieTweetings and Gowalla are not named data sets: put `movietweetings/ratings.dat.gz` and
-`gowalla/{train,test}.txt.gz` into RECBIAS_DATA_DIR.
+It writes results/fixes.csv and results/rivals.csv, for docs/fixes.md. The files in FILES are not named data sets, so
+put them into RECBIAS_DATA_DIR yourself.
 """
 
 import logging
 import os
+import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
+import releases
+from rivals import RIVALS
 
 from recbias_cli import api
+from recbias_cli.ranking.registry import RERANKERS
 
-DATA = Path(os.environ["RECBIAS_DATA_DIR"])
-SEEDS = range(1, 6)  # the method was developed on seeds from 100
-RIVALS = ("worth", "xquad", "calibrated", "pba", "discount", "gems", "exposure")
-BOTH = ("tail_share", "gini")
-CASES = [  # data, model, objectives, seeds
-    ("lastfm", "implicit-als", BOTH, SEEDS),
-    ("lastfm", "ease", BOTH, SEEDS),
-    ("ml1m", "bpr", BOTH, SEEDS),
-    ("ml1m, any rating", "ease", BOTH[:1], SEEDS),
-    ("movietweetings by time", "implicit-als", BOTH, SEEDS[:1]),
-    ("gowalla", "rp3beta", BOTH, SEEDS[:1]),
+DATA = Path(os.environ["RECBIAS_DATA_DIR"]).resolve()
+SEEDS = range(1, 6)  # the method was developed inside the training parts of seeds from 100
+FILES = {
+    "Online Retail by time": {"dataset": DATA / "online-retail" / "events.tsv.gz", "split": "time"},
+    "Amazon Beauty by time": {"dataset": DATA / "amazon-beauty" / "events.tsv.gz", "split": "time"},
+    "Gowalla": {"dataset": DATA / "gowalla" / "train.txt.gz", "test": DATA / "gowalla" / "test.txt.gz"},
+    "BookCrossing subset": {"dataset": DATA / "bookcrossing-subset" / "ratings.csv.gz", "columns": "uid,bid,rating"},
+}
+SETUPS = FILES | {
+    "Last.fm": {"dataset": "lastfm"},
+    "ML-1M": {"dataset": "ml1m"},
+    "ML-1M, any rating": {"dataset": "ml1m", "relevant": "any"},
+}
+CASES = [
+    ("Last.fm", "implicit-als"),
+    ("Last.fm", "ease"),
+    ("ML-1M", "bpr"),
+    ("ML-1M, any rating", "ease"),
+    ("Online Retail by time", "ease"),
+    ("Amazon Beauty by time", "implicit-als"),
 ]
+UNSEEN = [("Gowalla", "rp3beta", SEEDS[:1]), ("BookCrossing subset", "ease", SEEDS)]  # no part in the development
+CHANGES = ["items_hit", "hits", "recall_all", "ndcg_all", "avg_popularity", "weighted_gini", "top_blockbusters"]
 
 
-def setup(data: str, model: str, seed: int) -> api.Setup:
-    if data == "gowalla":
-        train, test = DATA / "gowalla" / "train.txt.gz", DATA / "gowalla" / "test.txt.gz"
-    elif data.startswith("movietweetings"):
-        train, test = api.load(DATA / "movietweetings" / "ratings.dat.gz", zeros="keep").split(by="time")
-    else:
-        train, test = api.load(data.partition(",")[0]).split(seed=seed)
-    relevant = None if data in ("ml1m", "lastfm", "gowalla") else "any"
-    return api.Setup(train, model, test=test, relevant=relevant, seed=seed, quiet=True)
+def run(data: str, model: str, seed: int, **options: object) -> dict[str, object]:
+    result = api.mitigate(api.Setup(algo=model, seed=seed, quiet=True, **SETUPS[data]), **options)
+    changes, rows = result["chosen_changes"].set_index("metric"), result["alternatives"].set_index("row")
+    last = result["chosen_places"].query("place > 7").groupby("row")["hits"].sum()
+    ranking = rows.loc["ranking" if "ranking" in rows.index else "baseline"]
+    return {
+        **{"data": data, "model": model, "seed": seed, "fix": rows["algorithm"]["chosen"]},
+        **{
+            f"{name}_{row}": changes[row][name]
+            for name in ("items_hit", "weighted_gini")
+            for row in changes.columns[:2]
+        },
+        **changes["change"][CHANGES].to_dict(),
+        "last_places": last["chosen"] / last["baseline"],
+        "worst_group": result["chosen_budget"].query("group != 'all'")["change"].min(),
+        "ranking_hits": ranking["hits"] / rows["hits"]["baseline"] - 1,
+        "ranking_items_hit": ranking["items_hit"] / rows["items_hit"]["baseline"] - 1,
+        "do_not_ship": bool(result.breaches),
+    }
 
 
-def rows() -> Iterator[dict[str, object]]:
-    for data, model, objectives, seeds in CASES:
+def fixes() -> Iterator[dict[str, object]]:
+    for data, model, seeds in [*((*case, SEEDS) for case in CASES), *UNSEEN]:
         for seed in seeds:
-            for objective in objectives:
-                for method in ("all", *(RIVALS if seed == SEEDS[0] else ())):
-                    only = [] if method == "all" else [method]
-                    result = api.mitigate(setup(data, model, seed), objective=objective, method=only)
-                    changes = result["chosen_changes"].set_index("metric")
-                    groups = result["chosen_groups"].pivot(index="group", columns="row", values="ndcg_all")
-                    yield {
-                        **{"data": data, "model": model, "objective": objective, "seed": seed, "tried": method},
-                        "chosen": result["chosen"]["method"][1],
-                        "before": changes["baseline"][objective],
-                        "after": changes["chosen"][objective],
-                        "ndcg_change": changes["change"]["ndcg_all"],
-                        "tail_recall_change": changes["change"]["tail_recall"],
-                        **(groups["chosen"] / groups["baseline"] - 1).drop("new", errors="ignore").to_dict(),
-                    }
+            yield run(data, model, seed)
+
+
+def rivals() -> Iterator[dict[str, object]]:
+    """They are free of the guards, which could only hold them back."""
+    RERANKERS.update(RIVALS)
+    with tempfile.TemporaryDirectory() as folder:
+        releases.unpack(Path(folder))
+        sys.path.append(folder)
+        for data, model in CASES:
+            for method in ("worth", "xquad", "calibrated", "pba", "exposure", *RIVALS):
+                yield {"method": method} | run(data, model, SEEDS[0], method=method, no_guards=method != "worth")
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    found = []
-    for row in rows():
-        print(row, flush=True)
-        found.append(row)
-    pd.DataFrame(found).to_csv(Path(__file__).parent / "results" / "fixes.csv", index=False, float_format="%.4f")
+    for name in sys.argv[1:] or ["fixes", "rivals"]:
+        found = []
+        for row in {"fixes": fixes, "rivals": rivals}[name]():
+            print(row, flush=True)
+            found.append(row)
+        pd.DataFrame(found).to_csv(Path(__file__).parent / "results" / f"{name}.csv", index=False, float_format="%.4f")
