@@ -82,30 +82,43 @@ def long_tail() -> str:
     return grid(rows[["data", "penalty", "lambda", "ndcg_all", "tail_share", "tail_items"]])
 
 
+def in_percent(changes: pd.DataFrame) -> pd.DataFrame:
+    return changes.map("{:+.1%}".format)
+
+
+def times(changes: pd.Series) -> pd.Series:
+    return (1 + changes).map("{:.2f}".format)
+
+
 def fixes() -> str:
-    runs = result("fixes").query("tried == 'all'").groupby(CASE, sort=False)
-    rows = runs[["before", "after", "ndcg_change", "niche", "diverse", "blockbuster"]].median()
-    shown = (
-        rows[["before", "after"]]
-        .map("{:.3f}".format)
-        .assign(
-            **{
-                "ndcg_all_change": rows["ndcg_change"].map("{:+.1%}".format),
-                "worst group": rows[["niche", "diverse", "blockbuster"]].min(axis=1).map("{:+.1%}".format),
-                "runs over budget": runs["ndcg_change"].agg(
-                    lambda changes: f"{(changes < -0.02).sum()} of {len(changes)}"
-                ),
-            }
-        )
+    runs = result("fixes").assign(over=lambda rows: rows[BUDGETED].min(axis=1) < -0.02).groupby(CASE, sort=False)
+    rows = runs.median(numeric_only=True)
+    columns = {"items hit, before": rows["items_hit_baseline"].astype(int), "times as many": times(rows["items_hit"])}
+    over = runs["over"].agg(lambda over: f"{over.sum()} of {len(over)}").rename("runs over budget")
+    return grid(pd.concat([pd.DataFrame(columns), in_percent(rows[BUDGETED]), over], axis=1).reset_index())
+
+
+def fixes_effects() -> str:
+    runs = result("fixes").groupby(CASE, sort=False)
+    rows = runs.median(numeric_only=True)
+    shown = in_percent(rows[["avg_popularity", "weighted_gini", "top_blockbusters"]]).assign(
+        last_three=rows["last_places"].map("{:.0%}".format),
+        worst_group=rows["worst_group"].map("{:+.1%}".format),
+        ranking_hits=rows["ranking_hits"].map("{:+.1%}".format),
+        ranking_items_hit=rows["ranking_items_hit"].map("{:+.1%}".format),
     )
     return grid(shown.reset_index())
 
 
-def fixes_by_method() -> str:
-    rows = result("fixes").query("tried != 'all'")
-    cells = [f"{after:.3f} ({change:+.1%})" for after, change in zip(rows["after"], rows["ndcg_change"], strict=True)]
-    rows["cell"] = pd.Series(cells, rows.index).where(rows["chosen"] != "none", "unchanged")
-    return grid(rows.pivot_table("cell", CASE, "tried", "first", sort=False).reset_index())
+def rivals() -> str:
+    rows = result("rivals")
+    shown = rows[[*CASE, "method"]].assign(
+        **{"items hit, times": times(rows["items_hit"])},
+        **in_percent(rows[["hits", "ndcg_all"]]),
+        weighted_gini=rows["weighted_gini_chosen"].map("{:.3f}".format),
+    )
+    shown.loc[shown.duplicated(CASE), CASE] = ""
+    return grid(shown)
 
 
 def correlations() -> str:
@@ -131,7 +144,7 @@ def research_splits() -> str:
     )
 
 
-CASE = ["data", "model", "objective"]
+CASE, BUDGETED = ["data", "model"], ["hits", "recall_all", "ndcg_all"]
 ACCURACY = ["rmse", "precision_ts", "ndcg_ts", "precision_all", "avg_popularity", "items_recommended"]
 FILTERED = ["precision_ts", "recall_ts", "precision_all", "recall_all"]
 PARTS: dict[str, Callable[[], str]] = {
@@ -145,11 +158,12 @@ PARTS: dict[str, Callable[[], str]] = {
     "correlations": correlations,
     "research-splits": research_splits,
     "fixes": fixes,
-    "fixes-by-method": fixes_by_method,
+    "fixes-effects": fixes_effects,
+    "rivals": rivals,
     "longtail": long_tail,
     **{
         f"bench-{name}": lambda name=name: benchmark(name)
-        for name in ("peers", "evaluators", "shop", "commands", "jobs", "scale")
+        for name in ("peers", "evaluators", "mitigate", "shop", "commands", "jobs", "scale")
     },
 }
 

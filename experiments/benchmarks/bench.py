@@ -5,6 +5,7 @@ Each part writes a CSV beside this file. docs/benchmarks.md explains the method.
 
 import json
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -52,7 +53,6 @@ STUDIES = (
     "pba",
     "longtail",
     "audit",
-    "mitigate",
     "compare",
 )
 AT_SCALE = (
@@ -161,10 +161,6 @@ def shop(folder: Path) -> Iterator[Row]:
             "rp3beta",
         ],
         "accuracy --test, rp3beta": ["accuracy", *log, *test, "--algo", "rp3beta"],
-        **{
-            f"mitigate --recs, {kind}": ["mitigate", *log, *test, "--recs", folder / f"candidates.{kind.lower()}"]
-            for kind in ("CSV", "Parquet")
-        },
     }
     rows: dict[str, Row] = {job: {"job": job} for job in commands}
     for label, share in (("tenth", 0.1), ("full", 1)):
@@ -176,6 +172,31 @@ def shop(folder: Path) -> Iterator[Row]:
             )
     yield from rows.values()
     yield from _top_ten(api.load(folder / "events.csv").interactions)
+
+
+def mitigate(folder: Path) -> Iterator[Row]:
+    """Beside release 0.2.0. Each first runs on small data, so that its kernels are compiled."""
+    runpy.run_path(str(HERE.parent / "releases.py"))["unpack"](folder)
+    earlier = partial(timed, sys.executable, "-m", "recbias_020", "mitigate", environment={"PYTHONPATH": str(folder)})
+    today = partial(timed, *RECBIAS, "mitigate")
+
+    def compared(job: str, *arguments: object) -> Row:
+        old, new = (run(*arguments, "--no-cache") for run in (earlier, today))
+        return {"job": job, "0.2.0": old["seconds"], "recbias": new["seconds"]} | {
+            "times_faster": old["seconds"] / new["seconds"],
+            "peak_gb": new["peak_gb"],
+        }
+
+    shop = ["--dataset", folder / "events.csv", "--test", folder / "test.csv", "--recs"]
+    write_shop(folder, 0.02)
+    compared("", *shop, folder / "candidates.csv")
+    compared("", "--dataset", "ml100k", "--algo", "fm-als")
+    for n in (10, 100):
+        yield compared(f"ml1m, fm-als, top {n}", "--dataset", "ml1m", "--algo", "fm-als", "--top-n", n)
+    for share, kinds in ((0.1, ["CSV"]), (1, ["CSV", "Parquet"])):
+        write_shop(folder, share)
+        for kind in kinds:
+            yield compared(f"{30 * share:g} million candidates, {kind}", *shop, folder / f"candidates.{kind.lower()}")
 
 
 def _top_ten(train: Ratings) -> Iterator[Row]:
@@ -260,7 +281,7 @@ def scale(folder: Path) -> Iterator[Row]:
                 }
 
 
-PARTS = {part.__name__: part for part in (peers, evaluators, shop, commands, jobs, scale)}
+PARTS = {part.__name__: part for part in (peers, evaluators, mitigate, shop, commands, jobs, scale)}
 
 if __name__ == "__main__":
     if folder := os.environ.get("RECBIAS_DATA_DIR"):
