@@ -100,6 +100,13 @@ class Ratings:
     def implicit(self) -> bool:
         return self.levels is None
 
+    @cached_property
+    def untimed(self) -> str | None:
+        """Why the ratings have no order in time; None if they have one."""
+        if self.times is None:
+            return self.no_times
+        return None if (self.times != self.times[:1]).any() else "all times are the same"
+
     @property
     def scale(self) -> tuple[float, float]:
         return (0.0, 1.0) if self.levels is None else (float(self.levels[0]), float(self.levels[-1]))
@@ -232,6 +239,16 @@ class Ratings:
     def item_average(self, values: Array) -> Array:
         return ratio(np.bincount(self.items, values, self.n_items), self.popularity)
 
+    def recency(self, half_life: float) -> Array:
+        """A weight for each rating, which halves with each `half_life` of its age; 1 if there are no times.
+
+        A rating's age is the share of all ratings that came later, so the unit and the span of the times do not matter.
+        """
+        if self.times is None:
+            return np.ones(len(self))
+        ages = 1 - np.searchsorted(np.sort(self.times), self.times, side="right") / len(self)
+        return np.asarray(0.5 ** (ages / half_life))
+
     def find(self, users: Array, items: Array) -> Array:
         """The position of each pair among the ratings; -1 if it is not there or its user or item is -1."""
         users, items = np.broadcast_arrays(users, items)
@@ -289,14 +306,14 @@ class Ratings:
         values = np.bincount(pair, self.values * counts) / (1 if self.implicit else np.bincount(pair, counts))
         return replace(self.select(starts), values=np.round(values, 10), times=times)
 
-    def extended(self, users: Array, items: Array, values: Array) -> Self:
-        """With more ratings."""
+    def extended(self, users: Array, items: Array, values: Array, times: Array | None = None) -> Self:
+        """With more ratings. It has times only if they have too."""
         both = replace(
             self,
             users=np.concatenate([self.users, users], dtype=np.int32),
             items=np.concatenate([self.items, items], dtype=np.int32),
             values=np.concatenate([self.values, values]),
-            times=None,
+            times=None if times is None or self.times is None else np.concatenate([self.times, times]),
         )
         return both.select(stable_order(both.pairs)).merged()
 

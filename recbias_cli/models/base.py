@@ -34,7 +34,7 @@ class Model(ABC):
     """
 
     library: ClassVar[str] = "recbias"
-    needs: ClassVar[Literal["ratings", "text"] | None] = None  # those that need ratings predict ratings
+    needs: ClassVar[Literal["ratings", "text", "times"] | None] = None  # those that need ratings predict ratings
     personal: ClassVar[bool] = True  # if not, it also scores users past the last known one
     cacheable: ClassVar[bool] = True
     dial: ClassVar[Dial | None] = None
@@ -66,6 +66,10 @@ class Model(ABC):
     @property
     def predicts_ratings(self) -> bool:
         return self.needs == "ratings"
+
+    @property
+    def needs_times(self) -> bool:
+        return self.needs == "times"
 
 
 class Diverged(ModelError):

@@ -7,6 +7,7 @@ import numpy as np
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.models.base import Model
 from recbias_cli.numerics import Array, Rng, kernel
+from recbias_cli.parameters import param
 
 
 @dataclass
@@ -34,6 +35,27 @@ class ItemAverage(PopRank):
 
     def fit(self, train: Ratings, rng: Rng) -> None:
         self.scores = train.item_means.astype(np.float32)
+
+
+@dataclass
+class Trending(PopRank):
+    """The items most rated of late: popularity in which each interaction decays with its age.
+
+    An item's score is the sum of 0.5^(age / half_life) over its interactions. An age is the share of all
+    interactions that came later.
+    """
+
+    needs = "times"
+
+    half_life: float = param(
+        0.02, "An interaction counts half once this share of all of them has come since.", 0.001, search="0.005..1:log"
+    )
+
+    def trend(self, train: Ratings) -> Array:
+        return np.bincount(train.items, train.recency(self.half_life), train.n_items).astype(np.float32)
+
+    def fit(self, train: Ratings, rng: Rng) -> None:
+        self.scores = self.trend(train)
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from recbias_cli.models.averages import RfRec, WeightedAverage
 from recbias_cli.models.base import Model
-from recbias_cli.models.baselines import ItemAverage, PopRank, Random
+from recbias_cli.models.baselines import ItemAverage, PopRank, Random, Trending
 from recbias_cli.models.bpr import Bpr
 from recbias_cli.models.content import Content
 from recbias_cli.models.ease import Ease
@@ -41,6 +41,7 @@ MODELS: dict[str, type[Model]] = {
     "knn-baseline": predictors.KnnBaseline,
     "co-clustering": predictors.CoClustering,
     "implicit-knn": ImplicitKnn,
+    "trending": Trending,
 }
 
 # The 2015 paper's thirteen, the reading of FM (MCMC) that it measured, implicit's two, and a yardstick.

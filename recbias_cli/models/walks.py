@@ -17,16 +17,26 @@ PIECES = 64  # of the items, for the threads
 
 @dataclass
 class Rp3Beta(NeighbourModel):
-    """RP3beta (Paudel et al. 2016): a three-step random walk that discounts popular items."""
+    """RP3beta (Paudel et al. 2016): a three-step random walk that discounts popular items.
+
+    With a `half_life`, a step to an item is also weighted by the mean recency of that item's interactions.
+    """
 
     dial = Dial("beta", (0.6, 0.7, 0.8, 1))
 
     alpha: float = param(1.0, "The power of each step's probability.", 0, 5, search="0.0..1.2")
     beta: float = param(0.5, "The power of the popularity that a score is divided by.", 0, 5, search="0.0..0.8")
     neighbours: int = param(100, "Weights kept for each item.", low=1, search="20..1000:log")
+    half_life: float = param(0.0, "Follow trends, as trending does; try 0.05. Needs times; 0 is off.", low=0)
+
+    @property
+    def needs_times(self) -> bool:
+        return self.half_life > 0
 
     def learn(self, train: Ratings, rng: Rng) -> tuple[Sparse, Sparse]:
         steps, discounts = train.profile_sizes**-self.alpha, train.popularity**-self.beta
+        if self.half_life:
+            discounts *= train.item_average(train.recency(self.half_life))
         raters, width = train.pattern.T.tocsr(), min(self.neighbours, train.n_items)
         order = np.argsort(-discounts, kind="stable").astype(np.int32)
         places = train.filled(np.ones(len(train), dtype=bool))

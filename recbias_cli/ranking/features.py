@@ -75,7 +75,4 @@ def _relative(counts: Array, train: Ratings) -> Array:
 
 def _trend(train: Ratings) -> Array:
     """Popularity in which an interaction counts less, the more have come since."""
-    if train.times is None or not np.ptp(train.times):
-        return _relative(train.popularity, train)
-    ages = 1 - np.searchsorted(np.sort(train.times), train.times, side="right") / len(train)
-    return _relative(np.bincount(train.items, 0.5 ** (ages / HALF_LIFE), train.n_items), train)
+    return _relative(np.bincount(train.items, train.recency(HALF_LIFE), train.n_items), train)

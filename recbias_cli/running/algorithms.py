@@ -120,6 +120,8 @@ class Algorithm:
             return "it predicts ratings, and the data is implicit feedback"
         if self.model.instance.needs == "text" and data.texts is None:
             return "it needs item text (--items, with a column of words beside the title)"
+        if self.model.instance.needs_times and data.untimed:
+            return f"it needs times, but {data.untimed}"
         return None
 
 

@@ -81,7 +81,11 @@ class Round(Task):
         items = np.array(self.history)
         values = stream(seed, "values", self.repeat).choice(start.values, items.shape)
         added = items != EMPTY
-        return start.extended(np.nonzero(added)[1], items[added], values[added])
+        rounds, users = np.nonzero(added)
+        times = None
+        if start.times is not None and self.model.instance.needs_times:  # each round is later than all before it
+            times = start.times.max() + (rounds + 1) * np.ptp(start.times)
+        return start.extended(users, items[added], values[added], times)
 
 
 def _accuracy(fold: Fold, start: Ratings, lists: Lists) -> dict[str, float]:

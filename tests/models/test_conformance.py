@@ -22,7 +22,7 @@ NEEDED_FIRST = {
     ("knn-baseline", "fallback"): {"min_support": 5},
 }
 KNOWS_TASTE = sorted(
-    set(MODELS) - {"pop-rank", "item-avg", "weighted-avg", "rf-rec", "slope-one", "baseline", "random"}
+    set(MODELS) - {"pop-rank", "item-avg", "weighted-avg", "rf-rec", "slope-one", "baseline", "random", "trending"}
 )
 
 
