@@ -3,6 +3,7 @@
 import numpy as np
 
 from recbias_cli.data.ratings import Ratings
+from recbias_cli.models.baselines import Trending
 from recbias_cli.numerics import Array, Rng, kernel
 from recbias_cli.ranking.ranker import EMPTY
 
@@ -10,6 +11,12 @@ from recbias_cli.ranking.ranker import EMPTY
 def most_popular(train: Ratings, n: int, keep_seen: bool = False) -> Array:
     """The lists of `pop-rank`."""
     return in_order(train, train.by_popularity, n, keep_seen)
+
+
+def most_recent(train: Ratings, n: int, keep_seen: bool = False) -> Array:
+    """The lists of `trending`. For data that is `untimed`, they are those of `pop-rank`."""
+    rated = np.flatnonzero(train.popularity)
+    return in_order(train, rated[np.argsort(-Trending().trend(train)[rated], kind="stable")], n, keep_seen)
 
 
 def in_order(train: Ratings, order: Array, n: int, keep_seen: bool = False) -> Array:

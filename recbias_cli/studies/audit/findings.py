@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import pandas as pd
 
 from recbias_cli.data.groupings import Grouping
+from recbias_cli.metrics.intervals import Estimate, estimate
+from recbias_cli.metrics.registry import select
 from recbias_cli.metrics.run import Run
 from recbias_cli.output.labels import label_of
 from recbias_cli.output.summary import Summary
@@ -33,6 +35,23 @@ def about_model(label: str, row: Row, popular: Row, random: Row, groups: pd.Data
     if odd := [f"{words.format(n=n)}: {row[name]:,}" for name, words in ODDITIES.items() if row[name]]:
         missed = " Users without a list count as misses (see --listed-only)."
         yield f"In {label}, {'; '.join(odd)}.{missed if 'ndcg_all' in row and row['missing_users'] else ''}"
+
+
+def against_trending(label: str, run: Run, trending: Run, seed: int) -> Iterator[str]:
+    """Whether the model's nDCG differs from the yardstick's by more than chance, paired over the users."""
+    own, other = (estimate(one, select(["ndcg_all"]), seed) for one in (run, trending))
+    gap = Estimate(own.samples - other.samples)
+    if gap.values.isna().any():  # no measured user has a relevant item
+        return
+    verdict = "does not clearly differ from"
+    if gap.low["ndcg_all"] > 0:
+        verdict = "beats"
+    elif gap.high["ndcg_all"] < 0:
+        verdict = "loses to"
+    yield (
+        f"In accuracy, {label} {verdict} the yardstick trending, which shows everyone the latest bestsellers: "
+        f"nDCG {own.values['ndcg_all']:.3f} against {other.values['ndcg_all']:.3f}."
+    )
 
 
 def against(label: str, first: str, changes: pd.DataFrame) -> str:

@@ -1,4 +1,4 @@
-"""Measure each model's lists beside a baseline and two yardsticks, and check the limits."""
+"""Measure each model's lists beside a baseline and the yardsticks, and check the limits."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -64,7 +64,7 @@ class AuditOptions(Options):
     refuses={"folds": "it measures one set of lists; use --holdout"},
 )
 def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
-    """How biased your own model's lists are, and for whom, beside two yardsticks.
+    """How biased your own model's lists are, and for whom, beside simple yardsticks.
 
     With a test part its users are measured; without one, all who have a list.
 
@@ -87,10 +87,9 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
     with_history = fold.with_history(users)
 
     lists = {label: (one.fold, one.placed.lists.items) for label, one in subjects.items()}
-    lists |= {
-        f"{name} (yardstick)" if name in lists else name: (fold, own)
-        for name, own in _yardsticks(fold, setup.seed).items()
-    }
+    references = _yardsticks(fold, setup.seed)
+    yardstick = {name: f"{name} (yardstick)" if name in subjects else name for name in references}  # their labels
+    lists |= {yardstick[name]: (fold, own) for name, own in references.items()}
     runs = {label: own.run(items, with_history) for label, (own, items) in lists.items()}
     counts = {"users": len(users), "new_users": len(users) - len(with_history)}
     summary = pd.DataFrame(
@@ -114,7 +113,8 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
         rows[label] |= subject.checks
     mix_ups = {label: reason for label in labels if (reason := id_mix_up(runs[label]))}
     failed = {label: _breaches(label, subjects[label], mix_ups, limits, rows, labels[0], options) for label in gated}
-    popular, random = list(runs)[-2:]
+    popular = yardstick["pop-rank"]
+    random = yardstick["random"]
     sentences = [f"Do not trust the figures of {label}: {reason}." for label, reason in mix_ups.items()]
     for sentence in sentences:
         log.warning(sentence)
@@ -122,6 +122,8 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
     overall = {label: frame[frame["by"] == ""] for label, frame in moved.items()}
     for label in labels:
         sentences += findings.about_model(label, rows[label], rows[popular], rows[random], groups, fold.protocol.top_n)
+        if tested and "trending" in yardstick:
+            sentences += findings.against_trending(label, runs[label], runs[yardstick["trending"]], setup.seed)
         sentences += [findings.against(label, labels[0], overall[label])] if label in moved else []
 
     main = next((label for label in gated if failed[label] or label in mix_ups), labels[-1])
@@ -186,7 +188,8 @@ def _measured_users(fold: Fold, subjects: Mapping[str, Subject], listed_only: bo
 
 def _yardsticks(fold: Fold, seed: int) -> dict[str, Array]:
     train, n, keep_seen = fold.train, fold.protocol.top_n, fold.protocol.keep_seen
-    return {
+    trending = {} if train.untimed else {"trending": yardsticks.most_recent(train, n, keep_seen)}
+    return trending | {
         "pop-rank": yardsticks.most_popular(train, n, keep_seen),
         "random": yardsticks.at_random(train, n, stream(seed, "yardstick"), keep_seen),
     }
