@@ -121,14 +121,22 @@ class SplitOptions(Options):
     test_columns: str | None = param(None, "The test file's columns, if unlike the data set's.", metavar="LIST")
     folds: int | None = param(None, "Cross-validation folds; 4 if no split is given.", 2, 100, metavar="K")
     holdout: float | None = param(None, "Test on this share of the ratings.", 0.001, 0.999, metavar="SHARE")
-    split: Order = param("random", "Hold out random ratings, the latest of all, or each user's latest.")
+    split: Order | None = param(
+        None,
+        "Hold out random ratings, the latest of all, or each user's latest. "
+        "By default random, but audit and mitigate split your own log by time if it has times.",
+    )
     relevant: float | Literal["any"] | None = param(
         None, "The lowest relevant test rating; by default the top fifth of the scale.", metavar="RATING|any"
     )
 
     @property
+    def order(self) -> Order:
+        return self.split or "random"
+
+    @property
     def names_a_split(self) -> bool:
-        return self.test is not None or bool(self.folds or self.holdout) or self.split != "random"
+        return self.test is not None or bool(self.folds or self.holdout) or self.order != "random"
 
 
 @dataclass(eq=False, kw_only=True)
@@ -240,7 +248,7 @@ class Setup(
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        held_out = self.holdout is not None or (self.split != "random" and self.test is None)
+        held_out = self.holdout is not None or (self.order != "random" and self.test is None)
         if (self.test is not None) + (self.folds is not None) + held_out > 1:
             raise InputError("choose one split: --test, --folds, or --holdout and --split")
         if self.validation is not None and self.test is None:

@@ -35,6 +35,7 @@ class Dataset:
     item_columns: tuple[Attributes, ...] = ()  # the user's own before a named set's
     user_columns: tuple[Attributes, ...] = ()
     integer_ids: frozenset[str] = frozenset()  # "user" and "item", if they came as numbers in memory
+    is_own: bool = False  # whether it is the user's own log, and not a named or synthetic data set
 
     def __repr__(self) -> str:
         data = self.interactions

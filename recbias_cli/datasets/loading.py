@@ -14,7 +14,7 @@ from recbias_cli.datasets.synthetic import Synthetic
 from recbias_cli.messages import InputError, counted, log, unknown
 from recbias_cli.numerics import stream
 from recbias_cli.parameters import configure, parse_pairs
-from recbias_cli.reading.interactions import Log, Reading, read_log, read_test
+from recbias_cli.reading.interactions import Log, Reading, read_log, read_test, totals_of
 from recbias_cli.reading.items import read_items
 from recbias_cli.reading.recs import Known
 from recbias_cli.reading.sources import describe
@@ -41,6 +41,17 @@ class Loaded:
         else:
             held = read_test(source, self.unfiltered, self.reading, columns).ratings
         return _without_filtered(_as_feedback(held, self.options), self)
+
+    def in_full(self) -> "Loaded":
+        """As if it had not been loaded `by_time`, without reading it again."""
+        if self.unfiltered.totals is None:
+            return self
+        rows = self.dataset.log
+        whole = self.unfiltered.in_full
+        users = positions(rows.user_ids, whole.user_ids)[rows.users]
+        items = positions(rows.item_ids, whole.item_ids)[rows.items]
+        rows = replace(rows, values=whole.values[whole.find(users, items)])
+        return replace(self, dataset=replace(self.dataset, log=rows))
 
     def known(self, data: Ratings) -> Known:
         """The ids that lists may hold: those of `data`, and those that the filters took."""
@@ -81,8 +92,10 @@ def _reading(options: DataOptions, by_time: bool) -> Reading:
 def _open(options: DataOptions, reading: Reading, has_test: bool) -> tuple[Dataset, Log, dict[str, float]]:
     source, published = options.dataset, dict[str, float]()
     name, _, shape = source.partition(":") if isinstance(source, str) else ("", "", "")
+    totals = None
     if isinstance(source, Dataset):
         dataset = source if reading.keep_repeats else replace(source, log=source.log.merged(reading.by_time))
+        totals = totals_of(source.log, dataset.log, reading)
     elif name == "synthetic":
         dataset = replace(configure(Synthetic, name, parse_pairs(str(source), shape)).dataset(), name=str(source))
     elif name in DATASETS and not shape:
@@ -92,7 +105,7 @@ def _open(options: DataOptions, reading: Reading, has_test: bool) -> tuple[Datas
         if isinstance(source, str) and Path(source).stem == source and not Path(source).exists():
             raise unknown("data set or file", source, DATASETS)
         read = read_log(source, reading)
-        return Dataset(describe(source), read.ratings, integer_ids=read.integer_ids), read, published
+        return Dataset(describe(source), read.ratings, integer_ids=read.integer_ids, is_own=True), read, published
 
     if (options.columns or options.zeros or options.scale) and not has_test:
         raise InputError(f"--columns, --zeros and --scale are for your own data or test file, not for {dataset.name}")
@@ -100,7 +113,7 @@ def _open(options: DataOptions, reading: Reading, has_test: bool) -> tuple[Datas
         raise InputError(f"{dataset.name} is implicit feedback; it has no ratings")
     if reading.feedback == "implicit":
         dataset = replace(dataset, log=replace(dataset.log, levels=None))
-    return dataset, Log(dataset.log), published
+    return dataset, Log(dataset.log, totals=totals), published
 
 
 def _as_feedback(data: Ratings, options: DataOptions) -> Ratings:

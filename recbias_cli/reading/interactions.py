@@ -43,6 +43,18 @@ class Log:
     has_events: bool = False
     listed: bool = False  # whether it has a line for each user
     integer_ids: frozenset[str] = frozenset()  # the roles whose ids came as numbers in memory
+    totals: Array | None = None  # the counts with all repeats, if `by_time` left the later ones out
+
+    @property
+    def in_full(self) -> Ratings:
+        """The same whichever way the data is split."""
+        return self.ratings if self.totals is None else replace(self.ratings, values=self.totals)
+
+
+def totals_of(rows: Ratings, merged: Ratings, reading: Reading) -> Array | None:
+    """`Log.totals` for these rows."""
+    left_out = reading.by_time and not reading.keep_repeats and rows.implicit and rows.times is not None
+    return rows.merged().values if left_out and len(merged) < len(rows) else None
 
 
 def read_log(source: DataSource, reading: Reading | None = None) -> Log:
@@ -111,7 +123,7 @@ def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None =
     data = rows if reading.keep_repeats else data
     if roles.value is None and train is not None and not train.implicit:
         data = replace(data, values=np.full(len(data), np.nan))
-    return replace(found, ratings=data)
+    return replace(found, ratings=data, totals=totals_of(rows, data, reading))
 
 
 def _only_says_relevant(sheet: Sheet, column: int, train: Ratings) -> bool:
@@ -191,5 +203,5 @@ def _integer_ids(sheet: Sheet, roles: Roles) -> frozenset[str]:
 
 def _rule(rows: Ratings, reading: Reading) -> str:
     if rows.implicit:
-        return "the first kept" if reading.by_time else "added up"
+        return "the first kept" if reading.by_time and rows.times is not None else "added up"
     return "averaged" if rows.times is None else "the latest kept"

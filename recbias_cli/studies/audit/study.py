@@ -32,7 +32,7 @@ from recbias_cli.studies.audit.subjects import ODDITIES, Subject
 from recbias_cli.studies.common.breakdowns import column_tables, joinable_tables, places_table
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.lists import Placed, place_in
-from recbias_cli.studies.common.preparation import Named, prepare
+from recbias_cli.studies.common.preparation import Named, prepare_by_time
 from recbias_cli.studies.stats import head_finding
 
 EXTREME_ITEMS = 10
@@ -75,7 +75,8 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
     named, tested = Named.parse(setup), setup.names_a_split
     _check_inputs(setup, options, named)
     limits = [Limit.parse(text, options.baseline is not None) for text in options.fail_if]
-    loaded, workload = prepare(setup, tested=False)
+    learns = any(one.reranker and one.reranker.instance.learns for one in named.with_variants())
+    loaded, workload = prepare_by_time(setup, validates=learns)
     groupings = group_by_all(loaded.dataset, [*setup.by, *columns_in(limit.column for limit in limits)])
     metrics = list_metrics(tested) | column_metrics(groupings, tested)
     for limit in limits:

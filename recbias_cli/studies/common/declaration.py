@@ -168,7 +168,7 @@ def data_facts(loaded: Loaded, workload: Workload) -> dict[str, object]:
     split = workload.split
     data = {
         "sha256": loaded.dataset.digest,
-        "source": loaded.unfiltered.ratings.digest,
+        "source": loaded.unfiltered.in_full.digest,
         "users": split.data.n_users,
         "items": split.data.n_items,
         "ratings": len(split.data),

@@ -83,12 +83,55 @@ def prepare(setup: Setup, tested: bool = True, refits: bool = True) -> tuple[Loa
 
     A study that `refits` its models after choosing trains them on a validation file too.
     """
-    loaded = load(setup, by_time=setup.split != "random", has_test=setup.test is not None)
-    data, holdout = loaded.dataset.log, Holdout(setup.holdout or HOLDOUT, setup.split, setup.seed)
+    loaded = load(setup, by_time=setup.order != "random", has_test=setup.test is not None)
+    return loaded, _workload(setup, loaded, tested, refits)
+
+
+def prepare_by_time(setup: Setup, validates: bool, refits: bool = True) -> tuple[Loaded, Workload]:
+    """As `prepare` without folds, but a holdout of the user's own log goes by time unless `--split` says otherwise.
+
+    A study that `validates` splits the training part again, so the times must allow that too.
+    """
+    if setup.split or not setup.holdout:
+        return prepare(setup, tested=False, refits=refits)
+    loaded = load(setup, by_time=True)
+    data = loaded.dataset.log
+    has_time_column = data.times is not None or data.no_times != Ratings.no_times
+    if loaded.dataset.is_own and has_time_column:
+        reason = data.untimed or _obstacle_to_time(setup, data, validates)
+        if reason is None:
+            log.warning("Splitting by time, so that no model sees the future; say --split random for a random split")
+            return loaded, _workload(replace(setup, split="time"), loaded)
+        repeats = "" if loaded.unfiltered.totals is None else ". Repeats are therefore added up"
+        log.warning(f"Splitting at random, which lets a model see the future, and not by time: {reason}{repeats}")
+    loaded = loaded.in_full()
+    return loaded, _workload(setup, loaded)
+
+
+def _obstacle_to_time(setup: Setup, data: Ratings, validates: bool) -> str | None:
+    """Why a part that is held out by time would have nothing to measure."""
+    lowest = lowest_relevant(setup.relevant, data, data)
+    inner = ["validation"] * (2 if validates else 0)  # a fix learns on one part, and is chosen on another
+    for part in ["test", *inner]:
+        try:
+            split = splits.time_holdout(data, setup.holdout or HOLDOUT)
+        except InputError:
+            return f"too many times are equal to hold out a {part} part"
+        data = split.training_log()
+        held = split.test()
+        measured = data.profile_sizes[held.users] > 0
+        if not (measured if lowest is None else measured & (held.values >= lowest)).any():
+            return f"no user with a history would have a relevant {part} item"
+    return None
+
+
+def _workload(setup: Setup, loaded: Loaded, tested: bool = True, refits: bool = True) -> Workload:
+    data = loaded.dataset.log
+    holdout = Holdout(setup.holdout or HOLDOUT, setup.order, setup.seed)
     if setup.test is not None:
         workload = _with_test_file(setup, loaded, refits)
     else:
-        if setup.holdout or setup.split != "random":
+        if setup.holdout or setup.order != "random":
             split = holdout.of(data, "test")
         elif setup.folds or tested:
             split = splits.cross_validation(data, setup.folds or FOLDS, stream(setup.seed, "folds"))
@@ -98,7 +141,7 @@ def prepare(setup: Setup, tested: bool = True, refits: bool = True) -> tuple[Loa
     _point_out_robots(workload.split.data)
     if (workload.split.tested_in >= 0).any():
         _check_test_part(workload.split, workload.protocol)
-    return loaded, workload
+    return workload
 
 
 def _point_out_robots(data: Ratings) -> None:
@@ -120,7 +163,7 @@ def _with_test_file(setup: Setup, loaded: Loaded, refits: bool) -> Workload:
         if refits and not np.isnan(held.values).any():
             train = validation.data
     split = splits.given_test(train, test, describe(setup.test), keep_seen)
-    order = splits.order_between(train, test) if setup.split == "random" else setup.split
+    order = splits.order_between(train, test) if setup.order == "random" else setup.order
     ids = train.user_ids, train.item_ids
     return Workload(split, _protocol(setup, split), setup.seed, Holdout(HOLDOUT, order, setup.seed), validation, ids)
 

@@ -20,7 +20,7 @@ from recbias_cli.serving import as_document
 from recbias_cli.settings import GroupOptions, RecsOptions, Setup, ValidationOptions
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.lists import lists_frame, read_candidates
-from recbias_cli.studies.common.preparation import Named, check_candidates, prepare, with_a_split
+from recbias_cli.studies.common.preparation import Named, check_candidates, prepare_by_time, with_a_split
 from recbias_cli.studies.mitigate import findings, showings
 from recbias_cli.studies.mitigate.choice import choose
 from recbias_cli.studies.mitigate.methods import choose_methods
@@ -54,7 +54,8 @@ def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:
     if not of_objective:
         _check_objective(options, METRICS)
     pages = Pages(options.page_lengths(setup), options.keep_top)
-    loaded, workload = prepare(with_a_split(replace(setup, top_n=pages.lengths[-1])), refits=options.recs is None)
+    tested = with_a_split(replace(setup, top_n=pages.lengths[-1]))
+    loaded, workload = prepare_by_time(tested, validates=True, refits=options.recs is None)
     groupings = group_by_all(loaded.dataset, [*setup.by, *of_objective, *wanted])
     metrics = list_metrics(tested=True) | column_metrics(groupings, tested=True)
     _check_objective(options, metrics)
