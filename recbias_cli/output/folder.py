@@ -6,7 +6,7 @@ import math
 import platform
 import re
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +22,15 @@ from recbias_cli.running.cache import library_versions
 FORMATS = ("tex", "md", "parquet", "svg", "pdf")  # beside CSV and PNG
 TYPESET_ROWS = 500  # longer tables are data, not something to print
 FIGURE_FORMATS = ("svg", "pdf")
+SETTING = "setting.json"
+REJECTED = {SETTING: "setting.rejected.json", "lists": "lists.rejected"}  # the document and table that get served
 
 
 def save(result: Result, folder: str | Path, formats: Sequence[str] = (), command: str | None = None) -> list[Path]:
     """Write each table as CSV and each figure as PNG, and in `formats` (tex, md, parquet, svg, pdf) too.
 
-    Returns the files that were written. `command` is recorded in the manifest.
+    Returns the files that were written. `command` is recorded in the manifest. A fix that must not ship is written
+    as `setting.rejected.json` and `lists.rejected.csv`, so any earlier `setting.json` and `lists.csv` stay.
 
     >>> from recbias_cli import api
     >>> [path.name for path in save(api.stats(api.Setup("synthetic:users=50,items=40,ratings=600")), "out")]
@@ -38,6 +41,9 @@ def save(result: Result, folder: str | Path, formats: Sequence[str] = (), comman
     for ending in set(formats) - set(FORMATS):
         raise unknown("format", ending, FORMATS)
     manifests = manifests_in(folder)
+    rejected = bool(result.breaches) and SETTING in result.documents
+    if rejected:
+        result = _set_aside(result)
     for table in result.tables.values():
         contents |= _files(table, result.dataset, _endings(table, formats, manifests))
     contents |= {name: _json(document, depth=2) for name, document in result.documents.items()}
@@ -48,7 +54,24 @@ def save(result: Result, folder: str | Path, formats: Sequence[str] = (), comman
     written = write(folder, dict(copies.values()) | contents)
     for name, (copy, _) in copies.items():
         log.warning(f"{folder / name} was changed after recbias wrote it; that version is now {copy}")
+    if rejected:
+        _warn_of_rejection(folder)
     return written[len(copies) :]
+
+
+def _set_aside(result: Result) -> Result:
+    """Under names that nothing serves from."""
+    tables = [replace(table, name=REJECTED.get(name, name)) for name, table in result.tables.items()]
+    documents = {REJECTED.get(name, name): document for name, document in result.documents.items()}
+    return replace(result, tables={table.name: table for table in tables}, documents=documents)
+
+
+def _warn_of_rejection(folder: Path) -> None:
+    kept = " and ".join(name for name in (SETTING, "lists.csv") if (folder / name).exists())
+    log.warning(
+        f"The fix must not ship, so it is in {folder / REJECTED[SETTING]} and its lists in {REJECTED['lists']}.csv; "
+        + (f"this run left the earlier {kept} unchanged" if kept else f"there is no {SETTING}")
+    )
 
 
 def write(folder: Path, contents: dict[str, bytes]) -> list[Path]:

@@ -1,11 +1,15 @@
 """Nothing of the user's is lost or changed on the way out."""
 
 import errno
+import json
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from recbias_cli import api
+from recbias_cli.studies.mitigate.budget import Budget
 from tests.support import SMALL_NAME
 
 OTHER_DATA = "synthetic:users=100,items=80,ratings=2000"
@@ -100,3 +104,39 @@ def test_an_edited_report_is_kept_and_an_untouched_one_replaced(recbias):
     page.write_bytes(edited := page.read_bytes().replace(b"Second", b"My own words"))
     assert "report.edited-1.html" in recbias("report", "out").stderr
     assert Path("out/report.edited-1.html").read_bytes() == edited and b"My own words" not in page.read_bytes()
+
+
+def test_a_fix_that_must_not_ship_leaves_the_served_files_to_the_next_good_run(recbias, monkeypatch):
+    fix = ("mitigate", "--dataset", SMALL_NAME, "--algo", "ease", "--method", "discount", "--objective", "gini")
+    fix += ("--relevant", "any", "--no-guards", "--out", "out")
+    served = ("setting.json", "lists.csv", "lists.parquet")
+
+    def rejected():
+        with monkeypatch.context() as patch:
+            patch.setattr(Budget, "bounds", lambda *_: {"all": 0})  # stands for validation data that misleads
+            return recbias(*fix, status=3).stderr
+
+    assert "there is no setting.json" in rejected()
+    assert not set(served) & set(contents())
+    recbias(*fix, "--max-loss", 0.5, "--format", "parquet")
+    good = contents()
+    for _ in range(2):
+        assert "left the earlier setting.json and lists.csv unchanged" in rejected()
+        assert all(contents()[name] == good[name] for name in served)
+    assert contents()["setting.rejected.json"] != good["setting.json"]
+    recbias("report", "out")
+    assert "lists.rejected.csv" in Path("out/report.html").read_text()
+    recbias(*fix, "--max-loss", 0.5, "--top-n", 5)
+    assert all(contents()[name] != good[name] for name in served)
+    assert not list(Path("out").glob("*edited*"))
+
+
+def test_saving_a_rejected_fix_from_python_spares_a_setting_of_the_users_own():
+    result = replace(api.mitigate(api.Setup(SMALL_NAME, "ease"), method=["discount"]), breaches=["over budget"])
+    Path("out").mkdir()
+    Path("out/setting.json").write_text("mine")
+    written = {path.name for path in api.save(result, "out")}
+    assert written & {"setting.json", "lists.csv", "lists.rejected.csv"} == {"lists.rejected.csv"}
+    assert contents()["setting.json"] == b"mine"
+    assert json.loads(contents()["setting.rejected.json"]) == result.documents["setting.json"]
+    assert len(pd.read_csv("out/lists.rejected.csv")) == len(result["lists"])
