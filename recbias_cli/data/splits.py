@@ -1,5 +1,6 @@
 """Training, validation and test parts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
@@ -89,6 +90,13 @@ def user_time_holdout(data: Ratings, share: float, rng: Rng) -> Split:
     order = np.lexsort((rng.random(len(data)), _times(data), data.users))
     held = _latest_of_each_user(data, order, np.minimum(data.profile_sizes * share + 0.5, data.profile_sizes - 1))
     return _holdout(data, held, f"a holdout of each user's latest {share * 100:g}%")
+
+
+def periods(data: Ratings, shares: Sequence[float]) -> list[Ratings]:
+    """In order of time, cut where these shares of the ratings have passed. Those of one moment stay together."""
+    times = _times(data)
+    period = np.searchsorted(np.quantile(times, shares, method="lower"), times)
+    return [data.select(period == number) for number in range(len(shares) + 1)]
 
 
 def order_between(train: Ratings, test: Ratings) -> Order:
