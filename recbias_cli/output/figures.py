@@ -65,10 +65,7 @@ def _views(chart: Chart, frame: pd.DataFrame) -> list[View]:
     parts = [("", frame)]
     if chart.facet and frame[chart.facet].nunique() > 1:
         parts = [(_short(str(title)), rows) for title, rows in frame.groupby(chart.facet, sort=False)]
-    views = [View(name, _series(chart, rows), title) for title, rows in parts for name in names]
-    if chart.closer is not None and (closer := _series(chart, frame[frame[names[0]] >= chart.closer])):
-        views.append(View(names[0], closer, "A closer look"))
-    return views
+    return [View(name, _series(chart, rows), title) for title, rows in parts for name in names]
 
 
 def _key(chart: Chart, styles: Styles) -> tuple[list[Line2D], list[str]]:

@@ -28,7 +28,6 @@ class Chart:
     ringed: str | None = None  # a column that says which points to ring
     notes: str | None = None  # a column of words for the ringed points
     limit: tuple[str, float] | None = None  # a labelled level line
-    closer: float | None = None  # adds a panel with only the points above this y
     facet: str | None = None  # a column with a panel for each of its values
 
 
@@ -68,7 +67,7 @@ class Result(Mapping[str, pd.DataFrame]):
     facts: dict[str, object]  # how it was made, for the manifest
     failures: dict[str, str] = field(default_factory=dict)  # why an algorithm has no row
     breaches: list[str] = field(default_factory=list)  # the limits that were crossed
-    documents: dict[str, object] = field(default_factory=dict)  # JSON files, by name
+    documents: dict[str, object] = field(default_factory=dict)  # JSON or text files, by name
     inputs: Sequence[str] = ()  # files that saving must not replace
     summary: Summary | None = None  # for the report's first page
 
