@@ -11,6 +11,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from recbias_cli.serving import ratio as ratio
+
 Array: TypeAlias = NDArray[Any]
 Sparse: TypeAlias = Any  # a scipy.sparse CSR array
 Rng: TypeAlias = np.random.Generator
@@ -51,26 +53,9 @@ def aligned_zeros(shape: tuple[int, int], dtype: type[np.generic]) -> Array:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-def ratio(numerator: Any, denominator: Any, otherwise: float = np.nan) -> Array:
-    """Division that gives `otherwise` where the denominator is 0."""
-    result = np.full(np.broadcast(numerator, denominator).shape, otherwise, dtype=float)
-    np.divide(numerator, denominator, out=result, where=np.not_equal(denominator, 0))
-    return result
-
-
 def mean_of(values: Array, axis: int | None = None) -> Array:
     """The mean of what is not NaN; NaN, without a warning, if nothing is."""
     return ratio(np.nansum(values, axis=axis), (~np.isnan(values)).sum(axis=axis))
-
-
-def entropy(shares: Array) -> Array:
-    """In bits, over the last axis."""
-    return np.asarray(-np.sum(shares * np.log2(np.where(shares > 0, shares, 1)), axis=-1))
-
-
-def jensen_shannon(first: Array, second: Array) -> Array:
-    """The divergence in bits (not its root), over the last axis."""
-    return np.asarray(np.maximum(0, entropy((first + second) / 2) - (entropy(first) + entropy(second)) / 2))
 
 
 def remembered(function: Function) -> Function:

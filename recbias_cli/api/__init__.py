@@ -17,7 +17,7 @@ from recbias_cli.messages import InputError, RecbiasError
 from recbias_cli.output.folder import save
 from recbias_cli.output.report import report
 from recbias_cli.output.result import Result
-from recbias_cli.serving import Fix
+from recbias_cli.running.fixes import Fix
 from recbias_cli.settings import Setup
 from recbias_cli.studies.accuracy import accuracy
 from recbias_cli.studies.audit.study import audit

@@ -48,6 +48,7 @@ class Grouping:
     of: Kind
     ids: Array
     groups: Groups  # of `ids`, with a last row for any other id
+    spec: str  # as it was asked for
     _found: dict[int, tuple[Array, Groups]] = field(default_factory=dict)
 
     def within(self, data: Ratings) -> Groups:
@@ -78,7 +79,7 @@ def group_by(dataset: Dataset, spec: str) -> Grouping:
     starts = np.cumsum([0, *map(len, rows)])
     by_cell = sparse.csr_array((np.ones(starts[-1]), np.concatenate(rows), starts), (len(rows), len(labels)))
     groups = Groups(np.array(labels, dtype=object), by_cell[np.append(codes, len(values))])
-    return Grouping(re.sub(r"\W+", "_", name).strip("_") or "column", of, attributes.ids, groups)
+    return Grouping(re.sub(r"\W+", "_", name).strip("_") or "column", of, attributes.ids, groups, spec)
 
 
 def group_by_all(dataset: Dataset, specs: Sequence[str]) -> list[Grouping]:

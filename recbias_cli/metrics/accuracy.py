@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from recbias_cli import serving
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.metrics.registry import metric
 from recbias_cli.metrics.run import Run
 from recbias_cli.numerics import Array, kernel, ratio
-from recbias_cli.ranking import ranker
 
 accuracy_metric = partial(metric, kind="accuracy")
 
@@ -21,7 +21,7 @@ def _errors(run: Run) -> Array | None:
 
 
 def _discounts(run: Run) -> Array:
-    return ranker.discounts(run.fold.protocol.top_n)
+    return serving.discounts(run.fold.protocol.top_n)
 
 
 def _test_hits(run: Run) -> tuple[Array, Array] | None:

@@ -9,8 +9,9 @@ import numpy as np
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import InputError
-from recbias_cli.numerics import Array, jensen_shannon, kernel
-from recbias_cli.ranking.ranker import EMPTY, discounts, exposure_of
+from recbias_cli.numerics import Array, kernel
+from recbias_cli.ranking.ranker import EMPTY, exposure_of
+from recbias_cli.serving import discounts, jensen_shannon
 
 GROUPS = ("niche", "diverse", "blockbuster", "new")
 NEW = GROUPS.index("new")

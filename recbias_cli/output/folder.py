@@ -46,7 +46,10 @@ def save(result: Result, folder: str | Path, formats: Sequence[str] = (), comman
         result = _set_aside(result)
     for table in result.tables.values():
         contents |= _files(table, result.dataset, _endings(table, formats, manifests))
-    contents |= {name: _json(document, depth=2) for name, document in result.documents.items()}
+    contents |= {
+        name: document.encode() if isinstance(document, str) else _json(document, depth=2)
+        for name, document in result.documents.items()
+    }
     protect_inputs(folder, contents, result.inputs)
     manifest = _manifest(result, command, contents, manifests)
     contents[NAME.format(result.study)] = _json(manifest)

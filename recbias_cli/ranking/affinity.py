@@ -11,14 +11,13 @@ from recbias_cli.data.ratings import Ratings
 from recbias_cli.models.algebra import sparse_dot
 from recbias_cli.models.heaps import keep_best
 from recbias_cli.numerics import Array, kernel, ratio, stream
+from recbias_cli.serving import CONSTANTS
 from recbias_cli.threads import in_threads
 
 FEWEST_USERS = 3
 NEIGHBOURS = 20
-USUAL_CLOSENESS = 16  # the mean over all neighbours, on a scale up to 255
 MOST_RATERS, LONGEST_PROFILE = 200, 2000  # that are looked at for an item's neighbours; they bound the time
 DIMENSIONS, ITERATIONS = 64, 4
-VECTOR_LENGTH, TASTE_LENGTH = 127, 2**14
 PIECES = 16  # of the items, for the threads
 
 
@@ -38,7 +37,7 @@ def neighbours(train: Ratings) -> tuple[Array, Array]:
         _nearest(items, *ratings, of_users, of_items, nearest, closeness)
 
     in_threads(fill, np.array_split(np.arange(train.n_items), PIECES))
-    scale = ratio(USUAL_CLOSENESS * np.count_nonzero(closeness), closeness.sum(), otherwise=0)
+    scale = ratio(CONSTANTS["usual_closeness"] * np.count_nonzero(closeness), closeness.sum(), otherwise=0)
     return nearest, np.minimum(np.round(closeness * scale), 255).astype(np.uint8)
 
 
@@ -59,28 +58,17 @@ def vectors(train: Ratings) -> Array:
 
     for _ in range(ITERATIONS):  # cosines need only the subspace, which these steps approach
         basis = linalg.qr(step(step(basis)), mode="economic", check_finite=False)[0]
-    found[known] = np.round(ratio(VECTOR_LENGTH * basis, np.linalg.norm(basis, axis=1, keepdims=True), otherwise=0))
+    found[known] = np.round(
+        ratio(CONSTANTS["vector_length"] * basis, np.linalg.norm(basis, axis=1, keepdims=True), otherwise=0)
+    )
     return found
-
-
-def check_tables(nearest: Array, closeness: Array, directions: Array) -> None:
-    """`affinities` checks no index."""
-    kinds = [(table.ndim, table.dtype.name) for table in (nearest, closeness, directions)]
-    if kinds != [(2, "int32"), (2, "uint8"), (2, "int8")] or nearest.shape != closeness.shape:
-        raise ValueError("these are not tables of neighbours and vectors")
-    if ((nearest < 0) | (nearest >= len(nearest))).any():
-        raise ValueError("a neighbour is no item")
 
 
 @kernel
 def affinities(
-    candidates: Array, indptr: Array, owned: Array, nearest: Array, closeness: Array, directions: Array
+    candidates: Array, indptr: Array, owned: Array, nearest: Array, closeness: Array, directions: Array, scale: float
 ) -> Array:
-    """Three tables of users x candidates, with 0 in empty places.
-
-    They are a candidate's closeness to the user's items that have it as a neighbour, its closeness to the user's items
-    among its own neighbours, and its vector's product with the unit vector of the user's items.
-    """
+    """What the plain loop in `serving` gives, several times faster. Empty places get 0."""
     found = np.zeros((3, *candidates.shape))
     reached, is_owned = np.zeros(len(nearest), np.int32), np.zeros(len(nearest), np.uint8)
     taste = np.zeros(directions.shape[1], np.int32)
@@ -94,7 +82,7 @@ def affinities(
             for at in range(len(taste)):
                 taste[at] += directions[item, at]
         length = max(1.0, np.sqrt(np.sum(taste.astype(np.float64) ** 2)))
-        direction = np.rint(taste * (TASTE_LENGTH / length)).astype(np.int16)
+        direction = np.rint(taste * (scale / length)).astype(np.int16)
         for place, item in enumerate(candidates[user]):
             if item < 0:
                 continue
@@ -105,7 +93,7 @@ def affinities(
                 product = np.int32(product + np.int32(direction[at]) * directions[item, at])
             found[0, user, place] = reached[item]
             found[1, user, place] = near
-            found[2, user, place] = product / TASTE_LENGTH
+            found[2, user, place] = product
         for item in history:
             is_owned[item] = 0
             for other in nearest[item]:

@@ -10,9 +10,11 @@ import numpy as np
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.models.base import Dial
-from recbias_cli.numerics import BLOCK_CELLS, Array, Rng, Sparse, blocks, ratio
-from recbias_cli.parameters import param
-from recbias_cli.ranking.ranker import EMPTY, Lists, top_n
+from recbias_cli.numerics import BLOCK_CELLS, Array, Rng, Sparse, blocks
+from recbias_cli.parameters import param, values_of
+from recbias_cli.ranking.compiled import COMPILED
+from recbias_cli.ranking.ranker import EMPTY, Lists
+from recbias_cli.serving import CONSTANTS, NESTING, RERANKERS, Choice, Learnt, Requests
 from recbias_cli.settings import MAX_LIST_LENGTH
 from recbias_cli.threads import in_threads
 
@@ -51,22 +53,38 @@ class Pool:
         return [Pool(self.lists.of_users(rows), self.history.of_users(np.r_[rows]), self.rated) for rows in pieces]
 
     @cached_property
-    def filled(self) -> Array:
-        return np.asarray(self.lists.items != EMPTY)
+    def requests(self) -> Requests:
+        history = self.history
+        ratings = None if history.implicit else history.values
+        return Requests(self.lists.items, self.lists.scores, history.indptr, history.items, self.rated, ratings)
 
     @cached_property
     def sizes(self) -> Array:
-        return np.asarray(self.filled.sum(axis=1))
+        return np.asarray((self.lists.items != EMPTY).sum(axis=1))
 
     @cached_property
-    def scaled_scores(self) -> Array:
-        return self.scaled(self.lists.scores)
+    def unknown(self) -> Array:
+        """For each candidate, whether it is an item that nobody has rated."""
+        return np.asarray(with_unknown(self.history.popularity == 0, False)[self.lists.items])
 
-    def scaled(self, values: Array) -> Array:
-        """A value per candidate, brought to 0-1 for each user; NaN in empty places."""
-        values = np.where(self.filled, values.astype(float), np.nan)
-        low, high = np.fmin.reduce(values, axis=1, keepdims=True), np.fmax.reduce(values, axis=1, keepdims=True)
-        return np.where(self.filled, ratio(values - low, high - low, otherwise=0), np.nan)
+    @property
+    def known(self) -> tuple["Pool", Array | None]:
+        """Without those items; and if there were any, the places that the others had."""
+        return self._known if self.unknown.any() else (self, None)
+
+    @cached_property
+    def _known(self) -> tuple["Pool", Array]:
+        kept = [part.requests.only(part.requests.filled & ~part.unknown) for part in self.parts]
+        lists = Lists(np.concatenate([one.items for one, _ in kept]), np.concatenate([one.scores for one, _ in kept]))
+        return Pool(lists, self.history, self.rated), np.concatenate([places for _, places in kept], dtype=np.int32)
+
+    def lists_of(self, choice: Choice) -> Lists:
+        return (self.lists if choice.scores is None else Lists(self.lists.items, choice.scores)).pick(choice.places)
+
+    def chosen(self, choose: Callable[[Requests], Choice]) -> Lists:
+        """The lists, a part at a time."""
+        parts = in_threads(lambda part: part.lists_of(choose(part.requests)), self.parts)
+        return Lists(np.concatenate([part.items for part in parts]), np.concatenate([part.scores for part in parts]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +96,9 @@ class Evidence:
     covered: float = 1.0  # the share of the users whose held-out items it has
 
     @property
-    def activity(self) -> float:
-        """The share of the users with candidates who find any item relevant."""
-        listed = self.pool.sizes > 0
-        return float(ratio(np.count_nonzero(self.relevant.profile_sizes[listed]), self.covered * listed.sum(), 1))
+    def active_users(self) -> float:
+        """How many users with candidates find any item relevant."""
+        return np.count_nonzero(self.relevant.profile_sizes[self.pool.sizes > 0]) / self.covered
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +110,7 @@ class Training:
     rng: Rng
     evidence: Evidence | None = None  # from validation data, for one that `learns`
     groups: Sparse | None = None  # items x groups, for one that spreads exposure over groups of items
+    earlier: Learnt | None = None  # in place of evidence: what a setting that is being refreshed has learnt
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,20 +122,6 @@ class State:
     plugin: object = None  # the user's own fitted object, which cannot be stored
 
 
-@dataclass(frozen=True, eq=False)
-class Choice:
-    places: Array  # for each user, those of the pool to show, in order; then EMPTY
-    scores: Array | None = None  # per candidate, if not the model's
-    offsets: Array | None = None  # per candidate, from a re-ranker that changes the predictions themselves
-
-    @classmethod
-    def of_the_model(cls, pool: Pool, n: int) -> "Choice":
-        return cls(np.where(pool.filled[:, :n], np.arange(min(n, pool.filled.shape[1])), EMPTY))
-
-    def lists(self, pool: Pool) -> Lists:
-        return (pool.lists if self.scores is None else Lists(pool.lists.items, self.scores)).pick(self.places)
-
-
 Chooses = Callable[[int], Choice]  # some users' lists, of any length
 
 
@@ -125,10 +129,10 @@ Chooses = Callable[[int], Choice]  # some users' lists, of any length
 class Reranker(ABC):
     """A dataclass whose fields are its parameters, and whose docstring's first line describes it."""
 
+    applies: ClassVar[str] = ""  # the function in `serving` that makes its lists
     dial: ClassVar[Dial | None] = None
     learns: ClassVar[bool] = False  # whether it needs `Evidence`
     uses_everyone: ClassVar[bool] = False  # whether what it learns depends on who is in the training pool
-    nests: ClassVar[bool] = False  # whether a longer list starts with the shorter one
     cacheable: ClassVar[bool] = True
 
     candidates: int = param(100, "How many of each user's best items it chooses from.", 2, 10 * MAX_LIST_LENGTH)
@@ -136,6 +140,11 @@ class Reranker(ABC):
     @property
     def dials(self) -> list[Dial]:
         return [self.dial] if self.dial else []
+
+    @property
+    def nests(self) -> bool:
+        """Whether a longer list starts with the shorter one."""
+        return RERANKERS.get(self.applies) in NESTING
 
     def forms(self, objective: str, guarded: bool) -> list[dict[str, object]]:
         """The parameters of each variant that `mitigate` tries for this metric, with or without its guards."""
@@ -151,9 +160,20 @@ class Reranker(ABC):
     @abstractmethod
     def learn(self, training: Training) -> State: ...
 
-    @abstractmethod
+    def learnt(self, state: State) -> Learnt:
+        return CONSTANTS | values_of(self) | state.numbers | state.per_item
+
     def choose(self, state: State, pool: Pool, n: int) -> Choice:
         """A user's row may depend only on the state and on their own candidates and history."""
+        apply, learnt = RERANKERS[self.applies], self.learnt(state)
+        places, scores = zip(
+            *in_threads(lambda part: apply(part.requests, learnt, n, COMPILED), pool.parts), strict=True
+        )
+        return Choice(np.concatenate(places), None if scores[0] is None else np.concatenate(scores))
+
+    def adjust(self, state: State, pool: Pool, n: int) -> tuple[Choice, Array | None]:
+        """With an offset for each candidate, if it changes the predicted ratings themselves."""
+        return self.choose(state, pool, n), None
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,12 +181,15 @@ class FittedReranker:
     reranker: Reranker
     state: State
 
-    def choose(self, pool: Pool, n: int) -> Choice:
+    def adjust(self, pool: Pool, n: int) -> tuple[Choice, Array | None]:
         pool = pool.top(self.reranker.candidates)
-        return self.reranker.choose(self.state, pool, min(n, pool.lists.items.shape[1]))
+        return self.reranker.adjust(self.state, pool, min(n, pool.lists.items.shape[1]))
+
+    def choose(self, pool: Pool, n: int) -> Choice:
+        return self.adjust(pool, n)[0]
 
     def rerank(self, pool: Pool, n: int) -> Lists:
-        return self.choose(pool, n).lists(pool)
+        return pool.lists_of(self.choose(pool, n))
 
 
 @dataclass
@@ -176,19 +199,6 @@ class Chooser(Reranker):
     dial = Dial("strength", (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1), neutral=0)
 
     strength: float = param(0.5, "From 0 (no change) to 1.", 0, 1)
-
-    @abstractmethod
-    def places(self, state: State, pool: Pool, n: int) -> Array:
-        """For each user, up to n different places in the pool, in any order; EMPTY for none."""
-
-    def choose(self, state: State, pool: Pool, n: int) -> Choice:
-        places = np.concatenate(in_threads(lambda part: self.places(state, part, n), pool.parts), dtype=np.int32)
-        return Choice(np.sort(places.view(np.uint32)).view(np.int32))  # unsigned, EMPTY sorts last
-
-
-def best_places(values: Array, n: int) -> Array:
-    """The places of each row's n highest values, without NaN; ties go to the earlier place."""
-    return top_n(values, n).items
 
 
 def with_unknown(values: Array, unknown: float) -> Array:

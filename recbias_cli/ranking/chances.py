@@ -1,17 +1,20 @@
 """The chance that a candidate is a hit: a logistic regression on its features and their pairwise products."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 from scipy.special import expit
 
+from recbias_cli import serving
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.numerics import Array, blocks, remembered, stream
 from recbias_cli.ranking.base import Evidence, Pool, State
-from recbias_cli.ranking.features import OF_THE_ORDER, facts_of, item_features, order_features
+from recbias_cli.ranking.compiled import COMPILED
+from recbias_cli.ranking.features import facts_of
 from recbias_cli.ranking.ranker import EMPTY
+from recbias_cli.serving import CONSTANTS, OF_THE_ORDER
 from recbias_cli.threads import in_threads
 
 Order = Literal["learnt", "blended", "kept"]
@@ -39,11 +42,6 @@ class Quadratic:
     def keeps_order(self) -> bool:
         return bool(self.ranges.shape[1] <= OF_THE_ORDER)
 
-    def __call__(self, features: Sequence[Array]) -> Array:
-        terms = _standardised(features, self.ranges)
-        flat = terms.reshape(len(terms), -1)
-        return np.asarray(np.einsum("ij,ij->j", self.coefficients @ flat, flat).reshape(terms.shape[1:]))
-
 
 def forecast(train: Ratings, log_odds: Quadratic) -> State:
     """All that chances depend on, but for the candidates and their users' histories."""
@@ -51,30 +49,10 @@ def forecast(train: Ratings, log_odds: Quadratic) -> State:
     return State(dict(facts.per_item), facts.numbers | vars(log_odds))
 
 
-@remembered
 def chances(pool: Pool, facts: State) -> Array:
     """Users x candidates, from a `forecast`; NaN in empty places."""
-    log_odds = Quadratic(facts.numbers["ranges"], facts.numbers["coefficients"])
-
-    def of_part(part: Pool) -> Array:
-        features = order_features(part, facts)
-        if log_odds.keeps_order:
-            found = np.sort(np.where(part.filled, log_odds(features), -np.inf))[:, ::-1]
-        else:
-            found = log_odds([*features, *item_features(part.lists.items, part.history, facts)])
-        return np.where(part.filled, 1 / (1 + np.exp(-found.clip(-30, 30))), np.nan).astype(np.float32)
-
-    return np.concatenate(in_threads(of_part, pool.parts))
-
-
-def cross_fitted_chances(evidence: Evidence, depth: int, order: Order) -> Array:
-    """For the evidence's own users. Each user's come from a regression on others, so that they are not flattered."""
-    pool = evidence.pool.top(depth)
-    found = np.empty(pool.lists.items.shape, dtype=np.float32)
-    for part in range(PARTS):
-        users = np.arange(part, len(found), PARTS)
-        found[users] = chances(pool.of_users(users), forecast(pool.history, regression(evidence, depth, order, part)))
-    return found
+    learnt = CONSTANTS | facts.numbers | facts.per_item
+    return np.concatenate(in_threads(lambda part: serving.chances(part.requests, learnt, COMPILED), pool.parts))
 
 
 @remembered
@@ -89,17 +67,30 @@ def regression(evidence: Evidence, depth: int, order: Order, left_out: int | Non
     return logistic([feature[rows] for feature in features], hits[rows], counts[rows])
 
 
-def logistic(features: Sequence[Array], hits: Array, counts: Array) -> Quadratic:
-    """By Newton's method. With little evidence it stays near `Quadratic.by_rank`."""
+@remembered
+def separable_regression(evidence: Evidence, depth: int, order: Order, left_out: int | None) -> Quadratic:
+    """A term for the rank plus, unless the order is kept, one for the item's popularity, ratings and trend."""
+    users, hits, counts, rank, *others = _sample(evidence, depth, False)
+    rows = users % PARTS != left_out
+    features = [rank] if order == "kept" else [rank, *others[OF_THE_ORDER - 1 : OF_THE_ORDER + 2]]
+    return logistic([feature[rows] for feature in features], hits[rows], counts[rows], separable=True)
+
+
+def logistic(features: Sequence[Array], hits: Array, counts: Array, separable: bool = False) -> Quadratic:
+    """By Newton's method. With little evidence it stays near `Quadratic.by_rank`.
+
+    If it is to be `separable`, the first feature is multiplied by no other.
+    """
     if hits.all() or not hits.any():
         return Quadratic.by_rank()
     table = np.array(features)
     deviation = np.where(table.std(axis=1) > 1e-6, table.std(axis=1), 1)
     ranges = np.array([table.mean(axis=1), deviation, *np.quantile(table, [0.0005, 0.9995], axis=1)])
-    first, second = np.triu_indices(len(features) + 1)
+    pairs = np.array(np.triu_indices(len(features) + 1))
+    first, second = pairs[:, (pairs[0] != 1) | (pairs[1] == 1) | (not separable)]
 
     def design_of(block: slice) -> tuple[Array, Array, Array]:
-        terms = _standardised(list(table[:, block]), ranges).astype(np.float32)
+        terms = serving.standardised(list(table[:, block]), ranges).astype(np.float32)
         return terms[first] * terms[second], hits[block], counts[block].astype(np.float32)
 
     def derivatives(piece: tuple[Array, Array, Array]) -> Array:
@@ -133,6 +124,7 @@ def _sample(evidence: Evidence, depth: int, order_only: bool) -> list[Array]:
     """
     pool, relevant = evidence.pool.top(depth), evidence.relevant
     facts = facts_of(pool.history, order_only)
+    learnt = CONSTANTS | facts.numbers | facts.per_item
     users = np.flatnonzero(relevant.profile_sizes * pool.sizes * pool.history.profile_sizes)
     users = np.sort(stream(0, "evidence").permutation(users)[:MOST_USERS])
     hits = relevant.holds(users, pool.lists.items[users])
@@ -141,25 +133,14 @@ def _sample(evidence: Evidence, depth: int, order_only: bool) -> list[Array]:
     of_hits = min(1, MOST_HITS / max(1, int(hits.sum())))
 
     def draw(block: slice) -> list[Array]:
-        part, rates = pool.of_users(users[block]), np.where(hits[block], of_hits, of_misses)
+        part, rates = pool.of_users(users[block]).requests, np.where(hits[block], of_hits, of_misses)
         drawn = (stream(0, "evidence", block.start).random(rates.shape) < rates) & part.filled
-        features = order_features(part, facts)
+        features = serving.order_features(part, learnt)
         if not order_only:
-            features += item_features(np.where(drawn, part.lists.items, EMPTY), part.history, facts)
+            features += serving.item_features(replace(part, items=np.where(drawn, part.items, EMPTY)), learnt, COMPILED)
         cells = np.nonzero(drawn)
         tables = users[block, None], hits[block], focus / rates, *features
         return [np.broadcast_to(table, drawn.shape)[cells] for table in tables]
 
     parts = in_threads(draw, blocks(max(1, len(users)), 40 * hits.shape[1]))
     return [np.concatenate(column) for column in zip(*parts, strict=True)]
-
-
-def _standardised(features: Sequence[Array], ranges: Array) -> Array:
-    """With a 1 before them. A feature that is not known counts as average."""
-    terms = np.empty((ranges.shape[1] + 1, *np.broadcast_shapes(*(feature.shape for feature in features))))
-    terms[0] = 1
-    for term, feature, (mean, deviation, low, high) in zip(terms[1:], features, ranges.T, strict=False):
-        standard = (feature.clip(low, high) - mean) / deviation
-        standard[np.isnan(standard)] = 0
-        term[:] = standard
-    return terms

@@ -11,10 +11,12 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from recbias_cli.numerics import Array, Sparse, blocks, kernel, remembered, stable_order
-from recbias_cli.ranking.base import Choice, Pool
-from recbias_cli.ranking.features import relative_scores
-from recbias_cli.ranking.ranker import EMPTY
+from recbias_cli import serving
+from recbias_cli.numerics import Array, Sparse, remembered, stable_order
+from recbias_cli.ranking.base import Pool
+from recbias_cli.ranking.compiled import COMPILED
+from recbias_cli.serving import CONSTANTS
+from recbias_cli.threads import in_threads
 
 NEVER = 1e30  # the threshold of a group that is not promoted
 
@@ -31,7 +33,8 @@ class Floors:
         """`members` is items x groups, `wanted` each group's showings, and `n` the places that may change."""
         depth, listed = pool.lists.items.shape[1], max(1, np.count_nonzero(pool.sizes))
         most = min(n, max(min(2, max(1, n // 2)), math.ceil(2 * wanted.sum() / listed)))
-        nearness, items = _nearness(pool).ravel(), pool.lists.items.ravel()
+        nearness = np.concatenate([serving.nearness(part.requests, CONSTANTS) for part in pool.parts]).ravel()
+        items = pool.lists.items.ravel()
         by_item = np.split(stable_order(items + 1), np.cumsum(np.bincount(items + 1, minlength=members.shape[0] + 1)))[
             1:
         ]
@@ -51,14 +54,8 @@ class Floors:
                 last = values[free[-1]]
                 thresholds[place] = (last + values[values < last].max(initial=last - 1e-3)) / 2  # clear of rounding
                 taken[users[(values >= thresholds[place]) & (taken[users] < most)]] += 1
-        ordered = sparse.vstack([members[:, order], sparse.csr_array((1, len(order)))]).tocsr()
+        ordered = sparse.vstack([members[:, order], sparse.csr_array((1, len(order)))]).tocsr().sorted_indices()
         return cls(ordered, thresholds, most, depth)
-
-    @classmethod
-    def from_document(cls, document: dict[str, Any], n_items: int) -> Self:
-        thresholds, pairs = np.array(document["thresholds"], dtype=float), (document["items"], document["groups"])
-        members = sparse.csr_array((np.ones(len(pairs[0])), pairs), (n_items + 1, len(thresholds)))
-        return cls(members, thresholds, max(1, int(document["most"])), int(document["depth"]))
 
     def as_document(self) -> dict[str, Any]:
         items, groups = (part.tolist() for part in self.members.nonzero())
@@ -79,27 +76,13 @@ class Floors:
 
     def promotions(self, pool: Pool) -> Array:
         """For each user, the places in the pool that their list must hold; then EMPTY."""
-        return _promotions_in(pool.top(self.depth), self)
-
-
-def promoted(choice: Choice, promotions: Array) -> Choice:
-    """The promoted items take the last places that hold no promoted item. The lists then have the model's scores."""
-    return Choice(_merged(choice.places.astype(np.int32), promotions[:, : choice.places.shape[1]].copy()))
+        return _promotions_in(pool, self)
 
 
 @remembered
 def _promotions_in(pool: Pool, floors: Floors) -> Array:
-    groups = floors.members.indptr, floors.members.indices
-    return _promotions(pool.lists.items, _nearness(pool), *groups, floors.thresholds, floors.most)
-
-
-def _nearness(pool: Pool) -> Array:
-    """The relative scores. A trace of each user's history parts users whose scores are all alike."""
-    trace = 1e-3 * np.sin(np.bincount(pool.history.users, pool.history.items, len(pool.sizes)))
-    nearness = np.empty(pool.lists.items.shape, dtype=np.float32)
-    for block in blocks(len(nearness), pool.lists.items.shape[1]):
-        nearness[block] = relative_scores(pool.lists.scores[block].astype(float)) + trace[block, None]
-    return nearness
+    learnt = CONSTANTS | vars(floors) | {"starts": floors.members.indptr, "groups": floors.members.indices}
+    return np.concatenate(in_threads(lambda part: serving.promotions(part.requests, learnt, COMPILED), pool.parts))
 
 
 def _best_offers(cells: Array, nearness: Array, depth: int, wanted: int) -> Array:
@@ -107,39 +90,3 @@ def _best_offers(cells: Array, nearness: Array, depth: int, wanted: int) -> Arra
     cells = np.sort(cells)
     cells = cells[np.diff(cells // depth, prepend=-1) > 0]
     return np.asarray(cells[np.argsort(-nearness[cells], kind="stable")][: 1000 * wanted + 10_000])
-
-
-@kernel
-def _promotions(items: Array, nearness: Array, indptr: Array, groups: Array, thresholds: Array, most: int) -> Array:
-    promoted, first_groups = np.full((len(items), most), EMPTY, np.int32), np.empty(most, np.int64)
-    for user in range(len(items)):
-        count = 0
-        for place in range(items.shape[1]):
-            item = items[user, place]
-            for group in groups[indptr[item] : indptr[item + 1]] if item != EMPTY else groups[:0]:
-                if nearness[user, place] < thresholds[group] or (first_groups[:count] == group).any():
-                    continue
-                if count < most or group < first_groups[most - 1]:
-                    at = min(count, most - 1)
-                    while at and first_groups[at - 1] > group:
-                        first_groups[at], promoted[user, at] = first_groups[at - 1], promoted[user, at - 1]
-                        at -= 1
-                    first_groups[at], promoted[user, at], count = group, place, min(count + 1, most)
-    return promoted
-
-
-@kernel
-def _merged(places: Array, promotions: Array) -> Array:
-    n = places.shape[1]
-    for user in range(len(places)):
-        own, promoted = places[user], promotions[user]
-        for wanted in promoted:
-            if wanted == EMPTY or (own == wanted).any():
-                continue
-            last = n - 1
-            while last > 0 and own[last] != EMPTY and (promoted == own[last]).any():
-                last -= 1
-            while last > 0 and own[last - 1] == EMPTY:
-                last -= 1
-            own[last] = wanted
-    return places

@@ -13,8 +13,9 @@ import numpy as np
 from recbias_cli.messages import InputError, ModelError
 from recbias_cli.models.fitted import as_model_errors
 from recbias_cli.models.plugins import build_plugin
-from recbias_cli.ranking.base import Choice, Chooser, Pool, Reranker, State, Training
+from recbias_cli.ranking.base import Chooser, Pool, Reranker, State, Training
 from recbias_cli.ranking.ranker import EMPTY
+from recbias_cli.serving import Choice
 
 METHOD = "rerank(items, scores, history, n)"
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.numerics import Array
-from recbias_cli.ranking.base import Chooser, Pool, State, Training, best_places, with_unknown
+from recbias_cli.ranking.base import Chooser, State, Training, with_unknown
 from recbias_cli.ranking.ranker import exposure_of
-from recbias_cli.threads import in_threads
 
 ROUNDS = 24
 PRIOR_RATINGS = 10  # average ones, added to each item's own
@@ -19,12 +18,10 @@ PRIOR_RATINGS = 10  # average ones, added to each item's own
 class Discount(Chooser):
     """The score minus strength times log popularity, both scaled to 0-1 for each user."""
 
+    applies = "discount"
+
     def learn(self, training: Training) -> State:
         return State({"popularity": with_unknown(training.pool.history.popularity, 0)})
-
-    def places(self, state: State, pool: Pool, n: int) -> Array:
-        popularity = pool.scaled(np.log1p(state.per_item["popularity"][pool.lists.items]))
-        return best_places(pool.scaled_scores - self.strength * popularity, n)
 
 
 @dataclass
@@ -36,13 +33,11 @@ class Gems(Chooser):
     what that gains on validation data does not carry over to test data.
     """
 
+    applies = "gems"
+
     def learn(self, training: Training) -> State:
         train = training.pool.history
         return State({"bonus": np.where(with_unknown(train.head, False), 0, loved_shares(train))})
-
-    def places(self, state: State, pool: Pool, n: int) -> Array:
-        bonus = state.per_item["bonus"][pool.lists.items]
-        return best_places((1 - self.strength) * pool.scaled_scores + self.strength * bonus, n)
 
 
 def loved_shares(train: Ratings) -> Array:
@@ -61,22 +56,19 @@ class Exposure(Chooser):
     that move coverage and the Gini index. It chooses by (1 - strength) * score - strength * price.
     """
 
+    applies = "exposure"
     uses_everyone = True
 
     def learn(self, training: Training) -> State:
         pool, n_items = training.pool, training.pool.history.n_items
+        n = min(training.top_n, pool.lists.items.shape[1])
 
         def showings(prices: Array) -> Array:
             state = State({"price": with_unknown(prices, 0)})
-            lists = in_threads(lambda part: part.lists.items_at(self.places(state, part, training.top_n)), pool.parts)
-            return exposure_of(np.concatenate(lists), n_items)
+            return exposure_of(pool.lists.items_at(self.choose(state, pool, n).places), n_items)
 
         prices = settled_prices(showings, lambda shown: shown / (shown + 1), n_items)
         return State({"price": with_unknown(prices, 0)})
-
-    def places(self, state: State, pool: Pool, n: int) -> Array:
-        prices = state.per_item["price"][pool.lists.items]
-        return best_places((1 - self.strength) * pool.scaled_scores - self.strength * prices, n)
 
 
 def settled_prices(showings: Callable[[Array], Array], price: Callable[[Array], Array], size: int) -> Array:

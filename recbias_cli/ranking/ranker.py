@@ -7,8 +7,8 @@ import numpy as np
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.numerics import Array, kernel
+from recbias_cli.serving import EMPTY as EMPTY
 
-EMPTY = -1
 CHUNK = 128
 SHORT = 20  # places: up to these, plain insertion is fastest
 LANES, NARROW = 32, 1024  # from so many scores in a row, and up to so many, counting beats it
@@ -40,11 +40,6 @@ class Lists:
 
     def items_at(self, places: Array) -> Array:
         return _picked(self.items, places, EMPTY)
-
-
-def discounts(n: int) -> Array:
-    """What each place of a list counts, as in nDCG."""
-    return np.asarray(1 / np.log2(np.arange(n) + 2))
 
 
 @kernel

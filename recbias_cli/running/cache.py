@@ -18,7 +18,7 @@ from recbias_cli.messages import log
 
 DEFAULT_SIZE = 5.0  # GB
 ENTRY = "[0-9a-f]" * 64 + ".npz"
-COMPUTING = ("numerics.py", "data/*.py", "models/**/*.py", "ranking/*.py", "metrics/*.py", "running/*.py")
+COMPUTING = ("numerics.py", "serving.py", "data/*.py", "models/**/*.py", "ranking/*.py", "metrics/*.py", "running/*.py")
 LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "scikit-surprise", "implicit")
 
 

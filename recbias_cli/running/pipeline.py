@@ -113,14 +113,15 @@ def finish(algorithm: Algorithm, candidates: Candidates, fold: Fold, rng: Rng, e
     if algorithm.reranker is None:
         return Ranked(algorithm, fold, pool.lists.top(n).copy(), predictions, bool(candidates.is_random))
     reranker = algorithm.reranker.instance
-    choice, adjusted = reranker.fit(Training(pool, n, rng, evidence)).choose(pool, n), candidates.test_scores.copy()
-    if choice.offsets is not None:
-        users, places = np.nonzero(choice.offsets)
+    choice, offsets = reranker.fit(Training(pool, n, rng, evidence)).adjust(pool, n)
+    adjusted = candidates.test_scores.copy()
+    if offsets is not None:
+        users, places = np.nonzero(offsets)
         found = test.find(users, pool.lists.items[users, places])
-        adjusted[found[found >= 0]] += choice.offsets[users, places][found >= 0]
+        adjusted[found[found >= 0]] += offsets[users, places][found >= 0]
     predictions = replace(predictions, scores=adjusted, auc=None)
     return Ranked(
-        algorithm, fold, choice.lists(pool), predictions, bool(candidates.is_random) or not reranker.cacheable
+        algorithm, fold, pool.lists_of(choice), predictions, bool(candidates.is_random) or not reranker.cacheable
     )
 
 

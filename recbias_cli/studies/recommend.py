@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +18,10 @@ from recbias_cli.ranking.base import Pool, Reranker, Training
 from recbias_cli.ranking.ranker import EMPTY, Lists
 from recbias_cli.reading.recs import Recs
 from recbias_cli.running.algorithms import Part
+from recbias_cli.running.fixes import Fix, Recipe, apply_to_many, laid_out
 from recbias_cli.running.pipeline import candidates_of, pool_of, rank_once
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
-from recbias_cli.serving import Fix, Recipe, apply_to_many
 from recbias_cli.settings import (
     AlgorithmOptions,
     DataOptions,
@@ -96,7 +97,7 @@ def recommend(setup: Setup, options: RecommendOptions, runner: Runner) -> Draft:
 
 
 def _under(recipe: Recipe, setup: Setup, has_recs: bool) -> Setup:
-    """With the setting's algorithm, re-ranker and list length."""
+    """With the setting's algorithm, re-ranker and list length, and with seen items if it had them."""
     if setup.rerank or (recipe.refits and (has_recs or setup.algo)):
         raise InputError(
             f"this setting is {recipe.rerank or recipe.algorithm}; it cannot be applied together with those options"
@@ -104,6 +105,7 @@ def _under(recipe: Recipe, setup: Setup, has_recs: bool) -> Setup:
     if not (has_recs or setup.algo or recipe.algorithm):
         raise InputError("this setting re-ranks candidates: give them with --recs, or name an --algo")
     algo = () if has_recs and not setup.algo else setup.algo or recipe.algorithm or ()
+    setup = replace(setup, seen="keep") if recipe.seen == "keep" else setup
     return replace(setup, algo=algo, rerank=[recipe.rerank] if recipe.rerank else [], top_n=setup.top_n or recipe.top_n)
 
 
@@ -172,8 +174,11 @@ def _reranked(reranker: Part[Reranker], recipe: Recipe, pool: Pool, workload: Wo
     """By a re-ranker that is fitted here, since no setting holds what it has learnt."""
     n = workload.protocol.top_n
     try:
-        fitted = reranker.instance.fit(Training(pool, n, stream(workload.seed, "re-ranker", 0, 0)))
-        return apply_to_many(Fix(recipe, pool.history.item_ids, fitted), pool, n)
+        offered = pool.known[0] if recipe.pages else pool
+        fitted = reranker.instance.fit(Training(offered, n, stream(workload.seed, "re-ranker", 0, 0)))
+        if not recipe.pages:
+            return fitted.rerank(pool, n)
+        return laid_out(partial(fitted.choose, offered), pool, n, recipe, reranker.instance.nests)
     except ModelError as error:
         raise RecbiasError(f"{reranker.spec} {error}") from None
 

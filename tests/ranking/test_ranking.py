@@ -7,7 +7,8 @@ from scipy.spatial.distance import jensenshannon
 from recbias_cli.numerics import stream
 from recbias_cli.ranking import yardsticks
 from recbias_cli.ranking.base import Chooser, Pool, Training
-from recbias_cli.ranking.pba import Pba, _descend
+from recbias_cli.ranking.compiled import COMPILED
+from recbias_cli.ranking.pba import Pba
 from recbias_cli.ranking.pricing import settled_prices
 from recbias_cli.ranking.ranker import Lists, hide_seen, top_n
 from recbias_cli.ranking.registry import RERANKERS
@@ -132,7 +133,9 @@ def test_prices_settle_where_the_showings_call_for_them():
 
 def test_the_pba_gradient_against_finite_differences():
     scores, pop = np.array([[5, 4.5, 4, 2, 1, 0.5]]), np.random.default_rng(0).random((1, 6))
-    x, later = (_descend(scores, pop, np.array([6]), np.array([0.9]), 3, 0.3, 0.05, steps)[0] for steps in (4, 5))
+    x, later = (
+        COMPILED.descend(scores, pop, np.array([6]), np.array([0.9]), 3, 0.3, 0.05, steps)[0] for steps in (4, 5)
+    )
 
     def equation_8(x):
         return (np.mean(((scores + x) * pop)[0, :3]) - 0.9) ** 2 + 0.3 * np.sum(x**2)
@@ -144,7 +147,8 @@ def test_the_pba_gradient_against_finite_differences():
 @given(seeds)
 def test_pba_equals_its_plain_loop(seed):
     pool = pool_of(seed)
-    ours, train = Pba(lambda_=0.05, steps=80).fit(Training(pool, N, stream(0))).choose(pool, N), pool.history
+    ours, offsets = Pba(lambda_=0.05, steps=80).fit(Training(pool, N, stream(0))).adjust(pool, N)
+    train = pool.history
     pop = train.popularity / train.popularity.max()
     for user, items in enumerate(rows(pool.lists.items)):
         scores, x = pool.lists.scores[user, : len(items)], np.zeros(len(items))
@@ -155,8 +159,8 @@ def test_pba_equals_its_plain_loop(seed):
                 (np.mean((scores + x)[listed] * pop[items][listed]) - user_bias) * pop[items][listed] / len(listed)
             )
             x -= 0.05 * step
-        np.testing.assert_allclose(ours.offsets[user, : len(items)], x, atol=1e-9)
-        assert rows(ours.lists(pool).items)[user] == [items[place] for place in np.argsort(-(scores + x))[:N]]
+        np.testing.assert_allclose(offsets[user, : len(items)], x, atol=1e-9)
+        assert rows(pool.lists_of(ours).items)[user] == [items[place] for place in np.argsort(-(scores + x))[:N]]
 
 
 def test_pba_without_a_step_changes_nothing():

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
-from recbias_cli import api
+from recbias_cli import api, serving
 from recbias_cli.data.splits import random_holdout
 from recbias_cli.messages import ModelError
 from recbias_cli.numerics import stream
@@ -48,7 +48,7 @@ def test_the_regression_agrees_with_scikit_learns(monkeypatch):
     rng = np.random.default_rng(0)
     a, b = features = rng.uniform(-1, 1, (2, 100_000))
     hits, counts = rng.random(len(a)) < 1 / (1 + np.exp(2 + a - a * b)), rng.uniform(0.5, 2, len(a))
-    ours = chances.logistic(list(features), hits, counts)(list(features))
+    ours = serving.quadratic(list(features), **vars(chances.logistic(list(features), hits, counts)))
     design = np.column_stack([a, b, a * a, a * b, b * b])
     theirs = LogisticRegression(C=1e6, tol=1e-8).fit(design, hits, counts).decision_function(design)
     np.testing.assert_allclose(ours, theirs, atol=0.02)
@@ -57,8 +57,10 @@ def test_the_regression_agrees_with_scikit_learns(monkeypatch):
 def test_a_users_own_hits_do_not_flatter_their_cross_fitted_chances():
     pool, test = noise_pool(), SPLIT.test()
     without = test.select((test.users != 0) | (np.arange(len(test)) == 0))
-    found = [chances.cross_fitted_chances(Evidence(pool, own), 60, "blended") for own in (test, without)]
-    assert (found[0][0] == found[1][0]).all() and (found[0][1] != found[1][1]).any()
+    worth = Worth(strength=0)
+    trainings = [Training(pool, 10, stream(0), Evidence(pool, own)) for own in (test, without)]
+    first, second = (worth.trials(training)(worth)(60).places for training in trainings)
+    assert (first[::3] == second[::3]).all() and (first != second).any()
 
 
 @given(seeds)
@@ -97,7 +99,10 @@ def test_affinities_equal_dense_products():
     np.put_along_axis(table, nearest, closeness, axis=1)
     tastes = owned @ vectors
     expected = [owned @ table, owned @ table.T, tastes / np.linalg.norm(tastes, axis=1, keepdims=True) @ vectors.T]
-    ours = affinity.affinities(items, train.indptr, train.items, nearest, closeness, vectors)
+    arguments = items, train.indptr, train.items, nearest, closeness, vectors, 2.0**14
+    ours = affinity.affinities(*arguments)
+    assert (ours == serving.Loops().affinities(*arguments)).all()
+    ours[2] /= 2**14
     np.testing.assert_allclose(ours, np.take_along_axis(np.array(expected), items[None], axis=2), atol=0.05)
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.messages import InputError, counted, log
+from recbias_cli.metrics.bias import overlap
 from recbias_cli.metrics.run import Fold
 from recbias_cli.numerics import Array, kernel
 from recbias_cli.ranking.base import Pool
@@ -117,6 +118,11 @@ def candidate_pool(recs: Recs, train: Ratings, depth: int, rated: bool = False) 
             f"{recs.source}: the scores do not fall with the rank; say --recs-columns score= or rank= to ignore one"
         )
     return Pool(lists, wider, rated)
+
+
+def replaced_share(before: Lists, after: Lists, n_items: int) -> float:
+    """The share of the picks that are other items, over the users who have a list."""
+    return 1 - overlap(before.items[:, : after.items.shape[1]], after.items, n_items)
 
 
 def lists_frame(lists: Lists, user_ids: Array, item_ids: Array) -> pd.DataFrame:

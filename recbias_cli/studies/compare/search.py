@@ -10,11 +10,11 @@ from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import Metric
 from recbias_cli.metrics.run import Run
 from recbias_cli.numerics import Array, Rng, ratio, stream
-from recbias_cli.ranking.ranker import discounts
 from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.pipeline import rank
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
+from recbias_cli.serving import discounts
 from recbias_cli.studies.compare.spaces import Space
 
 RADII = (0.2, 0.15, 0.1, 0.07)  # of each later round's draws, as a share of a parameter's range

@@ -79,11 +79,11 @@ class Budget:
         old, new = own_means["tail_hits"], means["tail_hits"]
         broken += ["tail_hits"] * (old - new > 2 * (old + new) ** 0.5)  # they are often few, so beyond chance
         before, after = (last_hits(self.stage.judged(one)) for one in (self.stage.pool.lists, lists))
-        return broken + ["last_places"] * (after < LEAST_KEPT * before and not self.stage.pages.floors)
+        return broken + ["last_places"] * (after < LEAST_KEPT * before and not self.stage.floors)
 
     def _per_user(self, lists: Lists) -> dict[tuple[int, str], Array]:
         found: dict[tuple[int, str], Array] = {}
-        for top_n in self.stage.pages.lengths:
+        for top_n in self.stage.recipe.pages:
             run = self.stage.judged(lists, top_n)
             values = evaluate(run, select(self.options.budgeted)).values | {"hits": run.hits.sum(axis=1).astype(float)}
             found |= {(top_n, metric): values[metric] for metric in self.options.budgeted}

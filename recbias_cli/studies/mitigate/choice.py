@@ -14,10 +14,9 @@ from recbias_cli.messages import InputError, log
 from recbias_cli.metrics.registry import Metric
 from recbias_cli.progress import progress_bar
 from recbias_cli.ranking.floors import NEVER
-from recbias_cli.serving import apply_to_many
 from recbias_cli.studies.common.sweep import pareto_best
 from recbias_cli.studies.mitigate.budget import Budget
-from recbias_cli.studies.mitigate.methods import Method, lists_of
+from recbias_cli.studies.mitigate.methods import Method
 from recbias_cli.studies.mitigate.options import MitigateOptions
 from recbias_cli.studies.mitigate.stages import Stage, Stages
 from recbias_cli.studies.mitigate.sweep import Point, Sweeper
@@ -93,7 +92,7 @@ def choose(
 
     sweeper = sweeper_on(stages.validation)
     _check(sweeper)
-    frontier, floors = _explore(sweeper, methods, quiet), stages.validation.pages.floors
+    frontier, floors = _explore(sweeper, methods, quiet), stages.validation.floors
     if frontier.best_first or floors is None:
         return stages, frontier, None
 
@@ -107,9 +106,7 @@ def choose(
 
     def overruns(count: int) -> bool:
         stage = _with_floors(stages.validation, count)
-        lists = lists_of(stage)
-        if cheapest.method:
-            lists = apply_to_many(*cheapest.method.fit(cheapest.values, stage, None), stage.top_n)
+        lists = cheapest.method.fit(cheapest.values, stage)[1] if cheapest.method else stage.lists()
         return not frontier.allows(sweeper.point(cheapest.method, cheapest.values, lists))
 
     affordable = bisect_left(range(1, np.count_nonzero(floors.thresholds < NEVER)), True, key=overruns)
@@ -135,7 +132,7 @@ def _check(sweeper: Sweeper) -> None:
 
 
 def _explore(sweeper: Sweeper, methods: Sequence[Method], quiet: bool) -> Frontier:
-    points = [sweeper.point(None, {}, lists_of(sweeper.budget.stage))]
+    points = [sweeper.point(None, {}, sweeper.budget.stage.lists())]
     with progress_bar(None, "trial", quiet) as progress:
         for number, method in enumerate(methods, 1):
             progress.set_description(f"{method.form} ({number} of {len(methods)})", refresh=False)
@@ -145,5 +142,4 @@ def _explore(sweeper: Sweeper, methods: Sequence[Method], quiet: bool) -> Fronti
 
 def _with_floors(stage: Stage, count: int) -> Stage:
     """With so many of the easiest."""
-    floors = stage.pages.floors
-    return replace(stage, pages=replace(stage.pages, floors=floors.easiest(count) if floors and count else None))
+    return replace(stage, floors=stage.floors.easiest(count) if stage.floors and count else None)

@@ -43,6 +43,7 @@ WORDS = {
 GUARDS = {"tail_hits": "lowers the hits in the tail", "last_places": "fills the last places with misses"}
 FIXES = {
     "none": "keeps the model's lists",
+    "portable": "gives each item a factor, which favours those that few people are shown and some would take up",
     "worth": "learns which recommendations people really take up, and favours the likely ones that few others get",
     "exposure": "holds back items that many other people are shown",
     "gems": "favours little-known items that their few users like",
@@ -78,6 +79,7 @@ def findings(outcome: Outcome, frontier: Frontier, more_relevant: bool) -> Itera
     if outcome.changes_nothing:
         goal = _words(options.objective)
         yield f"Nothing improves {goal} for {label} and is sure to cost {budget}: its lists stay.{more_data}"
+        yield from _against_the_full_fix(outcome)
         yield from _held_back(frontier)
         return
     yield f"The best fix for {label} that validation data shows to cost {budget} is {outcome.fixed}."
@@ -85,6 +87,7 @@ def findings(outcome: Outcome, frontier: Frontier, more_relevant: bool) -> Itera
         yield from _moved(outcome, metric)
     yield from _past_the_budget(outcome, more_data)
     yield from _gained_and_spent(outcome)
+    yield from _against_the_full_fix(outcome)
     yield from _held_back(frontier)
     yield from _first_and_last_places(outcome)
     accuracy = outcome.groups.pivot(index="group", columns="row", values=options.accuracy)
@@ -167,6 +170,14 @@ def _gained_and_spent(outcome: Outcome) -> Iterator[str]:
             f"Better ranking alone, with nothing spent, would give {changes}. "
             f"To keep that instead, say --objective {accuracy} --no-guards."
         )
+
+
+def _against_the_full_fix(outcome: Outcome) -> Iterator[str]:
+    rows = outcome.alternatives.set_index("row")
+    if "full" in rows.index:
+        names = dict.fromkeys([outcome.options.objective, "hits", outcome.options.accuracy])
+        parts = (f"{name} {_number(rows[name]['chosen'])} against {_number(rows[name]['full'])}" for name in names)
+        yield f"What being portable costs, against the full fix: {', '.join(parts)}."
 
 
 def _held_back(frontier: Frontier) -> Iterator[str]:

@@ -7,13 +7,13 @@ from functools import partial
 
 from recbias_cli.messages import InputError, ModelError, RecbiasError, unknown
 from recbias_cli.models.base import Dial
-from recbias_cli.ranking.base import Choice, Chooses, FittedReranker, Pool, Reranker
+from recbias_cli.ranking.base import Reranker
 from recbias_cli.ranking.ranker import Lists
 from recbias_cli.ranking.registry import RERANKERS
 from recbias_cli.running.algorithms import Algorithm, Part, parse_reranker
+from recbias_cli.running.fixes import Fix, Setting, apply_to_many, setting_of
 from recbias_cli.running.pipeline import candidates_of
 from recbias_cli.running.runner import Runner
-from recbias_cli.serving import Fix, Recipe
 from recbias_cli.studies.mitigate.options import MitigateOptions
 from recbias_cli.studies.mitigate.stages import Stage, fitted_stages
 
@@ -38,8 +38,8 @@ class Method(ABC):
     def spec(self, values: Values) -> str: ...
 
     @abstractmethod
-    def fit(self, values: Values, stage: Stage, algorithm: Algorithm | None) -> tuple[Fix, Pool]:
-        """The fix, and the candidates that it applies to."""
+    def fit(self, values: Values, stage: Stage) -> tuple[Setting, Lists]:
+        """The fix on a stage, and its lists by the code that will serve it."""
 
 
 class ByReranker(Method):
@@ -58,7 +58,7 @@ class ByReranker(Method):
 
         def trial(values: Values) -> Lists:
             try:
-                return lists_of(stage, chooser(self.part.varied(values).instance), self.part.instance.nests)
+                return stage.lists(chooser(self.part.varied(values).instance), self.part.instance.nests)
             except ModelError as error:
                 raise RecbiasError(f"{self.spec(values)} {error}") from None
 
@@ -67,9 +67,14 @@ class ByReranker(Method):
     def spec(self, values: Values) -> str:
         return self.part.varied(values).spec
 
-    def fit(self, values: Values, stage: Stage, algorithm: Algorithm | None) -> tuple[Fix, Pool]:
+    def fit(self, values: Values, stage: Stage) -> tuple[Setting, Lists]:
         part = self.part.varied(values)
-        return fix_of(stage, algorithm, part.spec, part.instance.fit(stage.training)), stage.pool
+        training = stage.training
+        fitted = part.instance.fit(training)
+        setting = setting_of(replace(stage.recipe, rerank=part.spec), stage.pool.history, fitted, stage.floors)
+        if fitted.state.plugin:
+            return setting, stage.lists(partial(fitted.choose, training.pool), part.instance.nests)
+        return _served(setting, stage)
 
 
 class ByDial(Method):
@@ -94,28 +99,23 @@ class ByDial(Method):
     def spec(self, values: Values) -> str:
         return self._at(values).label
 
-    def fit(self, values: Values, stage: Stage, algorithm: Algorithm | None) -> tuple[Fix, Pool]:
+    def fit(self, values: Values, stage: Stage) -> tuple[Setting, Lists]:
         varied = self._at(values)
-        fix = Fix(replace(fix_of(stage, varied).recipe, refits=True))
-        return fix, fitted_stages(self.runner, [stage.workload], varied, stage.top_n)[0].pool
+        setting = setting_of(replace(stage.recipe, algorithm=varied.model.spec, refits=True), stage.pool.history)
+        return setting, fitted_stages(self.runner, [stage.workload], varied, stage.top_n)[0].pool.lists
 
     def _at(self, values: Values) -> Algorithm:
         value, is_whole = values[self.name], isinstance(self.dial.neutral, int)
         return self.algorithm.varied({self.name: round(value) if is_whole and isinstance(value, float) else value})
 
 
-def lists_of(stage: Stage, chooses: Chooses | None = None, nests: bool = True) -> Lists:
-    """Without a re-ranker they are the model's own, but for any floors."""
-    chooses = chooses or partial(Choice.of_the_model, stage.pool)
-    return stage.pages.choose(chooses, stage.pool, stage.top_n, nests).lists(stage.pool)
+def unfixed(stage: Stage) -> tuple[Setting, Lists]:
+    """The model as it is, but for any floors."""
+    return _served(setting_of(stage.recipe, stage.pool.history, None, stage.floors), stage)
 
 
-def fix_of(
-    stage: Stage, algorithm: Algorithm | None, spec: str | None = None, fitted: FittedReranker | None = None
-) -> Fix:
-    model, pages = algorithm.model.spec if algorithm and algorithm.model.build else None, stage.pages
-    recipe = Recipe(model, spec, False, stage.pool.rated, stage.top_n, pages.lengths, pages.keep_top)
-    return Fix(recipe, stage.pool.history.item_ids, fitted, pages.floors)
+def _served(setting: Setting, stage: Stage) -> tuple[Setting, Lists]:
+    return setting, apply_to_many(Fix.load(setting), stage.pool, stage.top_n)
 
 
 def choose_methods(
@@ -135,5 +135,9 @@ def choose_methods(
     for name in names:
         if ":" not in name and name not in known:
             raise unknown("method", name, known)
-    chosen = [method for method in methods if method.name in (names or [DEFAULT]) or EVERY in names]
+    chosen = [
+        method
+        for method in methods
+        if method.name in (names or ["portable" if options.portable else DEFAULT]) or EVERY in names
+    ]
     return chosen + [ByReranker(part, part.given) for part in (parse_reranker(name) for name in names if ":" in name)]

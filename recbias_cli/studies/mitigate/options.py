@@ -40,12 +40,15 @@ class MitigateOptions(Options):
         (), "The lengths of your pages; 10 by default. Each keeps the budget.", 1, MAX_LIST_LENGTH, "N,N"
     )
     keep_top: int = param(0, "Leave so many first places as the model had them.", 0, MAX_LIST_LENGTH, "N")
+    portable: bool = param(False, "Choose among the fixes that two small tables hold, and write those with their SQL.")
     no_guards: bool = param(False, "Also allow a fix that leans more to popular items, or fills its last places badly.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.max_loss >= 1 or (self.max_group_loss or 0) > 1:
             raise InputError("a loss is a share under 1: 0.02 is 2%")
+        if self.portable and (self.method or self.min_showings):
+            raise InputError("--portable is a method of its own, and its tables cannot hold --min-showings")
         if self.accuracy not in ACCURACIES:
             raise InputError(f"--accuracy must be one of {', '.join(ACCURACIES)}, not {self.accuracy!r}")
 

@@ -18,11 +18,11 @@ from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import mean_of
 from recbias_cli.output.result import Chart, Table
 from recbias_cli.ranking.ranker import Lists
-from recbias_cli.serving import Fix, apply_to_many
+from recbias_cli.running.fixes import Setting
 from recbias_cli.studies.common.breakdowns import column_tables, joinable_tables, places_table
 from recbias_cli.studies.mitigate.budget import ALL, Budget
 from recbias_cli.studies.mitigate.choice import Frontier
-from recbias_cli.studies.mitigate.methods import ByReranker, fix_of
+from recbias_cli.studies.mitigate.methods import ByReranker, unfixed
 from recbias_cli.studies.mitigate.options import MitigateOptions
 from recbias_cli.studies.mitigate.stages import Stage, Stages
 from recbias_cli.studies.mitigate.sweep import Point
@@ -35,7 +35,7 @@ class Outcome:
     label: str  # of the model
     fixed: str  # and with the fix
     point: Point
-    fix: Fix
+    setting: Setting
     lists: Lists
     before: Run
     after: Run
@@ -57,31 +57,30 @@ class Outcome:
         return self.changes[self.changes["metric"] == metric].iloc[0]
 
 
-def fit(point: Point, stage: Stage, stages: Stages) -> tuple[Fix, Lists]:
-    """A point's fix on a stage, and its lists by the code that will serve it."""
-    fix, pool = fix_of(stage, stages.algorithm), stage.pool
-    if point.method:
-        fix, pool = point.method.fit(point.values, stage, stages.algorithm)
-    return fix, apply_to_many(fix, pool, stage.top_n)
+def fit(point: Point, stage: Stage) -> tuple[Setting, Lists]:
+    return point.method.fit(point.values, stage) if point.method else unfixed(stage)
 
 
-def judge(stages: Stages, frontier: Frontier, groupings: Sequence[Grouping]) -> Outcome:
+def judge(stages: Stages, frontier: Frontier, groupings: Sequence[Grouping], full: Point | None = None) -> Outcome:
+    """`full` is the fix that would have been chosen, had it not to be portable."""
     test, point, metrics = stages.test, frontier.chosen, frontier.metrics
-    fix, fixed = fit(point, test, stages)
+    setting, fixed = fit(point, test)
     lists = {"baseline": test.pool.lists, "chosen": fixed}
     before, after = (test.estimate(own, metrics) for own in lists.values())
-    heads = {"baseline": _head(stages.label, None), "chosen": _head(stages.label, point, bool(test.pages.floors))}
+    heads = {"baseline": _head(stages.label, None), "chosen": _head(stages.label, point, bool(test.floors))}
     rows = [heads["baseline"] | before.with_intervals(), heads["chosen"] | after.with_intervals()]
     alternatives = {"baseline": heads["baseline"] | before.values.to_dict()}
     if ranking := frontier.best_ranking:
-        _, ranked = fit(ranking, replace(test, pages=replace(test.pages, floors=None)), stages)
+        _, ranked = fit(ranking, replace(test, floors=None))
         alternatives["ranking"] = _head(stages.label, ranking) | test.means(ranked, metrics)
     alternatives["chosen"] = heads["chosen"] | after.values.to_dict()
+    if full:
+        alternatives["full"] = _head(stages.label, full) | test.means(fit(full, test)[1], metrics)
     return Outcome(
         label=stages.label,
         fixed=heads["chosen"]["algorithm"],
         point=point,
-        fix=fix,
+        setting=setting,
         lists=fixed,
         before=test.fold.run(lists["baseline"].items, test.users),
         after=test.fold.run(fixed.items, test.users),
@@ -110,7 +109,7 @@ def _against_the_budget(budget: Budget, lists: Lists) -> pd.DataFrame:
     stage, options, frame = budget.stage, budget.options, budget.changes(lists)
     margins = frame.pop("error") * ndtri(1 - ALPHA / 2 / max(1, len(budget.groups) - 1))
     of_all = frame["group"] == ALL
-    for top_n in stage.pages.lengths:
+    for top_n in stage.recipe.pages:
         before, after = (
             estimate(stage.judged(own, top_n), select(options.budgeted), stage.workload.seed)
             for own in (stage.pool.lists, lists)

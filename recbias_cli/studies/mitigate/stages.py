@@ -5,7 +5,7 @@ At each stage it has learnt from the stage before, so validation sees how well t
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,22 +13,26 @@ import pandas as pd
 
 from recbias_cli.data.groupings import Grouping
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.data.splits import unsplit
+from recbias_cli.data.splits import periods, unsplit
 from recbias_cli.messages import InputError, RecbiasError, log
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.intervals import Estimate, estimate
 from recbias_cli.metrics.registry import Metric, list_metrics
 from recbias_cli.metrics.run import Fold, Run
 from recbias_cli.numerics import Array, ratio, stream
-from recbias_cli.ranking.base import Evidence, Pool, Training
-from recbias_cli.ranking.pages import Pages
+from recbias_cli.ranking.base import Chooses, Evidence, Pool, Training
+from recbias_cli.ranking.floors import Floors
 from recbias_cli.ranking.ranker import Lists
 from recbias_cli.reading.recs import Recs
 from recbias_cli.running.algorithms import Algorithm
+from recbias_cli.running.fixes import Recipe, laid_out
 from recbias_cli.running.pipeline import candidates_on_each, pool_of
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
+from recbias_cli.serving import of_the_model
 from recbias_cli.studies.common.lists import candidate_pool
+
+CUTS = (0.25, 0.6)  # of a test file, between the periods to learn from, to choose on and to judge on
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +51,8 @@ class Stage:
     is_refitted: bool = False  # whether the next stage has another fit of the model
     evidence: Evidence | None = None  # what a re-ranker learns from
     weighed: Grouping | None = None  # the column that the objective is about
-    pages: Pages = field(default_factory=Pages)  # its floors are fitted on this pool
+    recipe: Recipe = field(default_factory=Recipe)  # of any fix on it, but for the re-ranker
+    floors: Floors | None = None  # fitted on its pool
 
     @property
     def top_n(self) -> int:
@@ -57,12 +62,18 @@ class Stage:
     def training(self) -> Training:
         groups = self.weighed.within(self.pool.history) if self.weighed else None
         members = groups.members[:, groups.real] if groups else None
-        return Training(self.pool, self.top_n, stream(self.workload.seed, "re-ranker", 0, 0), self.evidence, members)
+        rng = stream(self.workload.seed, "re-ranker", 0, 0)
+        return Training(self.pool.known[0], self.top_n, rng, self.evidence, members)
+
+    def lists(self, chooses: Chooses | None = None, nests: bool = True) -> Lists:
+        """Without a re-ranker they are the model's own, but for any floors."""
+        chooses = chooses or partial(of_the_model, self.pool.known[0].requests)
+        return laid_out(chooses, self.pool, self.top_n, self.recipe, nests, self.floors)
 
     def as_evidence(self) -> Evidence:
         relevant = self.fold.relevant
         of_judges = relevant.select(np.isin(relevant.users, self.judges, kind="table"))
-        return Evidence(self.pool, of_judges, len(self.judges) / max(1, len(self.users)))
+        return Evidence(self.pool.known[0], of_judges, len(self.judges) / max(1, len(self.users)))
 
     def judged(self, lists: Lists, top_n: int | None = None) -> Run:
         return self.fold.at(top_n or self.top_n).run(lists.items, self.judges)
@@ -117,6 +128,7 @@ class Stages:
     validation: Stage
     test: Stage
     serving: Stage  # what the fix that is written out is fitted on
+    by_time: bool  # whether each is a later period than the one before
 
     def each(self, change: Callable[[Stage], Stage]) -> "Stages":
         test = change(self.test)
@@ -137,7 +149,7 @@ def model_stages(
     stages = fitted_stages(runner, workloads, algorithm, depth)
     if learns:
         stages = [replace(stage, evidence=earlier.as_evidence()) for earlier, stage in pairwise(stages)]
-    return Stages(algorithm.label, algorithm, stages[0], stages[1], stages[-1])
+    return Stages(algorithm.label, algorithm, stages[0], stages[1], stages[-1], workload.inner_holdout.order == "time")
 
 
 def fitted_stages(runner: Runner, workloads: Sequence[Workload], algorithm: Algorithm, depth: int) -> list[Stage]:
@@ -152,23 +164,46 @@ def fitted_stages(runner: Runner, workloads: Sequence[Workload], algorithm: Algo
 
 
 def file_stages(workload: Workload, recs: Recs, depth: int) -> Stages:
-    """The model cannot be fitted again. Without a validation file, half of the test users choose and half judge."""
+    """The model cannot be fitted again, so the held-out data is divided.
+
+    If it is later than the training data, it gives three periods. Otherwise half of the test users choose and half
+    judge. A validation file takes the place of the first two periods, or of the first half.
+    """
     train, held = workload.split.train(), [workload.split.test()]
     if workload.validation:
-        held.append(workload.validation.test().compact())
-        train = train.with_ids(held[1].user_ids, held[1].item_ids)
-    pool, stages = candidate_pool(recs, train, depth), []
-    for part in held:
-        fold = Fold(pool.history, part.reindexed(pool.history.user_ids, pool.history.item_ids), workload.protocol)
+        held.insert(0, workload.validation.test().compact())
+        train = train.with_ids(held[0].user_ids, held[0].item_ids)
+    pool = candidate_pool(recs, train, depth)
+    held = [part.reindexed(pool.history.user_ids, pool.history.item_ids) for part in held]
+    if unlisted := np.count_nonzero((pool.sizes == 0) & (held[-1].profile_sizes * pool.history.profile_sizes > 0)):
+        log.warning(f"Held-out users without candidates, whose lists count as misses: {unlisted:,}")
+
+    def stage_of(part: Ratings) -> Stage:
+        fold = Fold(pool.history, part, workload.protocol)
         users = fold.with_history(fold.tested_users)
-        if unlisted := np.count_nonzero(pool.sizes[users] == 0):
-            log.warning(f"Held-out users without candidates, whose lists count as misses: {unlisted:,}")
-        if len(users) - unlisted < 2:
+        if np.count_nonzero(pool.sizes[users]) < 2:
             raise InputError(f"{recs.source} has candidates for fewer than two of the held-out users")
-        stages.append(Stage(workload, fold, pool, users, users))
-    test, validation = stages[0], stages[-1]
+        return Stage(workload, fold, pool, users, users)
+
+    if workload.inner_holdout.order == "time" and (parts := _three_periods(held)):
+        first, validation, test = map(stage_of, parts)
+        test = replace(test, evidence=validation.as_evidence())
+        return Stages(recs.name, None, replace(validation, evidence=first.as_evidence()), test, test, by_time=True)
+    validation, test = stage_of(held[0]), stage_of(held[-1])
     if not workload.validation:
         shuffled = stream(workload.seed, "halves").permutation(test.users)
         validation, test = (replace(test, judges=np.sort(half)) for half in np.array_split(shuffled, 2))
     evidence = validation.as_evidence()
-    return Stages(recs.name, None, validation, test, test).each(lambda stage: replace(stage, evidence=evidence))
+    return Stages(recs.name, None, validation, test, test, False).each(lambda stage: replace(stage, evidence=evidence))
+
+
+def _three_periods(held: Sequence[Ratings]) -> list[Ratings] | None:
+    """From the test part, or the validation and the test part. None if the times are too few to give three."""
+    parts = periods(held[0], CUTS) if len(held) == 1 else [*periods(held[0], [CUTS[0] / CUTS[1]]), held[1]]
+    if not all(map(len, parts)):
+        return None
+    log.warning(
+        "The held-out data is later than the training data, so the fix learns from its first period, is chosen on "
+        "the next and is judged on the last. --split random divides the users instead"
+    )
+    return parts

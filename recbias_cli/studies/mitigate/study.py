@@ -12,20 +12,22 @@ from recbias_cli.metrics.by_column import column_metrics, columns_in
 from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.metrics.registry import METRICS, Metric, find_goal, list_metrics
 from recbias_cli.output.result import Table
-from recbias_cli.ranking.pages import Pages
+from recbias_cli.ranking.floors import NEVER
 from recbias_cli.running.algorithms import Algorithm
+from recbias_cli.running.fixes import Fix, Recipe, as_document
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
-from recbias_cli.serving import as_document
 from recbias_cli.settings import GroupOptions, RecsOptions, Setup, ValidationOptions
+from recbias_cli.studies.common import showings
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
-from recbias_cli.studies.common.lists import lists_frame, read_candidates
+from recbias_cli.studies.common.lists import lists_frame, read_candidates, replaced_share
+from recbias_cli.studies.common.portable import portable_files
 from recbias_cli.studies.common.preparation import Named, check_candidates, prepare_by_time, with_a_split
-from recbias_cli.studies.mitigate import findings, showings
-from recbias_cli.studies.mitigate.choice import choose
+from recbias_cli.studies.mitigate import findings, periods
+from recbias_cli.studies.mitigate.choice import Frontier, choose
 from recbias_cli.studies.mitigate.methods import choose_methods
 from recbias_cli.studies.mitigate.options import MitigateOptions
-from recbias_cli.studies.mitigate.outcome import fit, judge, tables_of
+from recbias_cli.studies.mitigate.outcome import Outcome, fit, judge, tables_of
 from recbias_cli.studies.mitigate.stages import Stage, Stages, file_stages, model_stages
 
 FEWEST_CANDIDATES, USUAL_CANDIDATES, MOST_CANDIDATES = 100, 500, 1000  # for each user, by default
@@ -53,8 +55,8 @@ def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:
     of_objective = columns_in([options.objective])
     if not of_objective:
         _check_objective(options, METRICS)
-    pages = Pages(options.page_lengths(setup), options.keep_top)
-    tested = with_a_split(replace(setup, top_n=pages.lengths[-1]))
+    pages = options.page_lengths(setup)
+    tested = with_a_split(replace(setup, top_n=pages[-1]))
     loaded, workload = prepare_by_time(tested, validates=True, refits=options.recs is None)
     groupings = group_by_all(loaded.dataset, [*setup.by, *of_objective, *wanted])
     metrics = list_metrics(tested=True) | column_metrics(groupings, tested=True)
@@ -68,30 +70,58 @@ def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:
     stages = _stages(setup, options, runner, loaded, workload, algorithm, reach, any(one.learns for one in methods))
     weighed = next((one for one in groupings if one.name in of_objective and one.of == "item"), None)
 
+    recipe = Recipe(
+        algorithm=algorithm.model.spec if algorithm and algorithm.model.build else None,
+        rated=stages.test.pool.rated,
+        top_n=n,
+        pages=pages,
+        keep_top=options.keep_top,
+        seen=setup.seen,
+        weighed=weighed.spec if weighed else None,
+        min_showings=options.min_showings,
+    )
+
     def laid_out(stage: Stage) -> Stage:
         own = floors.fit(stage.pool, n - options.keep_top) if wanted else None
-        return replace(stage, weighed=weighed, pages=replace(pages, floors=own))
+        return replace(stage, weighed=weighed, recipe=recipe, floors=own)
+
+    def choice_under(own: MitigateOptions) -> tuple[Stages, Frontier, float | None]:
+        deepest = min(depth, max(n + 1, int(stages.serving.pool.sizes.max())))
+        return choose(stages, choose_methods(own, deepest, n, runner, dialled), groupings, metrics, own, setup.quiet)
 
     stages = stages.each(laid_out)
-    depth = min(depth, max(n + 1, int(stages.serving.pool.sizes.max())))
-    methods = choose_methods(options, depth, n, runner, dialled)
-    stages, frontier, needed = choose(stages, methods, groupings, metrics, options, setup.quiet)
+    full = choice_under(replace(options, portable=False))[1].chosen if options.portable else None
+    stages, frontier, needed = choice_under(options)
 
-    outcome = judge(stages, frontier, groupings)
-    fix, lists = outcome.fix, outcome.lists
-    if stages.serving is not stages.test:
-        fix, lists = fit(frontier.chosen, stages.serving, stages)
-    history = stages.serving.pool.history
-    frame = stacked({outcome.fixed: lists_frame(lists, history.user_ids, history.item_ids)})
-    tables = [*tables_of(frontier, outcome), Table("lists", "The lists with the fix", frame, printed=False)]
+    outcome = judge(stages, frontier, groupings, full)
+    tables, documents = _to_serve(stages, outcome, some_floors=needed is not None)
+    tables = [*tables_of(frontier, outcome), *tables]
     sentences = list(findings.findings(outcome, frontier, more_relevant=workload.protocol.relevant is not None))
+    if stages.by_time and not outcome.changes_nothing:
+        tables.append(periods.periods_table(stages, frontier, outcome.lists))
+        sentences += periods.findings(tables[-1].frame)
     if wanted:
         pool = stages.test.pool
         met = floors.table(pool, pool.lists.top(n), outcome.lists, over_budget=needed is not None)
         tables.append(Table("min_showings", "Each group's showings, on test data", met, printed=False))
         sentences += showings.findings(met, pool, options.recs is not None, needed)
-    documents = {"setting.json": as_document(fix)}
     return Draft(loaded, workload, tables, sentences, findings.breaches(outcome), documents, findings.summary(outcome))
+
+
+def _to_serve(stages: Stages, outcome: Outcome, some_floors: bool) -> tuple[list[Table], dict[str, object]]:
+    """The lists and the setting, which also records what `refresh` compares with."""
+    stage, history = stages.serving, stages.serving.pool.history
+    setting, lists = (outcome.setting, outcome.lists) if stage is stages.test else fit(outcome.point, stage)
+    replaced = replaced_share(stage.pool.lists, lists, history.n_items) if "learnt" in setting else 0.0
+    setting = setting | {"chosen": setting["data"] | {"replaced": replaced}}
+    if some_floors and stage.floors:
+        setting["chosen"]["floors"] = int((stage.floors.thresholds < NEVER).sum())
+    frame = stacked({outcome.fixed: lists_frame(lists, history.user_ids, history.item_ids)})
+    tables, documents = [Table("lists", "The lists with the fix", frame, printed=False)], dict[str, object]()
+    if outcome.options.portable or (outcome.point.name == "portable" and not stage.floors):
+        factors, documents = portable_files(Fix.load(setting))
+        tables += factors
+    return tables, {"setting.json": as_document(setting), **documents}
 
 
 def _check_objective(options: MitigateOptions, metrics: Mapping[str, Metric]) -> None:
