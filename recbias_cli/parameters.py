@@ -26,6 +26,7 @@ class Parameter:
     metavar: str | None = None
     repeatable: bool = False  # on the command line
     path: bool = False  # it may name files, which a study must not overwrite and an experiment file is relative to
+    positional: bool = False  # on the command line
     variable: str | None = None  # of the environment, which stands in if it is not given
     search: str | None = None  # what `compare` tries: LOW..HIGH, LOW..HIGH:log, or V1,V2,...
 
@@ -73,12 +74,16 @@ def param(
     *,
     repeatable: bool = False,
     path: bool = False,
+    positional: bool = False,
     variable: str | None = None,
     search: str | None = None,
 ) -> T:
     """A dataclass field that is a parameter."""
     return cast(
-        T, Parameter("", None, default, help, low, high, metavar, repeatable, path, variable, search).as_field()
+        T,
+        Parameter(
+            "", None, default, help, low, high, metavar, repeatable, path, positional, variable, search
+        ).as_field(),
     )
 
 

@@ -28,6 +28,7 @@ from recbias_cli.studies.mitigate.study import mitigate
 from recbias_cli.studies.pba import pba
 from recbias_cli.studies.popularity import popularity
 from recbias_cli.studies.recommend import recommend
+from recbias_cli.studies.refresh import refresh
 from recbias_cli.studies.simulate import simulate
 from recbias_cli.studies.stats import stats
 from recbias_cli.studies.tune import tune
@@ -52,6 +53,7 @@ __all__ = [
     "pba",
     "popularity",
     "recommend",
+    "refresh",
     "report",
     "run",
     "save",

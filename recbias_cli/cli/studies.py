@@ -28,7 +28,8 @@ def study_command(name: str) -> click.Command:
         folder = Path(out) if out else Path("results", folder_name(setup, options))
         click.get_current_context().exit(deliver(lambda: study.run(setup, options), setup, folder, formats, json))
 
-    offered = options_for(own)
+    arguments = [click.Argument([key], metavar=one.metavar) for key, one in own.items() if one.positional]
+    offered = options_for({key: one for key, one in own.items() if not one.positional})
     for group in GROUPS:
         used = {key: shared[key] for key in parameters(group) if key in study.shared and key in shared}
         offered += options_for(used, group.__doc__ or "")
@@ -36,7 +37,9 @@ def study_command(name: str) -> click.Command:
     unused = options_for({key: one for key, one in shared.items() if key not in study.shared}, hidden=True)
     as_json = Option(["--json"], "Output", is_flag=True, help="Print JSON in place of the tables.")
     about = (study.function.__doc__ or "").partition(">>>")[0]
-    return Command(name, callback=callback, help=about, params=[*offered, *unused, *output_options(), as_json])
+    return Command(
+        name, callback=callback, help=about, params=[*arguments, *offered, *unused, *output_options(), as_json]
+    )
 
 
 @click.command(cls=Command)

@@ -1,0 +1,192 @@
+"""Bring what a fix knows about the items up to date. Its form and strength stay as they were chosen."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recbias_cli.data.groupings import group_by
+from recbias_cli.data.ratings import Ratings
+from recbias_cli.datasets.loading import Loaded
+from recbias_cli.messages import InputError, counted
+from recbias_cli.numerics import ratio, stream
+from recbias_cli.output.result import Table
+from recbias_cli.parameters import Options, configure, param
+from recbias_cli.ranking.base import Pool, Training
+from recbias_cli.ranking.floors import Floors
+from recbias_cli.ranking.ranker import exposure_of
+from recbias_cli.ranking.registry import RERANKERS
+from recbias_cli.running.fixes import Fix, Setting, apply_to_many, as_document, setting_of
+from recbias_cli.running.pipeline import candidates_of, pool_of
+from recbias_cli.running.runner import Runner
+from recbias_cli.running.tasks import Workload
+from recbias_cli.serving import VERSION
+from recbias_cli.settings import DataOptions, ListSources, RecsOptions, RunningOptions, Setup
+from recbias_cli.studies.common.declaration import Draft, study
+from recbias_cli.studies.common.lists import candidate_pool, read_candidates, replaced_share
+from recbias_cli.studies.common.portable import is_portable, portable_files
+from recbias_cli.studies.common.preparation import Named, prepare
+from recbias_cli.studies.common.showings import Showings, parse_floors
+
+MOST_NEWER = 0.5  # interactions since the choice, as a share of those at the choice
+MOST_DRIFT = 0.1  # in the share of the model's picks that the fix replaces
+FEWEST_USERS = 0.5  # with candidates, as a share of those whose hits the weights expect
+
+
+@dataclass(eq=False)
+class RefreshOptions(Options):
+    setting: str | Path | Mapping[str, object] | None = param(
+        None, "The setting.json of mitigate, or of an earlier refresh.", metavar="SETTING", path=True, positional=True
+    )
+    recs: ListSources | None = param(
+        None, "Today's scored candidates; by default from the setting's algorithm.", metavar="[NAME=]PATH", path=True
+    )
+
+
+@study(RefreshOptions, uses=[DataOptions, RecsOptions, RunningOptions])
+def refresh(setup: Setup, options: RefreshOptions, runner: Runner) -> Draft:
+    """Bring a fix's popularity, trends, neighbours and weights up to date, without test data or a new search.
+
+    SETTING is the setting.json of mitigate, or of an earlier refresh. The findings say when to run mitigate again.
+
+    >>> from recbias_cli import api
+    >>> data = "synthetic:users=200,items=150,ratings=6000"
+    >>> setting = api.mitigate(Setup(data, "ease"), max_loss=0.2).documents["setting.json"]
+    >>> refresh(Setup(data), setting)["refresh"]["places_changed"].tolist()
+    [0.0]
+    """
+    old = _refreshable(options)
+    seen = "keep" if old.recipe.seen == "keep" else setup.seen
+    setup = replace(setup, seen=seen, top_n=old.top_n, algo=old.recipe.algorithm if options.recs is None else ())  # type: ignore[arg-type]
+    loaded, workload = prepare(setup, tested=False)
+    pool = _candidates(old, setup, options, runner, loaded, workload)
+    setting = _refitted(old, pool, loaded, workload.seed) | {"chosen": old.setting["chosen"]}
+    new = Fix.load(setting)
+    moved = _moved(old, new, pool)
+    tables = [Table("refresh", "How far things have moved", pd.DataFrame([moved]))]
+    documents = {"setting.json": as_document(setting)}
+    if is_portable(new):
+        factors, sql = portable_files(new)
+        tables += factors
+        documents |= sql
+    return Draft(loaded, workload, tables, list(_findings(moved)), documents=documents)
+
+
+def _refreshable(options: RefreshOptions) -> Fix:
+    if options.setting is None:
+        raise InputError("refresh needs the setting.json that mitigate wrote")
+    fix = Fix.load(options.setting)
+    if fix.setting["version"] < VERSION:
+        raise InputError(f"a setting of version {fix.setting['version']} cannot be refreshed; run mitigate again")
+    if not fix.is_fitted:
+        raise InputError("this setting names a plug-in, and holds nothing that it has learnt; fit that class again")
+    if options.recs is None and fix.recipe.algorithm is None:
+        raise InputError("this setting re-ranks candidates: give today's with --recs")
+    facts = {"latest": float | None, "date": str | None, "interactions": int, "replaced": float}
+    chosen = fix.setting.get("chosen")
+    if not isinstance(chosen, dict) or not all(isinstance(chosen.get(key, ()), kind) for key, kind in facts.items()):
+        raise InputError("the setting is damaged (it does not say what it was chosen on); run mitigate again")
+    return fix
+
+
+def _candidates(
+    fix: Fix, setup: Setup, options: RefreshOptions, runner: Runner, loaded: Loaded, workload: Workload
+) -> Pool:
+    if options.recs is None:
+        [algorithm] = Named.parse(setup).to_run(runner, workload)
+        if (found := candidates_of(runner, workload, algorithm, fix.candidates)) is None:
+            raise runner.error()
+        return pool_of(algorithm, found, workload.fold()).top(fix.candidates)
+    known = replace(loaded.known(workload.split.data), new_users=True)
+    recs, *others = read_candidates(options.recs, known, setup.recs_columns, fix.top_n if fix.changes_lists else 0)
+    if others:
+        raise InputError(f"refresh takes one model's candidates, not also those of {others[0].name}")
+    pool = candidate_pool(recs, workload.split.train(), fix.candidates, fix.recipe.rated)
+    listed, expected = np.count_nonzero(pool.sizes), float(fix.learnt.get("active_users", 0))
+    if listed < FEWEST_USERS * expected:
+        raise InputError(
+            f"{recs.source} has candidates for {counted(int(listed), 'user')}, but the fix's weights are for about "
+            f"{expected:,.0f} active ones; give everyone's candidates"
+        )
+    return pool
+
+
+def _refitted(old: Fix, pool: Pool, loaded: Loaded, seed: int) -> Setting:
+    recipe, fitted = old.recipe, None
+    if recipe.rerank:
+        name = recipe.rerank.partition(":")[0]
+        reranker = configure(RERANKERS[name], name, old.parameters)
+        groups = group_by(loaded.dataset, recipe.weighed).within(pool.history) if recipe.weighed else None
+        members = groups.members[:, groups.real] if groups else None
+        rng = stream(seed, "re-ranker", 0, 0)
+        fitted = reranker.fit(Training(pool.known[0], recipe.top_n, rng, None, members, old.learnt))
+    return setting_of(recipe, pool.history, fitted, _floors(old, pool, loaded))
+
+
+def _floors(old: Fix, pool: Pool, loaded: Loaded) -> Floors | None:
+    """If the budget afforded only the easiest, then as many of them again."""
+    if old.floors is None:
+        return None
+    wanted = {
+        group_by(loaded.dataset, column): count for column, count in parse_floors(old.recipe.min_showings).items()
+    }
+    floors = Showings(wanted).fit(pool, old.top_n - old.keep_top)
+    afforded = old.setting["chosen"].get("floors")
+    return floors.easiest(afforded) if isinstance(afforded, int) else floors
+
+
+def _moved(old: Fix, new: Fix, pool: Pool) -> dict[str, Any]:
+    train, n, chosen = pool.history, old.top_n, old.setting["chosen"]
+    own, before, after = pool.lists.top(n), apply_to_many(old, pool, n), apply_to_many(new, pool, n)
+    was_known = (
+        old.learnt["is_known"][old.numbered(train.item_ids.tolist())] if old.changes_lists else train.popularity > 0
+    )
+    is_new, showings = (train.popularity > 0) & ~was_known, exposure_of(own.items, train.n_items)
+    moved = {
+        "chosen_on": chosen["date"],
+        "refreshed_on": new.setting["data"]["date"],
+        "newer_interactions": _newer(train, chosen) / max(1, chosen["interactions"]),
+        "new_items": int(is_new.sum()),
+        "new_items_share": float(ratio(showings[is_new].sum(), showings.sum())),
+        "places_changed": replaced_share(before, after, train.n_items),
+        "replaced_at_choice": chosen["replaced"],
+        "replaced": replaced_share(own, after, train.n_items) if new.changes_lists else 0.0,
+    }
+    return moved | {"mitigate_again": bool(list(_reasons(moved)))}
+
+
+def _newer(train: Ratings, chosen: Mapping[str, Any]) -> int:
+    """Without times, the log's growth."""
+    if train.times is None or chosen["latest"] is None:
+        return int(max(0, len(train) - chosen["interactions"]))
+    if train.times.max() < chosen["latest"]:
+        raise InputError("the log ends before the one that the fix was chosen on, or its times have another unit")
+    return int(np.count_nonzero(train.times > chosen["latest"]))
+
+
+def _reasons(moved: Mapping[str, Any]) -> Iterator[str]:
+    if moved["newer_interactions"] > MOST_NEWER:
+        yield f"the log has gained more than {MOST_NEWER:.0%} since the choice"
+    if abs(moved["replaced"] - moved["replaced_at_choice"]) > MOST_DRIFT:
+        yield f"the share of the picks that the fix replaces has moved by more than {100 * MOST_DRIFT:.0f} points"
+
+
+def _findings(moved: Mapping[str, Any]) -> Iterator[str]:
+    if moved["mitigate_again"]:
+        yield f"Run mitigate again, since the budget may no longer hold: {', and '.join(_reasons(moved))}."
+    yield (
+        f"The refresh changes {moved['places_changed']:.1%} of the picks. The fix now knows "
+        f"{counted(moved['new_items'], 'more item')}, with {moved['new_items_share']:.1%} of the model's picks."
+    )
+    yield (
+        f"Since the choice the log has gained {moved['newer_interactions']:.1%}. The fix replaces "
+        f"{moved['replaced']:.0%} of the model's picks, and replaced {moved['replaced_at_choice']:.0%} then."
+    )
+    if not moved["mitigate_again"]:
+        yield (
+            f"There is no need to run mitigate again until the log has gained {MOST_NEWER:.0%}, that share has moved "
+            f"by {100 * MOST_DRIFT:.0f} points, or you change the model."
+        )
