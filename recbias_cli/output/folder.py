@@ -23,7 +23,11 @@ FORMATS = ("tex", "md", "parquet", "svg", "pdf")  # beside CSV and PNG
 TYPESET_ROWS = 500  # longer tables are data, not something to print
 FIGURE_FORMATS = ("svg", "pdf")
 SETTING = "setting.json"
-REJECTED = {SETTING: "setting.rejected.json", "lists": "lists.rejected"}  # the document and table that get served
+REJECTED = {  # the documents and tables that get served
+    SETTING: "setting.rejected.json",
+    "fix.sql": "fix.rejected.sql",
+    **{name: f"{name}.rejected" for name in ("lists", "rank_factors", "item_factors")},
+}
 
 
 def save(result: Result, folder: str | Path, formats: Sequence[str] = (), command: str | None = None) -> list[Path]:

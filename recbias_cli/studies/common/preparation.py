@@ -163,7 +163,7 @@ def _with_test_file(setup: Setup, loaded: Loaded, refits: bool) -> Workload:
         if refits and not np.isnan(held.values).any():
             train = validation.data
     split = splits.given_test(train, test, describe(setup.test), keep_seen)
-    order = splits.order_between(train, test) if setup.order == "random" else setup.order
+    order = setup.split or splits.order_between(train, test)
     ids = train.user_ids, train.item_ids
     return Workload(split, _protocol(setup, split), setup.seed, Holdout(HOLDOUT, order, setup.seed), validation, ids)
 

@@ -81,6 +81,7 @@ def findings(outcome: Outcome, frontier: Frontier, more_relevant: bool) -> Itera
         yield f"Nothing improves {goal} for {label} and is sure to cost {budget}: its lists stay.{more_data}"
         yield from _against_the_full_fix(outcome)
         yield from _held_back(frontier)
+        yield from _against_trending(outcome)
         return
     yield f"The best fix for {label} that validation data shows to cost {budget} is {outcome.fixed}."
     for metric in dict.fromkeys([options.objective, "items_hit", *options.budgeted, "tail_hits", "items_recommended"]):
@@ -89,6 +90,7 @@ def findings(outcome: Outcome, frontier: Frontier, more_relevant: bool) -> Itera
     yield from _gained_and_spent(outcome)
     yield from _against_the_full_fix(outcome)
     yield from _held_back(frontier)
+    yield from _against_trending(outcome)
     yield from _first_and_last_places(outcome)
     accuracy = outcome.groups.pivot(index="group", columns="row", values=options.accuracy)
     by_users = (accuracy["chosen"] / accuracy["baseline"] - 1).replace(np.inf, np.nan).dropna().sort_values()
@@ -178,6 +180,15 @@ def _against_the_full_fix(outcome: Outcome) -> Iterator[str]:
         names = dict.fromkeys([outcome.options.objective, "hits", outcome.options.accuracy])
         parts = (f"{name} {_number(rows[name]['chosen'])} against {_number(rows[name]['full'])}" for name in names)
         yield f"What being portable costs, against the full fix: {', '.join(parts)}."
+
+
+def _against_trending(outcome: Outcome) -> Iterator[str]:
+    hits = outcome.alternatives.set_index("row")["hits"]
+    if hits.get("trending", 0) > hits["baseline"]:
+        yield (
+            f"Showing everyone the latest bestsellers (trending) gets {hits['trending']:,.0f} hits, where the model "
+            f"gets {hits['baseline']:,.0f} and the fix {hits['chosen']:,.0f}."
+        )
 
 
 def _held_back(frontier: Frontier) -> Iterator[str]:

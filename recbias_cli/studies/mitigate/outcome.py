@@ -18,6 +18,7 @@ from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import mean_of
 from recbias_cli.output.result import Chart, Table
 from recbias_cli.ranking.ranker import Lists
+from recbias_cli.ranking.yardsticks import most_recent
 from recbias_cli.running.fixes import Setting
 from recbias_cli.studies.common.breakdowns import column_tables, joinable_tables, places_table
 from recbias_cli.studies.mitigate.budget import ALL, Budget
@@ -41,7 +42,7 @@ class Outcome:
     after: Run
     judged: tuple[Run, Run]  # the same two, of the users who had no part in the choice
     rows: pd.DataFrame  # of both, with intervals
-    alternatives: pd.DataFrame  # both, and between them any best ranking
+    alternatives: pd.DataFrame  # both, with any best ranking, full fix and yardstick
     changes: pd.DataFrame
     budget: pd.DataFrame
     groups: pd.DataFrame
@@ -76,6 +77,9 @@ def judge(stages: Stages, frontier: Frontier, groupings: Sequence[Grouping], ful
     alternatives["chosen"] = heads["chosen"] | after.values.to_dict()
     if full:
         alternatives["full"] = _head(stages.label, full) | test.means(fit(full, test)[1], metrics)
+    if not test.fold.train.untimed:
+        latest = most_recent(test.fold.train, test.top_n, test.fold.protocol.keep_seen)
+        alternatives["trending"] = _head("trending", None) | test.means(Lists(latest, latest), metrics)
     return Outcome(
         label=stages.label,
         fixed=heads["chosen"]["algorithm"],

@@ -199,6 +199,8 @@ def file_stages(workload: Workload, recs: Recs, depth: int) -> Stages:
 
 def _three_periods(held: Sequence[Ratings]) -> list[Ratings] | None:
     """From the test part, or the validation and the test part. None if the times are too few to give three."""
+    if held[0].times is None:
+        return None
     parts = periods(held[0], CUTS) if len(held) == 1 else [*periods(held[0], [CUTS[0] / CUTS[1]]), held[1]]
     if not all(map(len, parts)):
         return None
