@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from recbias_cli import api
+from recbias_cli import api, serving
 
 STORED = Path(__file__).parent / "stored_v2"
 REQUESTS = json.loads((STORED / "requests.json").read_text())
@@ -16,8 +16,9 @@ stored_cases = pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['
 
 
 @stored_cases
-def test_each_request_gets_its_stored_list(case):
-    fix = api.Fix.load(STORED / f"{case['setting']}.json")
+@pytest.mark.parametrize("kind", [api.Fix, serving.Fix])
+def test_each_request_gets_its_stored_list(case, kind):
+    fix = kind.load(STORED / f"{case['setting']}.json")
     assert [" ".join(fix.rerank(**request, top_n=case["top_n"])) for request in REQUESTS] == case["lists"]
 
 
