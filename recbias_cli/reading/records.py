@@ -17,6 +17,7 @@ from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, unified
 
 JSON_START = re.compile(rb'^\s*(?P<array>\[\s*)?\{\s*"', re.MULTILINE)
 IN_MEMORY = "in memory"
+TEXT = pd.StringDtype("pyarrow")  # keeps a gap, which "str" spells as "nan" or "None" in pandas 2
 JSON_BLOCK = 1 << 24  # bytes; also the longest line
 
 
@@ -48,7 +49,7 @@ def _frame_column(cells: "pd.Series[Any]") -> Column:
             return pa.array(cells)
         except pa.ArrowException:
             pass  # mixed contents, which are text unless they are needed
-    return pa.array(cells.astype("str") if cells.dtype == object else cells)
+    return pa.array(cells.astype(TEXT) if cells.dtype == object else cells)
 
 
 def parquet_sheet(name: str, content: Path | bytes, most_bytes: int) -> Sheet:

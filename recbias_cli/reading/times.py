@@ -2,6 +2,8 @@
 
 import re
 import warnings
+from contextlib import suppress
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,8 @@ from recbias_cli.reading.cells import are_empty, distinct, looks_numeric, number
 from recbias_cli.reading.sheet import SAMPLE_ROWS, Sheet
 
 DAY_AND_MONTH = r"^(\d{1,2})([./-])(\d{1,2})[./-](\d{4}|\d{2})\b,?"
+OFFSET = r"[T ][0-9:. ]+[-+][0-9:]+ *$"  # from UTC, after an ISO 8601 time
+FAR_YEAR = r"(?:0\d|1[0-6]|2[2-9]|[3-9]\d)\d\d-"  # pandas 2 reads only the years 1677 to 2262
 CLOCK_ONLY = re.compile(r"\d{1,2}:\d\d(:[\d.]+)?\s*([ap]m)?", re.IGNORECASE)
 MOMENT = re.compile(
     r"(\d{9,19}(\.\d+)?|\d(\.\d+)?[eE]\+?(0?9|1\d))$"  # since 1970, in seconds or less
@@ -57,7 +61,7 @@ def read_times(sheet: Sheet, column: int) -> Array:
         return numbers(sheet, column)
     names, codes = distinct(sheet, column)
     texts = _year_first(sheet, column, pd.Series(names, dtype="str"), codes)
-    dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True).dt.as_unit("us")
+    dates = _iso_dates(texts)
     if (unread := dates.isna()).any():
         with warnings.catch_warnings(action="ignore"):
             worded = texts[unread & texts.str.contains(r"\d.*\d")]
@@ -68,6 +72,19 @@ def read_times(sheet: Sheet, column: int) -> Array:
     if np.isnan(seconds).any():
         raise sheet.error(int(np.argmax(np.isnan(seconds))), column, "is not a date or time")
     return seconds
+
+
+def _iso_dates(texts: "pd.Series[str]") -> "pd.Series[pd.Timestamp]":
+    """In UTC; NaT for any other text."""
+    offset = texts.str.contains(OFFSET)  # pandas 2 carries an offset over to later texts that have none
+    ordered = pd.concat([texts[~offset], texts[offset]]) if offset.any() and not offset.all() else texts
+    dates = pd.to_datetime(ordered, format="ISO8601", errors="coerce", utc=True).dt.as_unit("us").sort_index()
+    unread = texts[dates.isna()]
+    for row in unread.index[unread.str.match(FAR_YEAR)]:
+        with suppress(ValueError):
+            moment = pd.Timestamp(datetime.fromisoformat(texts[row]))
+            dates.loc[row] = moment.tz_convert("UTC") if moment.tz else moment.tz_localize("UTC")
+    return dates
 
 
 def _year_first(sheet: Sheet, column: int, texts: "pd.Series[str]", codes: Array) -> "pd.Series[str]":

@@ -183,12 +183,23 @@ def test_repeats_are_counted_aloud(caplog):
         ("12.01.2024", "01.02.2024", "02.01.2024"),
         ("13 Jan 2024", "1 February 2024", "2 Jan 2024"),
         ("2024-01-02T01:00:00Z", "2024-01-01T23:00:00-05:00", "2024-01-02T01:00:00+02:00"),
+        ("2024-01-02T04:00:00+02:00", "2024-01-02T03:00:00", "2024-01-02T01:00:00"),
+        ("1999-01-13", "9999-12-31 23:59:59", "0001-01-01T00:00:00Z"),
         ("1705104000000", "1706745600000", "1704153600000"),
     ],
 )
 def test_dates_keep_their_order(dates):
     data = read("user,item,rating,date\n" + "".join(f"1,{item},4,{date}\n" for item, date in enumerate(dates)))
     assert np.argsort(data.times).tolist() == [2, 0, 1]
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NA], ids=str)
+@pytest.mark.parametrize("other", ["bob", 7])
+def test_a_gap_in_a_frame_of_objects_is_not_a_word(gap, other):
+    frame = pd.DataFrame({"item": ["a", "b", "c"], "maker": ["ann", other, gap]}, dtype=object)
+    attributes = read_items(frame, frame["item"].to_numpy()).attributes
+    assert attributes.columns["maker"].tolist() == ["ann", str(other), ""]
+    assert frame["maker"][2] is gap
 
 
 @pytest.mark.parametrize(("dates", "cause"), [(("01/02/2024", "03/01/2024"), "day or month"), (("0", "0"), "the same")])
