@@ -39,7 +39,7 @@ def result(path: str) -> pd.DataFrame:
 
 def side_by_side(path: str, metrics: list[str], keys: list[str]) -> str:
     """A comparison, with `published / ours` in each cell."""
-    rows = result(f"{path}/comparison").astype({"setting": "str"}).fillna({"setting": ""})
+    rows = result(f"{path}/comparison").astype({"setting": "string"}).fillna({"setting": ""})
     whole = rows["metric"].isin(["avg_popularity", "items_recommended"])
     pairs = zip(rows["published"], rows["ours"], whole.map({True: 0, False: 3}), strict=True)
     rows["cell"] = [f"{published:.{digits}f} / {ours:.{digits}f}" for published, ours, digits in pairs]
