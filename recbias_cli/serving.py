@@ -113,13 +113,13 @@ def ratio(numerator: Any, denominator: Any, otherwise: float = np.nan) -> Array:
     return result
 
 
-def entropy(shares: Array) -> Array:
-    """In bits, over the last axis."""
-    return np.asarray(-np.sum(shares * np.log2(np.where(shares > 0, shares, 1)), axis=-1))
-
-
-def jensen_shannon(first: Array, second: Array) -> Array:
+def jensen_shannon(first: Array, second: Array, loops: "Loops") -> Array:
     """The divergence in bits (not its root), over the last axis."""
+
+    def entropy(shares: Array) -> Array:
+        terms = loops.weighted_logs(shares.ravel()).reshape(shares.shape)
+        return np.asarray(-sum(terms[..., at] for at in range(shares.shape[-1])))
+
     return np.asarray(np.maximum(0, entropy((first + second) / 2) - (entropy(first) + entropy(second)) / 2))
 
 
@@ -272,7 +272,7 @@ def xquad(requests: Requests, learnt: Learnt, n: int, loops: "Loops") -> Choice:
 
 def calibrated(requests: Requests, learnt: Learnt, n: int, loops: "Loops") -> Choice:
     def bonus(wanted: Array, held: Array, size: int) -> Array:
-        return -jensen_shannon(wanted[:, None], (held[:, None] + np.eye(wanted.shape[1])) / (size + 1))
+        return -jensen_shannon(wanted[:, None], (held[:, None] + np.eye(wanted.shape[1])) / (size + 1), loops)
 
     return _balanced(requests, learnt, n, 3, bonus)
 
@@ -415,6 +415,14 @@ def _affinities(
     return found
 
 
+def _weighted_logs(shares: Array) -> Array:
+    """The last bit decides ties between lists, and that of NumPy's log2 varies by version."""
+    terms = np.empty_like(shares)
+    for at, share in enumerate(shares):
+        terms[at] = share * math.log2(share if share > 0 else 1.0)
+    return terms
+
+
 def _continued(start: Array, more: Array, pinned: Array, length: int) -> Array:
     """Each row of `start`, and then those of `more` that it lacks. A pinned candidate keeps its own place."""
     places, taken_by = np.full((len(start), length), EMPTY, np.int32), np.full(pinned.shape[1], -1)
@@ -554,6 +562,7 @@ class Loops:
 
     best: Callable[..., Array] = _best
     affinities: Callable[..., Array] = _affinities
+    weighted_logs: Callable[..., Array] = _weighted_logs
     continued: Callable[..., Array] = _continued
     promotions: Callable[..., Array] = _promotions
     merged: Callable[..., Array] = _merged

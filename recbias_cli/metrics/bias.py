@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import sparse
 
-from recbias_cli import serving
 from recbias_cli.metrics.concentration import binned_gini, gini_index
 from recbias_cli.metrics.registry import metric
 from recbias_cli.metrics.run import NEW, Run
@@ -125,7 +124,8 @@ def ilbu(run: Run) -> Array:
 @metric("Entropy", "higher", "bits")
 def entropy(run: Run) -> float | None:
     """The entropy of the items' shares of all recommendations."""
-    return float(serving.entropy(run.exposure / run.exposure.sum())) if run.exposure.any() else None
+    shares = run.exposure[run.exposure > 0] / run.exposure.sum()
+    return float(shares @ np.log2(1 / shares)) if len(shares) else None
 
 
 @metric("Novelty", "higher", "bits")

@@ -10,6 +10,7 @@ import numpy as np
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array, kernel
+from recbias_cli.ranking.compiled import COMPILED
 from recbias_cli.ranking.ranker import EMPTY, exposure_of
 from recbias_cli.serving import discounts, jensen_shannon
 
@@ -176,7 +177,7 @@ class Run:
     def deviations(self) -> Array:
         """How far each list's mix of the popularity classes is from that of its user's profile."""
         listed = np.column_stack([self.list_mean(self.train.popularity_class == kind) for kind in range(3)])
-        return jensen_shannon(self.fold.class_shares[self.users], listed)
+        return jensen_shannon(self.fold.class_shares[self.users], listed, COMPILED)
 
     @cached_property
     def test_lists(self) -> Array | None:

@@ -9,6 +9,7 @@ PLAIN = Loops()
 COMPILED = Loops(
     best=lambda values, n: top_n(values, n).items,
     affinities=affinities,
+    weighted_logs=kernel(PLAIN.weighted_logs),
     continued=kernel(PLAIN.continued),
     promotions=kernel(PLAIN.promotions),
     merged=kernel(PLAIN.merged),
