@@ -21,6 +21,7 @@ def progress_bar(total: int | None, unit: str, quiet: bool) -> "tqdm[Any]":
 def say(line: str) -> None:
     write = tqdm.write if sys.stderr.isatty() else print  # the first redraws the progress bar below it
     write(one_line(line), file=sys.stderr)
+    sys.stderr.flush()
 
 
 def announce(costs: Mapping[str, float], seconds: float) -> bool:
