@@ -87,9 +87,8 @@ def test_lists_read_the_same_in_every_layout(lists, layout):
 
 
 def test_trec_judgements_hold_the_relevant_pairs(lists):
-    judged = pd.concat(
-        [TEST.assign(grade=2), lists[["user", "item"]][::7].merge(TEST, how="left_anti").assign(grade=0)]
-    )
+    judged = pd.concat([TEST.assign(grade=2), lists[["user", "item"]][::7].assign(grade=0)])
+    judged = judged.drop_duplicates(["user", "item"])
     judged.assign(zero=0)[["user", "zero", "item", "grade"]].to_csv("qrels", sep=" ", **BARE)
     pd.testing.assert_frame_equal(audited(lists, "qrels"), audited(lists))
 

@@ -132,7 +132,7 @@ def test_the_groups_equal_plain_means(files):
     found = result["lists"].astype({"user": int, "item": int}).merge(test).groupby("user").size()
     recall = (found / test.groupby("user").size()).fillna(0)
     tastes = train.assign(count=train["item"].map(train["item"].value_counts())).groupby("user")["count"].mean().rank()
-    expected = recall.groupby(pd.cut(tastes, [0, 40, 160, 200])).mean()
+    expected = recall.groupby(pd.cut(tastes, [0, 40, 160, 200]), observed=True).mean()
     np.testing.assert_allclose(result["chosen_groups"].query("row == 'chosen'")["recall_all"], expected)
 
 

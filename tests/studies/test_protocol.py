@@ -48,7 +48,7 @@ def test_algorithms_are_compared_on_users_with_a_history_and_the_groups_add_up()
     popularity = train.assign(count=train["item"].map(train["item"].value_counts())).groupby("user")["count"].mean()
     tastes = pd.cut(popularity.rank(), [0, 40, 160, 200], labels=["niche", "diverse", "blockbuster"])
     ndcg = ndcg_by_user(api.recommend(api.Setup(train, "ease"))["lists"], test)
-    expected = ndcg.groupby(tastes).agg(["size", "mean"]).to_numpy()
+    expected = ndcg.groupby(tastes, observed=True).agg(["size", "mean"]).to_numpy()
     for groups in (result["accuracy_groups"], audit["audit_groups"]):
         np.testing.assert_allclose(groups[["users", "ndcg_all"]][:4], [*expected, [600, 0]])
         assert groups.query("group == 'new' and algorithm == 'pop-rank'")["ndcg_all"].tolist() == [1]

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 
 from recbias_cli import api
 from recbias_cli.metrics.registry import METRICS
@@ -92,7 +92,7 @@ def test_the_figures_shares_add_up_and_give_the_gini():
     result = api.coverage(setup("pop-rank", "random"))
     np.testing.assert_allclose(result["fig05_concentration"].groupby("algorithm")["share"].sum(), 1)
     areas = [
-        np.trapezoid(rows["recommendation_share"], rows["item_share"])
+        integrate.trapezoid(rows["recommendation_share"], rows["item_share"])
         for _, rows in result["fig17_lorenz"].groupby("algorithm")
     ]
     np.testing.assert_allclose(1 - 2 * np.array(areas), result["table09_gini"]["gini"], atol=0.002)
