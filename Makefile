@@ -12,7 +12,7 @@ EXPERIMENTS := $(basename $(notdir $(wildcard experiments/*.toml)))
 ON_ANY_DATA := dataset lists accuracy popularity coverage filter funk_epochs fm_lambda bpr_omega pba longtail simulation
 FILES = $(patsubst %,experiments/%.toml,$(1))
 
-.PHONY: help install demo test tables stand-ins results bench $(EXPERIMENTS)
+.PHONY: help install demo test test-lowest tables stand-ins results bench $(EXPERIMENTS)
 
 help: ## This list
 	@awk -F ':.*## ' '/^[a-z].*## / { printf "  %-28s %s\n", $$1, $$2 }' Makefile
@@ -47,6 +47,22 @@ test: $(VENV)/installed-dev ## ruff, mypy and pytest
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/pytest --numprocesses 2
+
+# Each lower bound in pyproject.toml becomes a pin, so that pip installs that very version or fails.
+PINS = import re, tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
+	print(*(re.sub(r"(\[.*\])?>=", "==", one) for one in project["dependencies"] + project["optional-dependencies"]["dask"]), sep="\n")
+HAS_WHEELS = import sys; sys.exit(None if (3, 11) <= sys.version_info[:2] <= (3, 12) else \
+	"The lowest versions need Python 3.11 or 3.12. Name one, as in: make test-lowest PYTHON=python3.11")
+
+.venv-lowest/installed: pyproject.toml
+	@$(PYTHON) -c '$(HAS_WHEELS)'
+	$(PYTHON) -m venv --clear $(@D)
+	@$(PYTHON) -c '$(PINS)' > $(@D)/pins.txt
+	$(@D)/bin/python -m pip install --quiet --constraint $(@D)/pins.txt --editable '.[dask,test]'
+	touch $@
+
+test-lowest: .venv-lowest/installed ## The quick tests on the lowest versions that pyproject.toml allows
+	.venv-lowest/bin/pytest --numprocesses 2 -m "not slow"
 
 tables: $(INSTALLED) ## Every table and figure of both papers that the data at hand allows
 	@$(RUN) --skip-missing $(call FILES,$(if $(DATASET),$(ON_ANY_DATA),$(EXPERIMENTS)))

@@ -13,6 +13,11 @@ settings.load_profile("seeded")
 REAL_DATA = Path(os.environ.get("RECBIAS_DATA_DIR") or Path(__file__).parents[1] / "shared" / "data").resolve()
 
 
+def pytest_itemcollected(item):
+    if "real_data" in item.fixturenames:
+        item.add_marker("slow")
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """Each test has its own working folder, cache and data folder, and reaches no network."""

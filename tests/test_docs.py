@@ -14,6 +14,7 @@ from tests.support import ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["audit-your-model", "compare-methods", "add-an-algorithm", "python", "experiments"])
 def test_the_examples_run(name, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")

@@ -31,6 +31,7 @@ def page():
         )
 
 
+@pytest.mark.slow
 def test_the_report_in_a_browser(page):
     items = pd.DataFrame({"item": SMALL.item_ids, "title": HOSTILE})
     setup = api.Setup(SMALL_NAME, {"pop-rank": "pop-rank", HOSTILE: "item-avg", "random": "random"}, items=items)
@@ -57,6 +58,7 @@ def test_the_report_in_a_browser(page):
     assert (problems, [url for url in requests if not url.startswith("data:")]) == ([], [address])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("max_loss", [0, 0.3])
 def test_the_summary_prints_on_one_page_and_fits_a_phone(page, max_loss):
     setup = api.Setup(SMALL_NAME, "ease", by=["supplier", "segment", "genre", "region"], relevant="any")
