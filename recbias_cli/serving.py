@@ -407,11 +407,12 @@ def _affinities(
         history = owned[starts[user] : starts[user + 1]]
         column, is_owned = np.zeros(len(nearest), dtype=np.int16), np.zeros(len(nearest), dtype=bool)
         column[items], is_owned[history] = np.arange(1, len(items) + 1), True
-        reached = np.bincount(column[nearest[history]].ravel(), closeness[history].ravel(), len(items) + 1)
-        taste = vectors[history].sum(axis=0, dtype=float)
+        columns = column.take(nearest.take(history, axis=0))
+        reached = np.bincount(columns.ravel(), closeness.take(history, axis=0).ravel(), len(items) + 1)
+        taste = vectors.take(history, axis=0).sum(axis=0, dtype=np.int32).astype(float)
         found[0, user] = reached[column[items]]
-        found[1, user] = (closeness[items] * is_owned[nearest[items]]).sum(axis=1)
-        found[2, user] = vectors[items] @ np.rint(taste * (length / max(1, np.sqrt(taste @ taste))))
+        found[1, user] = (closeness.take(items, axis=0) * is_owned.take(nearest.take(items, axis=0))).sum(axis=1)
+        found[2, user] = vectors.take(items, axis=0) @ np.rint(taste * (length / max(1, np.sqrt(taste @ taste))))
     return found
 
 

@@ -12,7 +12,8 @@ from recbias_cli.output.labels import label_of
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 EXACT = ("lambda", "strength", "value", "omega", "omega_neg", "epochs")  # settings, not measurements
 MIXED = ("baseline", "value", "chosen", "published", "ours", "difference")  # of different metrics
-CHANGES = ("change", "change_low", "change_high")  # relative ones
+CHANGES = ["change", "change_low", "change_high"]  # relative ones
+CHANGES += ("items_hit_change", "hits_change", "recall_all_change", "ndcg_all_change")
 
 
 def printable(text: str) -> str:

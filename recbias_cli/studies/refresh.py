@@ -34,6 +34,7 @@ from recbias_cli.studies.common.showings import Showings, parse_floors
 MOST_NEWER = 0.5  # interactions since the choice, as a share of those at the choice
 MOST_DRIFT = 0.1  # in the share of the model's picks that the fix replaces
 FEWEST_USERS = 0.5  # with candidates, as a share of those whose hits the weights expect
+SHOWN = ["chosen_on", "refreshed_on", "newer_interactions", "new_items", "places_changed", "mitigate_again"]
 
 
 @dataclass(eq=False)
@@ -66,13 +67,16 @@ def refresh(setup: Setup, options: RefreshOptions, runner: Runner) -> Draft:
     setting = _refitted(old, pool, loaded, workload.seed) | {"chosen": old.setting["chosen"]}
     new = Fix.load(setting)
     moved = _moved(old, new, pool)
-    tables = [Table("refresh", "How far things have moved", pd.DataFrame([moved]))]
+    tables = [Table("refresh", "How far things have moved", pd.DataFrame([moved]), SHOWN)]
     documents = {"setting.json": as_document(setting)}
     if is_portable(new):
         factors, sql = portable_files(new)
         tables += factors
         documents |= sql
-    return Draft(loaded, workload, tables, list(_findings(moved)), documents=documents)
+    findings = list(_findings(moved))
+    if not old.changes_lists:
+        findings = ["This setting re-ranks nothing, so it has nothing to bring up to date."]
+    return Draft(loaded, workload, tables, findings, documents=documents)
 
 
 def _refreshable(options: RefreshOptions) -> Fix:

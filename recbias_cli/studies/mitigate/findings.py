@@ -78,7 +78,8 @@ def findings(outcome: Outcome, frontier: Frontier, more_relevant: bool) -> Itera
     more_data = " --relevant any makes use of more of the held-out data." * more_relevant
     if outcome.changes_nothing:
         goal = _words(options.objective)
-        yield f"Nothing improves {goal} for {label} and is sure to cost {budget}: its lists stay.{more_data}"
+        advice = "More held-out data would narrow the bounds, or you could raise --max-loss."
+        yield f"Nothing improves {goal} for {label} and is sure to cost {budget}: its lists stay. {advice}{more_data}"
         yield from _against_the_full_fix(outcome)
         yield from _held_back(frontier)
         yield from _against_trending(outcome)

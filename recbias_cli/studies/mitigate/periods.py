@@ -29,19 +29,20 @@ def periods_table(stages: Stages, frontier: Frontier, lists: Lists) -> Table:
         fold = replace(test.fold, test=part)
         before, after = (evaluate(fold.run(own.items), select(MEASURED)).means for own in (test.pool.lists, lists))
         rows.append(_row(f"test {number}", part, before, after))
-    shown = ["period", "from", "to", "hits", *(f"{name}_change" for name in MEASURED)]
+    shown = ["period", "from", "to", "hits", "items_hit_change", "hits_change", "ndcg_all_change"]
     return Table("chosen_periods", "The model's hits and the fix's changes, by period", pd.DataFrame(rows), shown)
 
 
 def findings(table: pd.DataFrame) -> Iterator[str]:
+    """Items hit grow with a period's size, so only the test's equal parts are compared in them."""
     if len(table) > 2:
-        for name, words in (("hits", "The hits"), ("items_hit", "The items hit")):
-            chosen, first, last = table[f"{name}_change"].iloc[[0, 1, -1]]
-            if np.isfinite(chosen + first + last):
-                yield (
-                    f"{words} change by {chosen:+.1%} in validation, by {first:+.1%} at the start of the test "
-                    f"and by {last:+.1%} at its end."
-                )
+        hits, items = (table[f"{name}_change"].iloc[[0, 1, -1]].tolist() for name in ("hits", "items_hit"))
+        if np.isfinite([*hits, *items]).all():
+            yield (
+                f"The hits change by {hits[0]:+.1%} in validation, by {hits[1]:+.1%} in the test's first part and by "
+                f"{hits[2]:+.1%} in its last. In those two parts, the items hit change by {items[1]:+.1%} and "
+                f"{items[2]:+.1%}."
+            )
 
 
 def _row(period: str, part: Ratings, before: Mapping[str, float], after: Mapping[str, float]) -> dict[str, object]:
