@@ -182,7 +182,7 @@ def test_a_weight_that_is_not_a_number_is_refused_with_status_2(recbias):
 
 
 ODD = st.sampled_from([None, True, -1, 0, 1, 3, 2**40, 1e300, -1e11, 0.5, np.nan, np.inf, "", "off", "<f8", "AAAA"])
-STORED = sorted((Path(__file__).parent / "stored_v2").glob("[!lr]*.json"))
+STORED = sorted(Path(__file__).parent.glob("stored_v*/[!lr]*.json"))
 
 
 @settings(max_examples=400)

@@ -1,4 +1,4 @@
-"""Settings that 0.2.0 stored give the lists that it gave. Their data is synthetic; never write them again."""
+"""Stored settings give the lists that they gave when they were written. Never rewrite their synthetic data."""
 
 import json
 from pathlib import Path
@@ -8,9 +8,13 @@ import pytest
 
 from recbias_cli import api, serving
 
-STORED = Path(__file__).parent / "stored_v2"
-REQUESTS = json.loads((STORED / "requests.json").read_text())
-CASES = json.loads((STORED / "lists.json").read_text())
+HERE = Path(__file__).parent
+REQUESTS = json.loads((HERE / "stored_v2" / "requests.json").read_text())
+CASES = [
+    case | {"setting": f"{folder}/{case['setting']}"}
+    for folder in ("stored_v2", "stored_v3")
+    for case in json.loads((HERE / folder / "lists.json").read_text())
+]
 
 stored_cases = pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['setting']}-{case['top_n']}")
 
@@ -18,7 +22,7 @@ stored_cases = pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['
 @stored_cases
 @pytest.mark.parametrize("kind", [api.Fix, serving.Fix])
 def test_each_request_gets_its_stored_list(case, kind):
-    fix = kind.load(STORED / f"{case['setting']}.json")
+    fix = kind.load(HERE / f"{case['setting']}.json")
     assert [" ".join(fix.rerank(**request, top_n=case["top_n"])) for request in REQUESTS] == case["lists"]
 
 
@@ -28,5 +32,5 @@ def test_a_file_of_candidates_gets_the_stored_lists(case):
     log = requests[["user", "history"]].explode("history").dropna().rename(columns={"history": "item"})
     candidates = requests[["user", "item", "score"]].explode(["item", "score"]).astype({"score": float})
     setup = api.Setup(log, top_n=case["top_n"], items=candidates[["item"]].drop_duplicates())
-    lists = api.recommend(setup, recs=candidates, setting=STORED / f"{case['setting']}.json")["lists"]
+    lists = api.recommend(setup, recs=candidates, setting=HERE / f"{case['setting']}.json")["lists"]
     assert lists.groupby("user")["item"].agg(" ".join).tolist() == case["lists"]
