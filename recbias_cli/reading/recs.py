@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array, stable_order
@@ -145,8 +146,10 @@ def _separating_column(sheet: Sheet, roles: RecsRoles, users: Array, items: Arra
 def _ranking(sheet: Sheet, told: Told, roles: RecsRoles, lists: Array) -> tuple[Array, Array, Array]:
     """The order of the rows, list by list and best first; and in that order their scores, and which are tied."""
     ranks = None if roles.rank is None else cells.numbers(sheet, roles.rank)
-    scores = None if roles.score is None else cells.numbers(sheet, roles.score)
-    if ranks is not None and scores is not None and ranks.min() == ranks.max():  # as some TREC runs have it
+    scores = None if roles.score is None else _scores(sheet, roles.score, may_lack=ranks is not None)
+    if (
+        ranks is not None and scores is not None and ranks.min() == ranks.max() and not np.isnan(scores).any()
+    ):  # as some TREC runs have it
         ranks = None
     order: Array = stable_order(lists).astype(np.int32)
     follows = np.append(False, np.diff(lists[order]) == 0)
@@ -159,7 +162,25 @@ def _ranking(sheet: Sheet, told: Told, roles: RecsRoles, lists: Array) -> tuple[
         raise _several_lists(sheet, told, roles)
     if scores is None:
         scores = -(places_in_lists(lists[order]) + 1.0 if ranks is None else ranks)
+    elif ranks is not None and np.isnan(scores).any():
+        scores = _filled_in(scores, ranks, lists[order])
     return order, scores, np.logical_and.reduce(same) if same else np.zeros(len(order), dtype=bool)
+
+
+def _scores(sheet: Sheet, column: int, may_lack: bool) -> Array:
+    """Beside ranks a row may have none, as the items that a fallback added do. It gets NaN."""
+    if not may_lack or not (empty := cells.are_empty(sheet, column)).any():
+        return cells.numbers(sheet, column)
+    scores = np.full(len(sheet), np.nan)
+    scores[~empty] = cells.numbers(sheet.only(~empty), column)
+    log.warning(f"{sheet.source}: {counted(int(empty.sum()), 'row')} without a score took that of the nearest rank")
+    return scores
+
+
+def _filled_in(scores: Array, ranks: Array, lists: Array) -> Array:
+    """From the rank before, or else the one after. A list without any score goes by its ranks."""
+    filled = pd.Series(scores).groupby(lists).ffill().groupby(lists).bfill().to_numpy()
+    return np.where(np.isnan(filled), -ranks, filled)
 
 
 def _is_ranked(follows: Array, ranks: Array | None, scores: Array | None) -> bool:

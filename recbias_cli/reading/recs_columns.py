@@ -49,8 +49,8 @@ def find_roles(sheet: Sheet, told: Told, known_users: Array, known_items: Array)
             ways.append(f"{told.advice(sheet, **{'score': None, role: column})} if that is the {role}")
         ways.append(f"{told.advice(sheet, rank=None, score=None)} if each user's rows are in order, best first")
         raise InputError(f"{sheet.source} has no column that is known to order the lists; say {', or '.join(ways)}")
-    if rank is not None and score is not None and "score" not in told.columns and cells.are_empty(sheet, score).any():
-        score = None  # as for the items that a fallback added
+    if rank is not None and score is not None and "score" not in told.columns and cells.are_empty(sheet, score).all():
+        score = None
     return RecsRoles(user, item, rank, score, model)
 
 
