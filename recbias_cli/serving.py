@@ -45,6 +45,7 @@ DEFAULTS_OF_VERSION_2: dict[str, dict[str, object]] = {
     "pba": {"candidates": 100, "lambda": 0.01, "rate": 0.05, "steps": 1000, "ratings": "own"},
     "worth": {"candidates": 200, "strength": 0.2, "niche": "any", "diverse": "any", "blockbuster": "any"},
 }
+MISSING = ("None", "nan", "<NA>", "NaT")  # as text
 LARGEST = 1e12  # of the numbers in a setting
 TYPES = {"neighbours": "int32", "closeness": "uint8", "vector": "int8", "weight": "float32", "is_known": "bool"}
 
@@ -660,7 +661,7 @@ class Fix:
         try:
             n = self.top_n if top_n is None else _whole(top_n, 1, math.inf)
             ids, owned = _listed(items), _listed(history)
-            values = np.array(_listed(scores), dtype=float)
+            values = np.array(scores if hasattr(scores, "shape") else _listed(scores), dtype=float)
         except (TypeError, ValueError) as error:
             raise self.error(f"a request needs lists of ids and of scores, and a top_n from 1: {error}") from None
         if values.shape != (len(ids),):
@@ -723,12 +724,12 @@ class Fix:
         return list(map(self._name, ids))
 
     def _name(self, value: object) -> str | None:
-        text = str(value)
+        text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
         if isinstance(value, str) or text in self._numbers:
             return text
         if isinstance(value, float | np.floating) and float(value).is_integer():
             return str(int(value))
-        return None if text in ("None", "nan", "<NA>") else text
+        return None if text in MISSING else text
 
     def _try_out(self) -> None:
         """With the plain loops, which check every index."""

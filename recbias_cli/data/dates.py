@@ -14,7 +14,11 @@ def date_of(time: float) -> str | None:
     if 19000101 <= time <= 20991231:
         digits = str(int(time))
         return f"{digits[:4]}-{digits[4:6]}-{digits[6:]}"
-    for unit in (1, 1e3, 1e6, 1e9):
-        if 1e8 <= time / unit < 1e10:
-            return (EPOCH + timedelta(seconds=float(time / unit))).date().isoformat()
+    if ticks := ticks_per_second(time):
+        return (EPOCH + timedelta(seconds=float(time / ticks))).date().isoformat()
     return None
+
+
+def ticks_per_second(time: float) -> float | None:
+    """The unit in which this is a moment between 1973 and 2286, if any."""
+    return next((ticks for ticks in (1, 1e3, 1e6, 1e9) if 1e8 <= time / ticks < 1e10), None)

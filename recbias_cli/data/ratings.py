@@ -54,6 +54,11 @@ class Head:
             return f"the most popular items that hold {self.share * 100:g}% of the interactions"
         return f"the most popular {'fifth' if self.share == 0.2 else f'{self.share * 100:g}%'} of the rated items"
 
+    @property
+    def spec(self) -> str:
+        """As `--head` takes it."""
+        return "interactions:" * self.of_interactions + str(self.share)
+
     def size(self, counts: Array) -> int:
         """`counts` are those of the rated items, descending."""
         if self.of_interactions:

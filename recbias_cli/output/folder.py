@@ -63,6 +63,8 @@ def save(result: Result, folder: str | Path, formats: Sequence[str] = (), comman
         log.warning(f"{folder / name} was changed after recbias wrote it; that version is now {copy}")
     if rejected:
         _warn_of_rejection(folder)
+    if SETTING in contents and "fix.sql" not in contents and (folder / "fix.sql").exists():
+        log.warning(f"{folder / 'fix.sql'} and its tables are an earlier fix, and not the one in the new {SETTING}")
     return written[len(copies) :]
 
 

@@ -36,6 +36,8 @@ class Recipe(Options):
     pages: Sequence[int] = param((), "The lengths that each keep the budget.", 1, MAX_LIST_LENGTH)
     keep_top: int = param(0, "The first places that stay as the model had them.", 0, MAX_LIST_LENGTH)
     seen: Literal["drop", "keep"] = param("drop", "Whether the candidates could hold a user's own items.")
+    head: float | str = param(0.2, "Which items count as popular.")
+    portable: bool = param(False, "Whether it goes with SQL and its two tables.")
     weighed: str | None = param(None, "The column of the items whose groups the weights are for.")
     min_showings: Sequence[str] = param((), "The floors that were asked for.")
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recbias_cli.data.dates import ticks_per_second
 from recbias_cli.data.groupings import group_by
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.datasets.loading import Loaded
@@ -33,7 +34,7 @@ from recbias_cli.studies.common.showings import Showings, parse_floors
 
 MOST_NEWER = 0.5  # interactions since the choice, as a share of those at the choice
 MOST_DRIFT = 0.1  # in the share of the model's picks that the fix replaces
-FEWEST_USERS = 0.5  # with candidates, as a share of those whose hits the weights expect
+FEWEST_USERS = 0.5  # with candidates, as a share of those that the fix was judged on
 SHOWN = ["chosen_on", "refreshed_on", "newer_interactions", "new_items", "places_changed", "mitigate_again"]
 
 
@@ -61,7 +62,8 @@ def refresh(setup: Setup, options: RefreshOptions, runner: Runner) -> Draft:
     """
     old = _refreshable(options)
     seen = "keep" if old.recipe.seen == "keep" else setup.seen
-    setup = replace(setup, seen=seen, top_n=old.top_n, algo=old.recipe.algorithm if options.recs is None else ())  # type: ignore[arg-type]
+    algo = old.recipe.algorithm if options.recs is None and old.recipe.algorithm else ()
+    setup = replace(setup, seen=seen, head=old.recipe.head, top_n=old.top_n, algo=algo)
     loaded, workload = prepare(setup, tested=False)
     pool = _candidates(old, setup, options, runner, loaded, workload)
     setting = _refitted(old, pool, loaded, workload.seed) | {"chosen": old.setting["chosen"]}
@@ -69,7 +71,7 @@ def refresh(setup: Setup, options: RefreshOptions, runner: Runner) -> Draft:
     moved = _moved(old, new, pool)
     tables = [Table("refresh", "How far things have moved", pd.DataFrame([moved]), SHOWN)]
     documents = {"setting.json": as_document(setting)}
-    if is_portable(new):
+    if is_portable(setting):
         factors, sql = portable_files(new)
         tables += factors
         documents |= sql
@@ -89,11 +91,23 @@ def _refreshable(options: RefreshOptions) -> Fix:
         raise InputError("this setting names a plug-in, and holds nothing that it has learnt; fit that class again")
     if options.recs is None and fix.recipe.algorithm is None:
         raise InputError("this setting re-ranks candidates: give today's with --recs")
-    facts = {"latest": float | None, "date": str | None, "interactions": int, "replaced": float}
-    chosen = fix.setting.get("chosen")
-    if not isinstance(chosen, dict) or not all(isinstance(chosen.get(key, ()), kind) for key, kind in facts.items()):
+    if not _says_what_it_was_chosen_on(fix):
         raise InputError("the setting is damaged (it does not say what it was chosen on); run mitigate again")
+    if fix.setting["chosen"].get("rejected"):
+        raise InputError(
+            "this fix overran its budget, and mitigate said not to ship it; refresh the one that you serve"
+        )
     return fix
+
+
+def _says_what_it_was_chosen_on(fix: Fix) -> bool:
+    chosen = fix.setting.get("chosen")
+    if not isinstance(chosen, dict) or (fix.floors and not fix.recipe.min_showings):
+        return False
+    numbers = [chosen.get(key) for key in ("interactions", "replaced", "users")]
+    if not all(isinstance(number, int | float) and number >= 0 for number in numbers):
+        return False
+    return isinstance(chosen.get("latest", ""), float | None) and isinstance(chosen.get("date", 0), str | None)
 
 
 def _candidates(
@@ -109,11 +123,11 @@ def _candidates(
     if others:
         raise InputError(f"refresh takes one model's candidates, not also those of {others[0].name}")
     pool = candidate_pool(recs, workload.split.train(), fix.candidates, fix.recipe.rated)
-    listed, expected = np.count_nonzero(pool.sizes), float(fix.learnt.get("active_users", 0))
-    if listed < FEWEST_USERS * expected:
+    listed, expected = np.count_nonzero(pool.sizes), fix.setting["chosen"]["users"]
+    if fix.changes_lists and listed < FEWEST_USERS * expected:
         raise InputError(
-            f"{recs.source} has candidates for {counted(int(listed), 'user')}, but the fix's weights are for about "
-            f"{expected:,.0f} active ones; give everyone's candidates"
+            f"{recs.source} has candidates for {counted(int(listed), 'user')}, but the fix was chosen for "
+            f"{expected:,.0f}; give everyone's candidates"
         )
     return pool
 
@@ -166,9 +180,10 @@ def _newer(train: Ratings, chosen: Mapping[str, Any]) -> int:
     """Without times, the log's growth."""
     if train.times is None or chosen["latest"] is None:
         return int(max(0, len(train) - chosen["interactions"]))
-    if train.times.max() < chosen["latest"]:
-        raise InputError("the log ends before the one that the fix was chosen on, or its times have another unit")
-    return int(np.count_nonzero(train.times > chosen["latest"]))
+    ticks = (ticks_per_second(train.times.max()) or 1) / (ticks_per_second(chosen["latest"]) or 1)
+    if train.times.max() < chosen["latest"] * ticks:
+        raise InputError("the log ends before the one that the fix was chosen on, or its times are of another kind")
+    return int(np.count_nonzero(train.times > chosen["latest"] * ticks))
 
 
 def _reasons(moved: Mapping[str, Any]) -> Iterator[str]:

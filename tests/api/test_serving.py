@@ -137,6 +137,7 @@ def test_the_serving_file_works_alone_with_numpy():
         lambda ids: pd.Series([*ids, None], dtype="Int64"),
         lambda ids: np.array([*ids, np.nan], dtype=np.float32),
         lambda ids: (np.float32(one) for one in [*ids, np.nan]),
+        lambda ids: [*(str(one).encode() for one in ids), pd.NaT],
         lambda ids: dict.fromkeys([*map(str, ids), None]),
     ],
 )
@@ -146,6 +147,11 @@ def test_ids_may_come_as_floats_and_in_any_iterable(spelt):
     for user, own in list(candidates().groupby("user"))[:10]:
         served = fix.rerank(spelt(own["item"]), iter([*own["score"], 9.0]), spelt(HISTORIES[user]))
         assert list(map(int, served)) == everyone[user]
+
+
+def test_a_missing_score_of_pandas_is_no_score():
+    fix = serving.Fix.load(mitigated("worth")[0])
+    assert fix.rerank([1, 2], pd.Series([None, 1], dtype="Float64")) == [2, 1]
 
 
 def test_one_text_is_not_taken_for_a_history_of_letters():
@@ -209,3 +215,12 @@ def test_a_damaged_setting_is_refused_or_still_gives_a_list(data):
         if fix.is_fitted:
             served = fix.rerank([*range(1, 60), "new"], -np.arange(60.0), [60, 61, "other"], top_n=12)
             assert len(set(served)) == 12
+
+
+def test_an_empty_score_beside_a_rank_costs_no_other_score():
+    setting, everyone = mitigated("discount")
+    holed = candidates().assign(score=lambda rows: rows["score"].where((rows["rank"] < 59) | (rows.index > 100)))
+    lists = api.recommend(api.Setup(TRAIN), recs=holed, setting=setting)["lists"]
+    touched = holed["user"][holed["score"].isna()].unique()
+    assert lists.groupby("user")["item"].agg(list).drop(touched).equals(everyone.drop(touched))
+    assert 0 < len(touched) < 3 and len(lists) == 10 * len(everyone)

@@ -139,6 +139,8 @@ def test_floors_that_cannot_be_reached_are_named_with_the_remedy():
     shallow, deep = (api.Recommender("ease").fit(TRAIN).recommend(top_n=depth) for depth in (12, 120))
     assert "Export more than 12 candidates" in " ".join(api.mitigate(setup, recs=shallow, **options).findings)
     assert "They do not fit the budget" in " ".join(api.mitigate(setup, recs=deep, max_loss=0.001, **options).findings)
+    too_many = api.mitigate(setup, recs=deep, max_loss=0.001, **options | {"min_showings": ["maker=20"]})
+    assert set(too_many["min_showings"]["short_for"]) - {"", "too few candidates"} == {"too few places"}
 
 
 def test_ml1m_by_director_gender_and_age(real_data):

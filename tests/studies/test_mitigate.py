@@ -154,6 +154,7 @@ def test_a_fix_that_clearly_breaks_a_budget_on_test_data_is_said_first(files, re
     arguments = ("--algo", "ease", "--method", "discount", "--objective", "gini", "--no-guards", *limits, "--json")
     first = json.loads(recbias("mitigate", *TESTED, *arguments, status=3).stdout)["findings"][0]
     assert first.startswith("Do not ship") and loser in first
+    assert json.loads(next(Path("results").glob("*/setting.rejected.json")).read_text())["chosen"]["rejected"]
 
 
 def test_the_lists_hold_nothing_that_the_user_has_and_follow_from_the_setting():

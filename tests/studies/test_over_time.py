@@ -111,12 +111,41 @@ def test_a_refresh_refuses_what_would_give_wrong_weights():
     setting = mitigated().documents["setting.json"]
     with pytest.raises(api.InputError, match="everyone's candidates"):
         api.refresh(api.Setup(between(0, 59)), setting, candidates(59).head(1000))
+    with pytest.raises(api.InputError, match="everyone's candidates"):
+        exposure = mitigated(method="exposure").documents["setting.json"]
+        api.refresh(api.Setup(between(0, 59)), exposure, candidates(59).head(1000))
     with pytest.raises(api.InputError, match="ends before"):
         refreshed(setting, 30)
     with pytest.raises(api.InputError, match="--recs"):
         api.refresh(api.Setup(between(0, 59)), setting)
     with pytest.raises(api.InputError, match="run mitigate again"):
         refreshed({"version": 2}, 59)
+
+
+def test_a_refresh_keeps_the_head_and_follows_another_unit_of_time():
+    setup = api.Setup(between(0, 49), test=between(50, 69), head="interactions:0.3")
+    setting = api.mitigate(setup, recs=candidates(49), max_loss=0.2, objective="tail_share").documents["setting.json"]
+    log = between(0, 49).assign(timestamp=lambda rows: 1000 * rows["timestamp"])
+    row = api.refresh(api.Setup(log), setting, candidates(49))["refresh"].iloc[0]
+    assert setting["rerank"] and row[["places_changed", "newer_interactions"]].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"rejected": True}, "not to ship"), ({"replaced": np.nan}, "damaged"), ({"latest": "May"}, "damaged")],
+)
+def test_a_refresh_does_not_launder_a_setting(change, message):
+    setting = mitigated().documents["setting.json"]
+    with pytest.raises(api.InputError, match=message):
+        refreshed(setting | {"chosen": setting["chosen"] | change}, 59)
+
+
+def test_sql_is_refreshed_even_without_a_fix_and_named_when_it_is_stale(caplog):
+    nothing = mitigated(portable=True, max_loss=0)
+    assert "fix.sql" in refreshed(nothing.documents["setting.json"], 59).documents
+    api.save(nothing, "fix")
+    api.save(mitigated(), "fix")
+    assert "are an earlier fix" in caplog.text
 
 
 def test_the_command_takes_the_setting_by_position(recbias):

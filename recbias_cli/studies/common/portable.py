@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from recbias_cli.output.result import Table
-from recbias_cli.running.fixes import Fix
+from recbias_cli.running.fixes import Fix, Setting
 
 SQL = """\
 -- Each user's list with the fix, as user_id, item_id and place.
@@ -34,8 +34,9 @@ ORDER BY c.user_id, place;
 """
 
 
-def is_portable(fix: Fix) -> bool:
-    return "rank_factor" in fix.learnt and not fix.floors
+def is_portable(setting: Setting) -> bool:
+    learnt = setting.get("learnt", {})
+    return bool(setting["portable"]) or ("rank_factor" in learnt.get("numbers", ()) and "floors" not in learnt)
 
 
 def portable_files(fix: Fix) -> tuple[list[Table], dict[str, Any]]:

@@ -12,7 +12,7 @@ from recbias_cli.messages import InputError, counted
 from recbias_cli.numerics import Array
 from recbias_cli.ranking.base import Pool
 from recbias_cli.ranking.floors import Floors
-from recbias_cli.ranking.ranker import Lists, exposure_of
+from recbias_cli.ranking.ranker import EMPTY, Lists, exposure_of
 
 NAMED = 8  # groups in one sentence
 
@@ -52,11 +52,12 @@ class Showings:
             old, new, offered = (
                 groups.sums(exposure_of(one.items, train.n_items)) for one in (before, after, pool.lists)
             )
+            has_room = wanted * groups.real.sum() <= groups.members.sum(axis=1).max() * (after.items != EMPTY).sum()
             reasons = {
                 "": new >= wanted,
                 "no rating": (groups.sums(train.popularity) == 0) & (offered == 0),
                 "too few candidates": offered < wanted,
-                "the budget" if over_budget else "too few places": np.ones(len(new), dtype=bool),
+                "the budget" if over_budget and has_room else "too few places": np.ones(len(new), dtype=bool),
             }
             why: Array = np.select(list(reasons.values()), list(reasons), "")
             columns = {"column": grouping.name, "group": groups.labels, "wanted": wanted, "baseline": old.astype(int)}
@@ -89,7 +90,7 @@ def findings(table: pd.DataFrame, pool: Pool, from_file: bool, needed: float | N
         wanted, met = rows["wanted"].iloc[0], int((rows["short_for"] == "").sum())
         before = int((rows["baseline"] >= wanted).sum())
         groups, times = counted(len(rows), "group"), counted(wanted, "time")
-        yield f"By {column}, {met:,} of {groups} are shown at least {times} (before: {before:,})."
+        yield f"By {column}, {met:,} of {groups} are shown at least {times} in the test's lists (before: {before:,})."
         for reason, short in rows[rows["short_for"] != ""].groupby("short_for", sort=False):
             names = ", ".join(short["group"][:NAMED]) + f" and {len(short) - NAMED:,} more" * (len(short) > NAMED)
             yield f"Not reached: {names}. {advice[str(reason)]}."

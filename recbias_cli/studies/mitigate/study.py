@@ -21,7 +21,7 @@ from recbias_cli.settings import GroupOptions, RecsOptions, Setup, ValidationOpt
 from recbias_cli.studies.common import showings
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.lists import lists_frame, read_candidates, replaced_share
-from recbias_cli.studies.common.portable import portable_files
+from recbias_cli.studies.common.portable import is_portable, portable_files
 from recbias_cli.studies.common.preparation import Named, check_candidates, prepare_by_time, with_a_split
 from recbias_cli.studies.mitigate import findings, periods
 from recbias_cli.studies.mitigate.choice import Frontier, choose
@@ -77,6 +77,8 @@ def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:
         pages=pages,
         keep_top=options.keep_top,
         seen=setup.seen,
+        head=stages.test.pool.history.head_rule.spec,
+        portable=options.portable,
         weighed=weighed.spec if weighed else None,
         min_showings=options.min_showings,
     )
@@ -114,11 +116,13 @@ def _to_serve(stages: Stages, outcome: Outcome, some_floors: bool) -> tuple[list
     setting, lists = (outcome.setting, outcome.lists) if stage is stages.test else fit(outcome.point, stage)
     replaced = replaced_share(stage.pool.lists, lists, history.n_items) if "learnt" in setting else 0.0
     setting = setting | {"chosen": setting["data"] | {"replaced": replaced}}
+    setting["chosen"]["users"] = int(np.count_nonzero(stages.test.pool.sizes[stages.test.users]))
+    setting["chosen"]["rejected"] = bool(findings.breaches(outcome))
     if some_floors and stage.floors:
         setting["chosen"]["floors"] = int((stage.floors.thresholds < NEVER).sum())
     frame = stacked({outcome.fixed: lists_frame(lists, history.user_ids, history.item_ids)})
     tables, documents = [Table("lists", "The lists with the fix", frame, printed=False)], dict[str, object]()
-    if outcome.options.portable or (outcome.point.name == "portable" and not stage.floors):
+    if is_portable(setting):
         factors, documents = portable_files(Fix.load(setting))
         tables += factors
     return tables, {"setting.json": as_document(setting), **documents}
