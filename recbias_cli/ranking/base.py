@@ -74,7 +74,8 @@ class Pool:
 
     @cached_property
     def _known(self) -> tuple["Pool", Array]:
-        kept = [part.requests.only(part.requests.filled & ~part.unknown) for part in self.parts]
+        is_known = with_unknown(self.history.popularity > 0, False)  # a part's history is only its own users'
+        kept = [part.requests.only(is_known[part.lists.items]) for part in self.parts]
         lists = Lists(np.concatenate([one.items for one, _ in kept]), np.concatenate([one.scores for one, _ in kept]))
         return Pool(lists, self.history, self.rated), np.concatenate([places for _, places in kept], dtype=np.int32)
 
@@ -129,7 +130,7 @@ Chooses = Callable[[int], Choice]  # some users' lists, of any length
 class Reranker(ABC):
     """A dataclass whose fields are its parameters, and whose docstring's first line describes it."""
 
-    applies: ClassVar[str] = ""  # the function in `serving` that makes its lists
+    applies: ClassVar[str] = ""  # the function in `serving` that makes its lists; a plug-in has none
     dial: ClassVar[Dial | None] = None
     learns: ClassVar[bool] = False  # whether it needs `Evidence`
     uses_everyone: ClassVar[bool] = False  # whether what it learns depends on who is in the training pool

@@ -68,7 +68,7 @@ def setting_of(
     latest = float(train.times.max()) if train.times is not None and np.ptp(train.times) else None
     data = {"date": latest and date_of(latest), "latest": latest, "interactions": len(train), "sha256": train.digest}
     setting = {"version": serving.VERSION, **values_of(recipe), "data": data}
-    if (fitted or floors) and not (fitted and fitted.state.plugin):
+    if fitted.reranker.applies if fitted else floors:
         state = fitted.state if fitted else State()
         setting["learnt"] = {
             "parameters": values_of(fitted.reranker) if fitted else {},

@@ -72,7 +72,7 @@ class ByReranker(Method):
         training = stage.training
         fitted = part.instance.fit(training)
         setting = setting_of(replace(stage.recipe, rerank=part.spec), stage.pool.history, fitted, stage.floors)
-        if fitted.state.plugin:
+        if "learnt" not in setting:  # as for a plug-in
             return setting, stage.lists(partial(fitted.choose, training.pool), part.instance.nests)
         return _served(setting, stage)
 
