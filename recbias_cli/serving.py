@@ -378,7 +378,7 @@ class Pages:
 
 def among_all(choice: Choice, places: Array, requests: Requests) -> Choice:
     """A choice among some candidates, which had these `places`, as one among all of them."""
-    chosen = np.where(choice.places == EMPTY, EMPTY, np.take_along_axis(places, choice.places, axis=1))
+    chosen = np.where(choice.places == EMPTY, EMPTY, np.take_along_axis(places, choice.places, axis=1)).astype(np.int32)
     if choice.scores is None:
         return Choice(chosen)
     scores = np.full(places.shape, np.nan, dtype=choice.scores.dtype)

@@ -70,14 +70,21 @@ class Pool:
     @property
     def known(self) -> tuple["Pool", Array | None]:
         """Without those items; and if there were any, the places that the others had."""
-        return self._known if self.unknown.any() else (self, None)
+        return self._known or (self, None)
 
     @cached_property
-    def _known(self) -> tuple["Pool", Array]:
-        is_known = with_unknown(self.history.popularity > 0, False)  # a part's history is only its own users'
-        kept = [part.requests.only(is_known[part.lists.items]) for part in self.parts]
-        lists = Lists(np.concatenate([one.items for one, _ in kept]), np.concatenate([one.scores for one, _ in kept]))
-        return Pool(lists, self.history, self.rated), np.concatenate([places for _, places in kept], dtype=np.int32)
+    def _known(self) -> tuple["Pool", Array] | None:
+        if not self.unknown.any():
+            return None
+        lists, places = self.lists.copy(), np.empty(self.unknown.shape, np.min_scalar_type(-self.unknown.shape[1]))
+        places[:] = np.arange(places.shape[1])
+        touched = np.flatnonzero(self.unknown.any(axis=1))
+        for block in blocks(len(touched), BLOCK_CELLS // PART * places.shape[1]):
+            users = touched[block]
+            some = self.of_users(users).requests
+            kept, places[users] = some.only(some.filled & ~self.unknown[users])
+            lists.items[users], lists.scores[users] = kept.items, kept.scores
+        return Pool(lists, self.history, self.rated), places
 
     def lists_of(self, choice: Choice) -> Lists:
         return (self.lists if choice.scores is None else Lists(self.lists.items, choice.scores)).pick(choice.places)

@@ -108,7 +108,9 @@ def apply_to_many(fix: Fix, pool: Pool, n: int) -> Lists:
 def laid_out(chooses: Chooses, pool: Pool, n: int, recipe: Recipe, nests: bool, floors: Floors | None = None) -> Lists:
     """The lists of a re-ranker that has no setting, as `Fix` would lay them out. It chooses among the known items."""
     _, places = pool.known
-    pinned = pool.unknown | ((np.arange(pool.unknown.shape[1]) < recipe.keep_top) & pool.requests.filled)
+    pinned = pool.unknown
+    if recipe.keep_top:
+        pinned = pinned | ((np.arange(pinned.shape[1]) < recipe.keep_top) & pool.requests.filled)
 
     def among_all(length: int) -> serving.Choice:
         return chooses(length) if places is None else serving.among_all(chooses(length), places, pool.requests)

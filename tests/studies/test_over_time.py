@@ -78,8 +78,9 @@ def test_the_last_period_has_no_say_in_the_choice():
 def test_new_items_among_the_candidates_keep_their_places_in_every_trial(monkeypatch):
     """These candidates are from a later day, and are worked on a few users at a time."""
     monkeypatch.setattr("recbias_cli.ranking.base.PART", 2000)
-    result = api.mitigate(api.Setup(between(0, 49), test=between(70, 99)), recs=candidates(69), max_loss=0.2)
-    frontier, own = result["frontier"], candidates(69).query("rank <= 10")
+    recent = api.Recommender("rp3beta", half_life=0.05).fit(between(0, 69)).recommend(top_n=50)
+    result = api.mitigate(api.Setup(between(0, 49), test=between(70, 99)), recs=recent, max_loss=0.2)
+    frontier, own = result["frontier"], recent.query("rank <= 10")
     assert frontier["loss_bound"][0] == 0 and result["chosen"]["method"][1] == "worth"
     new = [
         rows[~rows["item"].isin(between(0, 49)["item"])][["user", "item", "rank"]] for rows in (own, result["lists"])
