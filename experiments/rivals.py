@@ -7,11 +7,13 @@ from typing import ClassVar
 import numpy as np
 
 from recbias_cli.models.base import Dial
-from recbias_cli.ranking.base import Choice, State, best_places, with_unknown
-from recbias_cli.ranking.chances import chances
-from recbias_cli.ranking.features import facts_of, tastes
-from recbias_cli.ranking.ranker import EMPTY, discounts
+from recbias_cli.numerics import remembered
+from recbias_cli.ranking.base import State, with_unknown
+from recbias_cli.ranking.chances import chances, forecast
+from recbias_cli.ranking.features import facts_of
+from recbias_cli.ranking.ranker import EMPTY, top_n
 from recbias_cli.ranking.worth import Worth
+from recbias_cli.serving import Choice, discounts, of_the_model, tastes
 
 ROUNDS = 20
 
@@ -25,6 +27,7 @@ class FrankWolfe(Worth):
     """
 
     dial: ClassVar[Dial] = Dial("strength", (0, 0.03, 0.1, 0.2, 0.4, 0.7, 1, 1.5, 2.5, 5, 10), neutral=0)
+    applies = ""  # it has no function in `serving`
     learns = False
 
     def forms(self, objective, guarded):
@@ -47,7 +50,7 @@ class FrankWolfe(Worth):
         return State(dict(facts.per_item), facts.numbers)
 
     def utilities(self, state, pool):
-        return pool.scaled_scores
+        return pool.requests.scaled_scores
 
     def with_slopes(self, training, state):
         pool, n_items = training.pool, training.pool.history.n_items
@@ -61,10 +64,10 @@ class FrankWolfe(Worth):
         return state
 
     def choose(self, state, pool, n):
-        strengths = self.strengths[tastes(pool.history, state), None].astype(np.float32)
+        strengths = self.strengths[tastes(pool.requests, self.learnt(state)), None].astype(np.float32)
         values = state.per_item["slope"].astype(np.float32)[pool.lists.items] * strengths
         values += self.utilities(state, pool)
-        return Choice(np.where(np.isnan(strengths), Choice.of_the_model(pool, n).places, best_places(values, n)))
+        return Choice(np.where(np.isnan(strengths), of_the_model(pool.requests, n).places, top_n(values, n).items))
 
 
 @dataclass
@@ -74,11 +77,21 @@ class LearntFrankWolfe(FrankWolfe):
     learns = True
 
     def start(self, training):
-        return self._forecast(training)
+        return forecast(training.pool.history, self.log_odds(training))
 
     def utilities(self, state, pool):
-        found = chances(pool, state)
-        return found / np.nanmean(found[:, 0])
+        return relative_chances(pool, state)
+
+
+@remembered
+def relative_chances(pool, state):
+    found = chances(pool, state)
+    return found / np.nanmean(found[:, 0])
+
+
+@remembered
+def old_pool(pool):
+    return importlib.import_module("recbias_020.ranking.base").Pool(pool.lists, pool.history, pool.rated)
 
 
 @dataclass
@@ -86,22 +99,23 @@ class WorthOf020(Worth):
     """`worth` as release 0.2.0 has it, with its prices for the Gini index. Unpack that release first."""
 
     dial: ClassVar[Dial] = Dial("strength", (0, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2), neutral=0)
-    nests = False
+    applies = ""  # it has no function in `serving`
 
     def forms(self, objective, guarded):
         return [{}, {"order": "kept"}, {"tail_weight": 2}]
 
     def learn(self, training):
         base, evidence = importlib.import_module("recbias_020.ranking.base"), training.evidence
-        return self.old.learn(replace(training, evidence=base.Evidence(evidence.pool, evidence.relevant)))
+        old_evidence = base.Evidence(old_pool(evidence.pool), evidence.relevant)
+        return self.old.learn(replace(training, pool=old_pool(training.pool), evidence=old_evidence))
 
     def choose(self, state, pool, n):
-        choice = self.old.choose(state, pool, n)
+        choice = self.old.choose(state, old_pool(pool), n)
         return Choice(choice.places, choice.scores)
 
     def trials(self, training):
         state = replace(self, strength=0).fit(training).state
-        market = self.old._market(state, training.pool.top(self.candidates), training.top_n)
+        market = self.old._market(state, old_pool(training.pool.top(self.candidates)), training.top_n)
         tariff = self.old._tariff(market, None)
         return lambda other: lambda n: Choice(market.places(tariff.prices(other.strengths), other.strengths))
 

@@ -20,7 +20,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PART = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 HEADINGS = {
     **{"recbias": "ours", "peer_rmse": "peer's RMSE", "peer_ndcg": "peer's nDCG", "ndcg": "ndcg_all"},
-    **{"peak_gb": "peak GB", "estimate_gb": "estimated GB"},
+    **{"peak_gb": "peak GB", "0.2.0": "release 0.2.0", "estimate_gb": "estimated GB"},
     **{
         f"{name}_{way.lower()}": f"{label}, {way}"
         for name, label in (("ml100k", "ML-100k"), ("ml1m", "ML-1M"))
@@ -121,6 +121,14 @@ def rivals() -> str:
     return grid(shown)
 
 
+def next_period() -> str:
+    rows = result("next_period")
+    rows["cell"] = [f"{row.hits:+.0%} ± {row.hits_margin:.0%}, {row.items_hit:+.0%}" for row in rows.itertuples()]
+    rows["model"] += rows["do_not_ship"].map({True: " (rejected)", False: ""})
+    cells = rows.pivot_table("cell", [*CASE, "served"], "top_n", "first", sort=False)
+    return grid(cells.add_suffix(" places").reset_index())
+
+
 def correlations() -> str:
     folders = ("ml1m-plots/accuracy", "yahoo-movies-subset/yahoo_accuracy", "bookcrossing-subset/bookcrossing_stand_in")
     rows = pd.concat({name: result(f"{name}/rank_correlations") for name in folders}, names=["stand-in"])
@@ -160,10 +168,11 @@ PARTS: dict[str, Callable[[], str]] = {
     "fixes": fixes,
     "fixes-effects": fixes_effects,
     "rivals": rivals,
+    "next-period": next_period,
     "longtail": long_tail,
     **{
         f"bench-{name}": lambda name=name: benchmark(name)
-        for name in ("peers", "evaluators", "mitigate", "shop", "commands", "jobs", "scale")
+        for name in ("peers", "evaluators", "mitigate", "serving", "shop", "commands", "jobs", "scale")
     },
 }
 

@@ -25,6 +25,7 @@ from recbias_cli.data.ratings import Ratings
 from recbias_cli.running import memory
 from recbias_cli.running.algorithms import parse
 from recbias_cli.running.shortcuts import top_of_factors
+from recbias_cli.serving import Fix
 from recbias_cli.studies.common.preparation import prepare
 from recbias_cli.threads import using_threads
 
@@ -199,6 +200,20 @@ def mitigate(folder: Path) -> Iterator[Row]:
             yield compared(f"{30 * share:g} million candidates, {kind}", *shop, folder / f"candidates.{kind.lower()}")
 
 
+def serving(folder: Path) -> Iterator[Row]:
+    """One request at a time, for a thousand users."""
+    for name in ("lastfm", "ml1m"):
+        data = api.load(name)
+        result = api.mitigate(api.Setup(data, "ease", relevant="any", quiet=True), candidates=200)
+        histories = data.to_frame().groupby("user")["item"].agg(list)
+        candidates = api.Recommender("ease").fit(data).recommend(histories.index[:1000], 200).groupby("user")
+        requests = [(own["item"].tolist(), own["score"].tolist(), histories[user]) for user, own in candidates]
+        for label, kind in (("serving.Fix", Fix), ("api.Fix", api.Fix)):
+            fix = kind.load(result.documents["setting.json"])
+            median, slow = np.quantile([1e6 * in_process(fix.rerank, *request) for request in requests], [0.5, 0.99])
+            yield {"data": name, "class": label, "median_microseconds": median, "99th_percentile": slow}
+
+
 def _top_ten(train: Ratings) -> Iterator[Row]:
     """From the same factors, on two threads. implicit ranks for every twentieth user, and its time is scaled up."""
     from implicit.cpu.als import AlternatingLeastSquares
@@ -281,7 +296,7 @@ def scale(folder: Path) -> Iterator[Row]:
                 }
 
 
-PARTS = {part.__name__: part for part in (peers, evaluators, mitigate, shop, commands, jobs, scale)}
+PARTS = {part.__name__: part for part in (peers, evaluators, mitigate, serving, shop, commands, jobs, scale)}
 
 if __name__ == "__main__":
     if folder := os.environ.get("RECBIAS_DATA_DIR"):
