@@ -88,8 +88,9 @@ def read_candidates(given: ListSources, known: Known, columns: str | None, top_n
     found = read_recs(given, known, columns)
     for recs in found:
         if np.bincount(recs.users).max() <= top_n:
+            which = f" for the model {recs.name!r}" * (len(found) > 1)
             raise InputError(
-                f"{recs.source} has no more than {top_n} items per user, so nothing to choose from; "
+                f"{recs.source} has no more than {top_n} items per user{which}, so nothing to choose from; "
                 "give about 100 candidates per user, or lower --top-n"
             )
     return found
