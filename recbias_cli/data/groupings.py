@@ -37,10 +37,6 @@ class Groups:
     def sums(self, values: Array) -> Array:
         return np.asarray(values.astype(float) @ self.members)
 
-    def member_lists(self) -> list[Array]:
-        by_group = self.members.tocsc()
-        return np.split(by_group.indices, by_group.indptr[1:-1])
-
 
 @dataclass(frozen=True, eq=False)
 class Grouping:

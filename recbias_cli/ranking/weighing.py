@@ -64,8 +64,10 @@ class Weighing(Reranker):
 
     def learn(self, training: Training) -> State:
         log_odds = self.log_odds(training)
-        found = self.chances(training.pool, log_odds) if np.nansum(self.strengths) else training.pool.lists.scores
-        state = self.state(training, log_odds, self._weights(training, _offers(training.pool, found)))
+        table = self._plain_weights(training.pool)
+        if np.nansum(self.strengths):  # else no chances are needed yet
+            table = self._weights(training, _offers(training.pool, self.chances(training.pool, log_odds)))
+        state = self.state(training, log_odds, table.astype(np.float32))
         return State(state.per_item, state.numbers | vars(log_odds) | {"active_users": np.array(_active(training))})
 
     def trials(self, training: Training) -> Callable[[Self], Chooses]:
@@ -93,18 +95,21 @@ class Weighing(Reranker):
             return Quadratic(training.earlier["ranges"], training.earlier["coefficients"])
         return self.regress(training.evidence, None) if training.evidence else Quadratic.by_rank()
 
+    def _plain_weights(self, pool: Pool) -> Array:
+        """At strength 0: tastes x the items, and last an unknown one."""
+        for_the_tail = with_unknown(np.where(pool.history.head, 1, self.tail_weight), self.tail_weight)
+        return np.tile(for_the_tail, (len(self.strengths), 1))
+
     def _weights(self, training: Training, offers: Offers) -> Array:
-        """Tastes x the items, and last an unknown one."""
         train, n = training.pool.history, training.top_n
-        for_the_tail = with_unknown(np.where(train.head, 1, self.tail_weight), self.tail_weight)
-        table = np.tile(for_the_tail, (len(self.strengths), 1))
+        table = self._plain_weights(training.pool)
         if not np.nansum(self.strengths):
-            return table.astype(np.float32)
+            return table
         table = self._settled(table, training, offers)
         if self.restrained:
             some = offers.sample(RESTRAINING_USERS)
             table *= restraint(train, some.items[:, :n], lambda factors: some.lists(table * factors, self.strengths, n))
-        return table.astype(np.float32)
+        return table
 
     def _settled(self, plain: Array, training: Training, offers: Offers) -> Array:
         """Weights and lists are computed in turn.
