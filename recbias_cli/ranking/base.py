@@ -10,7 +10,7 @@ import numpy as np
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.models.base import Dial
-from recbias_cli.numerics import BLOCK_CELLS, Array, Rng, Sparse, blocks
+from recbias_cli.numerics import BLOCK_CELLS, Array, Rng, Sparse, blocks, ratio
 from recbias_cli.parameters import param, values_of
 from recbias_cli.ranking.compiled import COMPILED
 from recbias_cli.ranking.ranker import EMPTY, Lists
@@ -104,9 +104,10 @@ class Evidence:
     covered: float = 1.0  # the share of the users whose held-out items it has
 
     @property
-    def active_users(self) -> float:
-        """How many users with candidates find any item relevant."""
-        return np.count_nonzero(self.relevant.profile_sizes[self.pool.sizes > 0]) / self.covered
+    def activity(self) -> float:
+        """The share of the users with candidates who find any item relevant."""
+        listed = self.pool.sizes > 0
+        return float(ratio(np.count_nonzero(self.relevant.profile_sizes[listed]), self.covered * listed.sum(), 1))
 
 
 @dataclass(frozen=True, eq=False)

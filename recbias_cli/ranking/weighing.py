@@ -141,4 +141,4 @@ def _active(training: Training) -> float:
     """How many users' hits are expected. A refreshed fix keeps the number that its strength was chosen for."""
     if training.earlier:
         return float(training.earlier["active_users"])
-    return training.evidence.active_users if training.evidence else int(np.count_nonzero(training.pool.sizes))
+    return (training.evidence.activity if training.evidence else 1) * int(np.count_nonzero(training.pool.sizes))

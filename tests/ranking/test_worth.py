@@ -184,3 +184,10 @@ def test_groups_are_missed_only_where_they_would_be_weighed():
     assert Worth(strength=0, over="groups").fit(training).rerank(pool, 3).items.tolist() == [[0, 1, 2]]
     with pytest.raises(ModelError, match="no groups to weigh"):
         Worth(over="groups").fit(training)
+
+
+def test_the_active_users_are_the_same_share_of_a_grown_user_base():
+    pool = noise_pool()
+    earlier, relevant = pool.of_users(np.arange(100)), SPLIT.test().of_users(np.arange(100))
+    evidence = Evidence(earlier, relevant.select(relevant.users < 25))
+    assert Worth().fit(Training(pool, 10, stream(0), evidence)).state.numbers["active_users"] == pytest.approx(50)
