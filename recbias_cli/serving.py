@@ -661,7 +661,7 @@ class Fix:
         try:
             n = self.top_n if top_n is None else _whole(top_n, 1, math.inf)
             ids, owned = _listed(items), _listed(history)
-            values = np.array(scores if hasattr(scores, "shape") else _listed(scores), dtype=float)
+            values = _as_scores(_listed(scores))
         except (TypeError, ValueError) as error:
             raise self.error(f"a request needs lists of ids and of scores, and a top_n from 1: {error}") from None
         if values.shape != (len(ids),):
@@ -744,6 +744,13 @@ def _listed(values: Any) -> list[Any]:
     if isinstance(values, str | bytes):
         raise TypeError("one text is no list")
     return list(values.tolist() if hasattr(values, "tolist") else values)
+
+
+def _as_scores(values: list[Any]) -> Array:
+    """With NaN for a missing value of pandas, which is no number."""
+    if not set(map(type, values)) <= {float, int, np.float32, np.float64}:
+        values = [np.nan if str(value) in MISSING else value for value in values]
+    return np.array(values, dtype=float)
 
 
 def _whole(value: Any, low: int, high: float) -> int:
