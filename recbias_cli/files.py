@@ -1,5 +1,6 @@
 """Writing that cannot leave a half-written file."""
 
+import hashlib
 import os
 import shutil
 import tempfile
@@ -8,6 +9,8 @@ import uuid
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 from recbias_cli.messages import InputError
 
@@ -34,6 +37,12 @@ def protect_inputs(folder: Path, names: Iterable[str], inputs: Iterable[str]) ->
     for path in (folder.expanduser() / name for name in names):
         if path.exists() and path.resolve() in read:
             raise InputError(f"writing {path.name} would replace the input {path}; choose another --out")
+
+
+def turn_in(folder: Path) -> FileLock:
+    """A lock under which one user's runs take turns in a folder. It is kept elsewhere, to leave the folder clean."""
+    name = hashlib.sha256(os.fsencode(f"{os.environ.get('USER')}:{folder.resolve()}")).hexdigest()
+    return FileLock(Path(tempfile.gettempdir(), f"recbias-{name}.lock"))
 
 
 def write_files(folder: Path, contents: Mapping[str, bytes], durable: bool = True) -> None:

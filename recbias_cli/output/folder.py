@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from recbias_cli import __version__
-from recbias_cli.files import protect_inputs, remove_abandoned_parts, write_files
+from recbias_cli.files import protect_inputs, remove_abandoned_parts, turn_in, write_files
 from recbias_cli.messages import InputError, RecbiasError, log, unknown
 from recbias_cli.output.formats import TEXT_FORMATS, as_csv, as_parquet, has_guarded_ids
 from recbias_cli.output.manifests import NAME, VERSION, Manifest, checksum, manifests_in
@@ -40,11 +40,17 @@ def save(result: Result, folder: str | Path, formats: Sequence[str] = (), comman
     >>> [path.name for path in save(api.stats(api.Setup("synthetic:users=50,items=40,ratings=600")), "out")]
     ['table03_dataset.csv', 'long_tail.csv', 'long_tail.png', 'manifest_stats.json']
     """
-    folder, contents = Path(folder).expanduser(), dict[str, bytes]()
+    folder = Path(folder).expanduser()
     formats = convert(formats, Sequence[str], "formats")
     for ending in set(formats) - set(FORMATS):
         raise unknown("format", ending, FORMATS)
+    with turn_in(folder):
+        return _save(result, folder, formats, command)
+
+
+def _save(result: Result, folder: Path, formats: Sequence[str], command: str | None) -> list[Path]:
     manifests = manifests_in(folder)
+    contents = dict[str, bytes]()
     rejected = bool(result.breaches) and SETTING in result.documents
     if rejected:
         result = _set_aside(result)

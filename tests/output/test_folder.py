@@ -2,7 +2,7 @@
 
 import errno
 import json
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -140,3 +140,14 @@ def test_saving_a_rejected_fix_from_python_spares_a_setting_of_the_users_own():
     assert contents()["setting.json"] == b"mine"
     assert json.loads(contents()["setting.rejected.json"]) == result.documents["setting.json"]
     assert len(pd.read_csv("out/lists.rejected.csv")) == len(result["lists"])
+
+
+def test_runs_into_one_new_folder_take_turns():
+    results = [api.stats(api.Setup(f"synthetic:users={users},items=40,ratings=600")) for users in (50, 51, 52, 53)]
+    results = [replace(one, tables={"table03_dataset": one.tables["table03_dataset"]}) for one in results]
+    for attempt in range(10):
+        with ThreadPoolExecutor(len(results)) as pool:
+            list(pool.map(api.save, results, [f"out{attempt}"] * len(results)))
+        manifest = json.loads(Path(f"out{attempt}/manifest_stats.json").read_text())
+        assert manifest["run"] == len(results)
+        assert {path.name for path in Path(f"out{attempt}").iterdir()} == {*manifest["files"], "manifest_stats.json"}
