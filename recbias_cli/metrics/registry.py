@@ -14,6 +14,13 @@ Better = Literal["higher", "lower", "nearer 0", "neither"]
 Needs = Literal["lists", "test", "model"]
 Value = Array | float | None  # per user (NaN: left out), of the whole run, or not applicable
 Measure = TypeVar("Measure", bound=Callable[[Run], Value])
+BOUNDS = {  # by unit; a metric in any other starts at 0
+    "0-1": (0.0, 1.0),
+    "share": (0.0, 1.0),
+    "probability": (0.0, 1.0),
+    "relative change": (-1.0, np.inf),
+    "rating points": (-np.inf, np.inf),
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,11 @@ class Metric:
     @property
     def about(self) -> str:
         return " ".join((self.compute.__doc__ or "").split("\n\n")[0].split())
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The lowest and the highest value that it can take."""
+        return BOUNDS.get(self.unit, (0, np.inf))
 
     def merit(self, values: Array | float) -> Array:
         """The values, turned so that higher is better."""
