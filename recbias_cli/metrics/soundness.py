@@ -3,6 +3,7 @@
 import numpy as np
 
 from recbias_cli.data.ratings import Ratings
+from recbias_cli.metrics.by_column import FEWEST
 from recbias_cli.metrics.run import Run
 
 MANY_SEEN = 0.08  # of the places; a model that hides seen items has none
@@ -15,10 +16,11 @@ def id_mix_up(run: Run) -> str | None:
 
     Such lists hold their users' items just as often as they would if they were dealt out at random. A model
     that hides seen items holds fewer of them, and one that does not holds far more, unless it shows bestsellers.
+    A few users' lists cannot tell these apart.
     """
     places = int(run.lengths.sum())
     seen, seen_by_chance = _matches(run, run.train)
-    if not places or seen < MANY_SEEN * places:
+    if np.count_nonzero(run.lengths) < FEWEST or seen < MANY_SEEN * places:
         return None
     hits, hits_by_chance = _matches(run, run.fold.test)
     chance = seen_by_chance + hits_by_chance
@@ -39,5 +41,5 @@ def _matches(run: Run, ratings: Ratings) -> tuple[int, float]:
     """How many places hold an item that their user has in `ratings`, and how many would if users swapped lists."""
     listed = run.users[run.lengths > 0]
     owners = np.bincount(ratings.items[np.isin(ratings.users, listed, kind="table")], minlength=ratings.n_items)
-    found = ratings.holds(run.users, run.lists)
-    return int(found.sum()), float(run.exposure @ owners / max(1, len(listed)))
+    found = int(ratings.holds(run.users, run.lists).sum())
+    return found, float((run.exposure @ owners - found) / max(1, len(listed) - 1))

@@ -48,3 +48,15 @@ def test_listed_only_excuses_missing_lists_and_nothing_else(lists):
     sample = TRICKS["have no list"](lists)
     assert not api.audit(api.Setup(TRAIN), sample, fail_if=LENIENT, listed_only=True).breaches
     assert api.audit(api.Setup(TRAIN), TRICKS["repeat an item"](sample), fail_if=LENIENT, listed_only=True).breaches
+
+
+@pytest.mark.parametrize(
+    "limit", ["ndcg_all<-0.02", "gini>90", "tail_share>=20", "hits<-120%", "short_lists<-1", "gini_by_supplier>2"]
+)
+def test_a_limit_that_can_never_fire_is_refused(limit, lists):
+    with pytest.raises(api.InputError, match="can never fire"):
+        api.audit(api.Setup(TRAIN), lists, baseline=lists, fail_if=[limit])
+
+
+def test_a_negative_limit_holds_for_a_metric_that_can_be_negative(lists):
+    assert not api.audit(api.Setup(TRAIN), lists, fail_if=["popularity_lift<-0.5"]).breaches

@@ -1,46 +1,122 @@
-"""What changed since the baseline: paired over the same users, overall and by group."""
+"""What changed since the baseline, overall and by group: on the users that both sets of lists have, or unpaired."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from recbias_cli.data.groupings import Grouping
-from recbias_cli.metrics.by_column import group_changes, showing_changes
+from recbias_cli.data.groupings import Grouping, Groups
+from recbias_cli.messages import counted
+from recbias_cli.metrics.by_column import group_changes, group_means, showing_changes
 from recbias_cli.metrics.evaluation import evaluate
-from recbias_cli.metrics.intervals import changes_table, estimate
-from recbias_cli.metrics.registry import Metric
+from recbias_cli.metrics.intervals import Estimate, changes_table, estimate
+from recbias_cli.metrics.registry import Metric, select
 from recbias_cli.metrics.run import GROUPS, NEW, Run
+from recbias_cli.numerics import Array, ratio, stream
+from recbias_cli.studies.audit.subjects import Subject
 
 COLUMNS = ["by", "group", "metric", "baseline", "value", "change", "change_low", "change_high"]
 MAIN = ["ndcg_all", "gini", "items_recommended", "tail_share", "avg_popularity"]
+TOO_FEW = 10  # fewer users than this give no interval
 
 
-def changes(
-    before: Run, after: Run, metrics: Mapping[str, Metric], groupings: Sequence[Grouping], seed: int
-) -> pd.DataFrame:
-    """The rows for all users come first, with the group `all`."""
+@dataclass(frozen=True, eq=False)
+class Change:
+    baseline: Subject
+    subject: Subject
+    before: Run  # the lists that were compared
+    after: Run
+    paired: bool
+    table: pd.DataFrame  # the rows for all users come first, with the group `all`
+
+    @cached_property
+    def overall(self) -> pd.DataFrame:
+        """The rows for all users, by metric."""
+        return self.table[self.table["by"] == ""].set_index("metric")
+
+    @property
+    def basis(self) -> str:
+        """Which users were compared, in a sentence."""
+        old, new = len(self.before.users), len(self.after.users)
+        if not self.paired:
+            return (
+                f"The two have different users, so the comparison is unpaired: {old:,} of {self.baseline.label} and "
+                f"{new:,} of {self.subject.label}. Counts and concentration are taken on {min(old, new):,} of each."
+            )
+        others = [
+            f"{len(one.listed) - new:,} with a list only in {one.label}"
+            for one in (self.baseline, self.subject)
+            if len(one.listed) > new
+        ]
+        left_out = f" Left out: {' and '.join(others)}." if others else ""
+        return f"The comparison is paired, over the {counted(new, 'user')} with a list in both.{left_out}"
+
+
+def compare(
+    baseline: Subject, subject: Subject, metrics: Mapping[str, Metric], groupings: Sequence[Grouping], seed: int
+) -> Change:
+    """Paired if most users of the smaller set are in the other too."""
+    both = np.intersect1d(baseline.listed, subject.listed, assume_unique=True)
+    paired = 2 * len(both) > min(len(baseline.listed), len(subject.listed))
+    before, after = (one.run_of(both if paired else one.listed) for one in (baseline, subject))
+    size = min(len(before.users), len(after.users))
     ordered = {name: metrics[name] for name in [*MAIN, *metrics] if name in metrics}
-    overall = changes_table(estimate(before, ordered, seed), estimate(after, ordered, seed), ("baseline", "value"))
-    frames = [overall.assign(by="", group="all"), *_by_group(before, after, ordered, groupings)]
-    return pd.concat(frames, ignore_index=True)[COLUMNS]
+    old, new = (_estimate(run, size, ordered, seed) for run in (before, after))
+    overall = changes_table(old, new, ("baseline", "value"))
+    frames = [overall.assign(by="", group="all"), *_by_users(before, after, ordered, groupings, paired)]
+    frames += _by_items(_sample(before, size, seed), _sample(after, size, seed), groupings)
+    table = pd.concat(frames, ignore_index=True)[COLUMNS]
+    if size < TOO_FEW:
+        table = table.assign(change_low=np.nan, change_high=np.nan)
+    table = table.assign(paired=paired, baseline_users=len(before.users), users=len(after.users))
+    return Change(baseline, subject, before, after, paired, table)
 
 
-def _by_group(
-    before: Run, after: Run, metrics: Mapping[str, Metric], groupings: Sequence[Grouping]
+def _sample(run: Run, size: int, seed: int) -> Run:
+    if size == len(run.users):
+        return run
+    return run.for_users(stream(seed, "equally many").permutation(len(run.users)) < size)
+
+
+def _estimate(run: Run, size: int, metrics: Mapping[str, Metric], seed: int) -> Estimate:
+    """Metrics of all lists together, such as the items shown, grow with the users. They are taken on `size` of them."""
+    if size == len(run.users):
+        return estimate(run, metrics, seed)
+    means = select(list(evaluate(run, metrics).per_user), metrics)
+    samples = estimate(_sample(run, size, seed), metrics, seed).samples
+    samples[list(means)] = estimate(run, means, seed).samples
+    return Estimate(samples)
+
+
+def _by_users(
+    before: Run, after: Run, metrics: Mapping[str, Metric], groupings: Sequence[Grouping], paired: bool
 ) -> Iterator[pd.DataFrame]:
     old, new = evaluate(before, metrics).per_user, evaluate(after, metrics).per_user
-    tastes = (after.fold.groups[after.users, None] == np.arange(NEW)).astype(float)
-    of_users = {"taste": (np.array(GROUPS[:NEW]), tastes)}
-    for grouping in groupings:
-        if grouping.of == "user":
-            groups = grouping.within(after.train)
-            of_users[grouping.name] = groups.labels, groups.members[after.users]
-    for by, (labels, members) in of_users.items():
+    columns = {"taste": Groups(np.array(GROUPS[:NEW]), (after.fold.groups[:, None] == np.arange(NEW)).astype(float))}
+    columns |= {one.name: one.within(after.train) for one in groupings if one.of == "user"}
+    for by, groups in columns.items():
+        old_members, new_members = groups.members[before.users], groups.members[after.users]
         for name in old:
-            yield pd.DataFrame(
-                {"by": by, "group": labels, "metric": name, **group_changes(old[name], new[name], members)}
-            )
+            if paired:
+                moved = group_changes(old[name], new[name], new_members)
+            else:
+                moved = _unpaired_changes(group_means(old[name], old_members), group_means(new[name], new_members))
+            yield pd.DataFrame({"by": by, "group": groups.labels, "metric": name, **moved})
+
+
+def _unpaired_changes(before: Sequence[Array], after: Sequence[Array]) -> dict[str, Array]:
+    """From each group's mean and margin on both sides, by the delta method."""
+    old, old_margin, _ = before
+    new, new_margin, _ = after
+    kept = np.where(new == old, 1, ratio(new, old))
+    margin = ratio(np.hypot(new_margin, kept * old_margin), np.abs(old))
+    return dict(zip(COLUMNS[3:], (old, new, kept - 1, kept - 1 - margin, kept - 1 + margin), strict=True))
+
+
+def _by_items(before: Run, after: Run, groupings: Sequence[Grouping]) -> Iterator[pd.DataFrame]:
+    """The runs have equally many users. If those are different ones, any pairing of them gives a valid interval."""
     for grouping in groupings:
         if grouping.of == "item":
             about = {"by": grouping.name, "group": grouping.groups.labels, "metric": "showings"}

@@ -3,11 +3,12 @@
 import math
 import operator
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Self
 
 from recbias_cli.messages import InputError, unknown
+from recbias_cli.metrics.by_column import describe_metric
 from recbias_cli.metrics.registry import METRICS
 from recbias_cli.numerics import ratio
 from recbias_cli.studies.audit.subjects import Subject
@@ -31,7 +32,28 @@ class Limit:
             )
         if match[4] and not has_baseline:
             raise InputError(f"--fail-if {text}: a limit in percent is on the change from --baseline, so it needs one")
-        return cls(match[1], match[2], float(match[3]), bool(match[4]))
+        limit = cls(match[1], match[2], float(match[3]), bool(match[4]))
+        limit._check_reachable(text)
+        return limit
+
+    def _check_reachable(self, text: str) -> None:
+        """A limit past all that its column can be would pass every release."""
+        metric = describe_metric(self.column)
+        low, high = metric.bounds if metric else (0, math.inf)
+        if self.relative:
+            low, high = -100 if low == 0 else -math.inf, math.inf
+        unit = "%" * self.relative
+        if self.sign.startswith("<") and self.value < low:
+            fact = f"is never below {low:g}{unit}"
+        elif self.sign.startswith(">") and self.value > high:
+            fact = f"is never above {high:g}{unit}"
+        else:
+            return
+        subject = f"the change in {self.column}" if self.relative else self.column
+        raise InputError(
+            f"--fail-if {text} can never fire, since {subject} {fact}. "
+            f"A limit on a change is in percent, as in '{self.column}<-2%'"
+        )
 
     def check_column(self, columns: Collection[str]) -> None:
         if self.column in columns:
@@ -41,12 +63,11 @@ class Limit:
         lacking = "--test" if METRICS[self.column].needs == "test" else "a model's scores, which lists do not have"
         raise InputError(f"--fail-if: {self.column} needs {lacking}")
 
-    def breaches(self, label: str, row: Mapping[str, float], baseline: Mapping[str, float]) -> Iterator[str]:
-        value, words = row[self.column], f"is {row[self.column]:.6g}"
+    def breaches(self, label: str, now: float, before: float) -> Iterator[str]:
+        value, words = now, f"is {now:.6g}"
         if self.relative:
-            old = baseline[self.column]
-            value = 0 if value == old else 100 * float(ratio(value - old, abs(old), math.inf * (value - old)))
-            words = f"goes from {old:.6g} to {row[self.column]:.6g}, by {value:+.3g}%"
+            value = 0 if now == before else 100 * float(ratio(now - before, abs(before), math.inf * (now - before)))
+            words = f"goes from {before:.6g} to {now:.6g}, by {value:+.3g}%"
         if math.isnan(value):  # a limit that cannot be checked must not pass
             raise InputError(f"--fail-if: {label} has no {self.column} on this data")
         if SIGNS[self.sign](value, self.value):

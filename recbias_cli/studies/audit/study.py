@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -12,23 +13,23 @@ from recbias_cli.messages import InputError, counted, log
 from recbias_cli.metrics.by_column import column_metrics, columns_in
 from recbias_cli.metrics.evaluation import by_taste, evaluate, stacked
 from recbias_cli.metrics.places import by_place
-from recbias_cli.metrics.registry import list_metrics
+from recbias_cli.metrics.registry import Metric, list_metrics
 from recbias_cli.metrics.run import Fold, Run
 from recbias_cli.metrics.soundness import id_mix_up
-from recbias_cli.numerics import Array, stream
+from recbias_cli.numerics import stream
 from recbias_cli.output.result import Chart, Table
 from recbias_cli.parameters import Options, param
 from recbias_cli.ranking import yardsticks
-from recbias_cli.ranking.ranker import EMPTY
+from recbias_cli.ranking.ranker import Lists
 from recbias_cli.reading.recs import Recs, read_recs
 from recbias_cli.running.pipeline import rank_once
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
 from recbias_cli.settings import GroupOptions, ListSources, RecsOptions, Setup, Source
 from recbias_cli.studies.audit import findings
-from recbias_cli.studies.audit.changes import MAIN, changes
+from recbias_cli.studies.audit.changes import COLUMNS, MAIN, Change, compare
 from recbias_cli.studies.audit.gate import Limit, unsoundness
-from recbias_cli.studies.audit.subjects import ODDITIES, Subject
+from recbias_cli.studies.audit.subjects import ODDITIES, Subject, subject_of
 from recbias_cli.studies.common.breakdowns import column_tables, joinable_tables, places_table
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.lists import Placed, place_in
@@ -72,68 +73,57 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
     >>> len(result.breaches)
     1
     """
-    named, tested = Named.parse(setup), setup.names_a_split
+    named = Named.parse(setup)
     _check_inputs(setup, options, named)
     limits = [Limit.parse(text, options.baseline is not None) for text in options.fail_if]
     learns = any(one.reranker and one.reranker.instance.learns for one in named.with_variants())
     loaded, workload = prepare_by_time(setup, validates=learns)
     groupings = group_by_all(loaded.dataset, [*setup.by, *columns_in(limit.column for limit in limits)])
-    metrics = list_metrics(tested) | column_metrics(groupings, tested)
+    by_column = column_metrics(groupings, setup.names_a_split)
+    metrics = list_metrics(setup.names_a_split) | by_column
     for limit in limits:
         limit.check_column([*metrics, "users", "new_users", *ODDITIES])
+
     workload, subjects = _gather(setup, options, runner, loaded, workload, named)
-    labels, fold = list(subjects), workload.fold()
-    gated = labels[options.baseline is not None :]
-    users = _measured_users(fold, subjects, options.listed_only)
-    with_history = fold.with_history(users)
-
-    lists = {label: (one.fold, one.placed.lists.items) for label, one in subjects.items()}
-    references = _yardsticks(fold, setup.seed)
-    yardstick = {name: f"{name} (yardstick)" if name in subjects else name for name in references}  # their labels
-    lists |= {yardstick[name]: (fold, own) for name, own in references.items()}
-    runs = {label: own.run(items, with_history) for label, (own, items) in lists.items()}
-    counts = {"users": len(users), "new_users": len(users) - len(with_history)}
-    summary = pd.DataFrame(
-        [{"algorithm": label, **counts, **evaluate(run, metrics).means} for label, run in runs.items()]
-    )
-    checks = pd.DataFrame([{"algorithm": label, **one.checks} for label, one in subjects.items()])
+    references = _yardsticks(workload.fold(), subjects, setup.seed)
+    measured = [*subjects, *references.values()]
+    rows = {one.label: _row(one, metrics) for one in measured}
     groups = stacked(
-        {label: by_taste(own, items, users, list_metrics(tested)) for label, (own, items) in lists.items()}
+        {
+            one.label: by_taste(one.fold, one.placed.lists.items, one.users, list_metrics(setup.names_a_split))
+            for one in measured
+        }
     )
-    moved = {label: changes(runs[labels[0]], runs[label], metrics, groupings, setup.seed) for label in labels[1:]}
-    own_runs = {label: runs[label] for label in labels}
-    tables = [
-        *_tables(summary, groups, checks, own_runs, moved, list(column_metrics(groupings, tested))),
-        places_table("audit_places", "By place in the list", {label: by_place(run) for label, run in own_runs.items()}),
-        *column_tables(runs, groupings, metrics, np.setdiff1d(users, with_history)),
-        *joinable_tables(own_runs, metrics),
-    ]
+    changes = {one.label: compare(subjects[0], one, metrics, groupings, setup.seed) for one in subjects[1:]}
+    tables = _tables(subjects, rows, groups, changes, list(by_column))
+    runs = {one.label: one.run for one in measured}
+    tables += column_tables(runs, groupings, metrics, {one.label: one.new_users for one in measured})
+    tables += joinable_tables({one.label: one.run for one in subjects}, metrics)
 
-    rows = {label: {**counts, **row} for label, row in zip(runs, summary.to_dict("records"), strict=True)}
-    for label, subject in subjects.items():
-        rows[label] |= subject.checks
-    mix_ups = {label: reason for label in labels if (reason := id_mix_up(runs[label]))}
-    failed = {label: _breaches(label, subjects[label], mix_ups, limits, rows, labels[0], options) for label in gated}
-    popular = yardstick["pop-rank"]
-    random = yardstick["random"]
+    mix_ups = {one.label: reason for one in subjects if (reason := id_mix_up(one.run))}
     sentences = [f"Do not trust the figures of {label}: {reason}." for label, reason in mix_ups.items()]
     for sentence in sentences:
         log.warning(sentence)
     sentences.append(head_finding(loaded))
-    overall = {label: frame[frame["by"] == ""] for label, frame in moved.items()}
-    for label in labels:
-        sentences += findings.about_model(label, rows[label], rows[popular], rows[random], groups, fold.protocol.top_n)
-        if tested and "trending" in yardstick:
-            sentences += findings.against_trending(label, runs[label], runs[yardstick["trending"]], setup.seed)
-        sentences += [findings.against(label, labels[0], overall[label])] if label in moved else []
+    for one in subjects:
+        sentences += findings.about_model(one, references, groups)
+        if setup.names_a_split and "trending" in references:
+            sentences += findings.against_trending(one, references["trending"], setup.seed)
+        if one.label in changes:
+            sentences += findings.against(changes[one.label])
 
-    main = next((label for label in gated if failed[label] or label in mix_ups), labels[-1])
-    failure = "These lists do not pass the release checks." if failed[main] else None
-    failure = "These lists seem to hold the wrong ids: do not trust the figures." if main in mix_ups else failure
-    page = findings.summarise(
-        main, runs, rows, labels[0] if main in moved else popular, overall.get(main), groupings, failure
-    )
-    return Draft(loaded, workload, tables, sentences, [one for own in failed.values() for one in own], summary=page)
+    gated = subjects[options.baseline is not None :]
+    failed = {
+        one.label: _breaches(one, mix_ups.get(one.label), limits, rows, changes.get(one.label), options)
+        for one in gated
+    }
+    main = next((one for one in gated if failed[one.label] or one.label in mix_ups), subjects[-1])
+    failure = "These lists do not pass the release checks." if failed[main.label] else None
+    if main.label in mix_ups:
+        failure = "These lists seem to hold the wrong ids: do not trust the figures."
+    page = findings.summarise(main, references["pop-rank"], changes.get(main.label), groupings, failure)
+    breaches = [breach for found in failed.values() for breach in found]
+    return Draft(loaded, workload, tables, sentences, breaches, summary=page)
 
 
 def _check_inputs(setup: Setup, options: AuditOptions, named: Named) -> None:
@@ -148,7 +138,7 @@ def _check_inputs(setup: Setup, options: AuditOptions, named: Named) -> None:
 
 def _gather(
     setup: Setup, options: AuditOptions, runner: Runner, loaded: Loaded, workload: Workload, named: Named
-) -> tuple[Workload, dict[str, Subject]]:
+) -> tuple[Workload, list[Subject]]:
     """Each model's lists, the baseline's first; and the workload with the list length that is measured."""
     known, files = loaded.known(workload.split.data), list[Recs]()
     if options.recs is not None:
@@ -168,66 +158,78 @@ def _gather(
         log.warning(f"No list has more than {counted(longest, 'item')}, so that is the length measured (--top-n)")
         workload = workload.at(longest)
     fold = workload.fold()
-    subjects = {one.name: Subject(*place_in(fold, one, known.item_ids)) for one in files}
+    subjects = [subject_of(one.name, *place_in(fold, one, known.item_ids), options.listed_only) for one in files]
     for ranked in rank_once(runner, workload, named.to_run(runner, workload) if named.algorithms else []):
-        label = ranked.algorithm.label + " (fitted)" * (ranked.algorithm.label in subjects)
-        subjects[label] = Subject(fold, Placed(ranked.lists, (ranked.lists.items != EMPTY).sum(axis=1), {}))
+        label = _free_label(ranked.algorithm.label, "fitted", subjects)
+        subjects.append(subject_of(label, fold, Placed.of(ranked.lists), options.listed_only))
     if len(subjects) == (options.baseline is not None):
         raise runner.error()
     return workload, subjects
 
 
-def _measured_users(fold: Fold, subjects: Mapping[str, Subject], listed_only: bool) -> Array:
-    listed = np.flatnonzero(np.any([subject.placed.lengths for subject in subjects.values()], axis=0))
-    if not len(fold.test):
-        return listed
-    both = np.intersect1d(fold.tested_users, listed)
-    if not len(both):
-        raise InputError("none of the test users has a list")
-    return both if listed_only else fold.tested_users
+def _free_label(name: str, kind: str, subjects: Sequence[Subject]) -> str:
+    return f"{name} ({kind})" if any(one.label == name for one in subjects) else name
 
 
-def _yardsticks(fold: Fold, seed: int) -> dict[str, Array]:
+def _yardsticks(fold: Fold, subjects: Sequence[Subject], seed: int) -> dict[str, Subject]:
+    """By name. They are measured on every user on whom any of the subjects is."""
     train, n, keep_seen = fold.train, fold.protocol.top_n, fold.protocol.keep_seen
-    trending = {} if train.untimed else {"trending": yardsticks.most_recent(train, n, keep_seen)}
-    return trending | {
-        "pop-rank": yardsticks.most_popular(train, n, keep_seen),
-        "random": yardsticks.at_random(train, n, stream(seed, "yardstick"), keep_seen),
+    lists = {} if train.untimed else {"trending": yardsticks.most_recent(train, n, keep_seen)}
+    lists["pop-rank"] = yardsticks.most_popular(train, n, keep_seen)
+    lists["random"] = yardsticks.at_random(train, n, stream(seed, "yardstick"), keep_seen)
+    no_scores = np.broadcast_to(np.nan, lists["random"].shape)
+    users = reduce(np.union1d, (one.users for one in subjects))
+    return {
+        name: Subject(_free_label(name, "yardstick", subjects), fold, Placed.of(Lists(items, no_scores)), users)
+        for name, items in lists.items()
     }
 
 
+def _row(subject: Subject, metrics: Mapping[str, Metric]) -> dict[str, float]:
+    return {"users": len(subject.users), "new_users": len(subject.new_users), **evaluate(subject.run, metrics).means}
+
+
 def _breaches(
-    label: str,
     subject: Subject,
-    mix_ups: Mapping[str, str],
+    mix_up: str | None,
     limits: Sequence[Limit],
     rows: Mapping[str, findings.Row],
-    baseline: str,
+    change: Change | None,
     options: AuditOptions,
 ) -> list[str]:
+    """A limit in percent is held against the values that were compared, which are for like users."""
     if not limits:
         return []
-    reasons = list(unsoundness(subject, options.tolerance, options.listed_only))
-    reasons += [mix_ups[label]] if label in mix_ups else []
-    unsound = [f"{label}: its lists are not sound enough to be measured: {reason}" for reason in reasons]
-    measurable = [limit for limit in limits if not (unsound and np.isnan(rows[label][limit.column]))]
-    return unsound + [breach for limit in measurable for breach in limit.breaches(label, rows[label], rows[baseline])]
+    reasons = [*unsoundness(subject, options.tolerance, options.listed_only), *filter(None, [mix_up])]
+    breaches = [f"{subject.label}: its lists are not sound enough to be measured: {reason}" for reason in reasons]
+    for limit in limits:
+        value = {**rows[subject.label], **subject.checks}[limit.column]
+        before = np.nan
+        if limit.relative and change:
+            before = {**rows[change.baseline.label], **change.baseline.checks}[limit.column]
+            if limit.column in change.overall.index:
+                before = change.overall["baseline"][limit.column]
+                value = change.overall["value"][limit.column]
+        if not (reasons and np.isnan(value)):
+            breaches += limit.breaches(subject.label, value, before)
+    return breaches
 
 
 def _tables(
-    summary: pd.DataFrame,
+    subjects: Sequence[Subject],
+    rows: Mapping[str, findings.Row],
     groups: pd.DataFrame,
-    checks: pd.DataFrame,
-    runs: Mapping[str, Run],
-    moved: Mapping[str, pd.DataFrame],
+    changes: Mapping[str, Change],
     by_column: Sequence[str],
 ) -> list[Table]:
+    summary = pd.DataFrame([{"algorithm": label, **row} for label, row in rows.items()])
+    checks = pd.DataFrame([{"algorithm": one.label, **one.checks} for one in subjects])
     accuracy = ["ndcg_all"] if "ndcg_all" in summary else []
     main = [*accuracy, "avg_popularity", "popularity_lift", "tail_share"]
     chart = Chart(
         "group", ["avg_popularity", "tail_share", *accuracy], labels={"group": "Users, by their liking for hits"}
     )
-    items = pd.concat([_extreme_items(label, run) for label, run in runs.items()], ignore_index=True)
+    items = pd.concat([_extreme_items(one.label, one.run) for one in subjects], ignore_index=True)
     odd = [name for name in ODDITIES if checks[name].any()]
     spread = ["items_recommended", *(["items_hit"] if accuracy else []), "gini", "list_overlap"]
     tables = [
@@ -236,10 +238,12 @@ def _tables(
         Table("audit_items", "The most over- and under-exposed items", items, rows_shown=2 * EXTREME_ITEMS),
         Table("audit_checks", "Oddities in the lists", checks, ["algorithm", *odd], printed=bool(odd)),
     ]
-    if moved:
-        title = f"Relative changes from {next(iter(runs))}, with 95% intervals"
-        tables.insert(1, Table("audit_changes", title, stacked(moved), rows_shown=len(MAIN)))
-    return tables
+    if changes:
+        title = f"Relative changes from {subjects[0].label}, with 95% intervals"
+        frame = stacked({label: change.table for label, change in changes.items()})
+        tables.insert(1, Table("audit_changes", title, frame, ["algorithm", *COLUMNS], rows_shown=len(MAIN)))
+    by_places = {one.label: by_place(one.run) for one in subjects}
+    return [*tables, places_table("audit_places", "By place in the list", by_places)]
 
 
 def _extreme_items(label: str, run: Run) -> pd.DataFrame:

@@ -1,10 +1,12 @@
 """The lists that an audit measures, from files and from algorithms, and what is odd about them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from recbias_cli.metrics.run import Fold
+from recbias_cli.messages import InputError
+from recbias_cli.metrics.run import Fold, Run
 from recbias_cli.numerics import Array
 from recbias_cli.studies.common.lists import Placed
 
@@ -23,10 +25,28 @@ ODDITIES = {
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """One model's lists. Its fold also has any items that only they hold."""
+    """One set of lists. Its fold also has any items that only they hold."""
 
+    label: str
     fold: Fold
     placed: Placed
+    users: Array  # those who are measured, and the new ones who are only counted
+
+    @cached_property
+    def run(self) -> Run:
+        return self.run_of(self.users)
+
+    def run_of(self, users: Array) -> Run:
+        return self.fold.run(self.placed.lists.items, self.fold.with_history(users))
+
+    @property
+    def new_users(self) -> Array:
+        return np.setdiff1d(self.users, self.run.users, assume_unique=True)
+
+    @property
+    def listed(self) -> Array:
+        """The measured users who have a list."""
+        return np.asarray(self.run.users[self.placed.lengths[self.run.users] > 0])
 
     @property
     def expected(self) -> Array:
@@ -38,7 +58,7 @@ class Subject:
     def expected_users(self) -> int:
         return len(self.expected)
 
-    @property
+    @cached_property
     def checks(self) -> dict[str, int]:
         lengths, n = self.placed.lengths[self.expected], self.fold.protocol.top_n
         untested = (self.placed.lengths > 0) & (self.fold.test.profile_sizes == 0) & bool(len(self.fold.test))
@@ -65,3 +85,14 @@ class Subject:
         train, protocol = self.fold.train, self.fold.protocol
         unseen: Array = len(train.by_popularity) - train.profile_sizes * (not protocol.keep_seen)
         return unseen.clip(1, protocol.top_n)
+
+
+def subject_of(label: str, fold: Fold, placed: Placed, listed_only: bool) -> Subject:
+    """To be measured on the test users; or on those with a list, if `listed_only` or if there is no test part."""
+    listed = np.flatnonzero(placed.lengths)
+    if not len(fold.test):
+        return Subject(label, fold, placed, listed)
+    both = np.intersect1d(fold.tested_users, listed)
+    if not len(both):
+        raise InputError(f"none of the test users has a list in {label}")
+    return Subject(label, fold, placed, both if listed_only else fold.tested_users)

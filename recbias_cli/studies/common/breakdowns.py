@@ -19,11 +19,14 @@ SHOWN = (
 
 
 def column_tables(
-    runs: Mapping[str, Run], groupings: Sequence[Grouping], metrics: Mapping[str, Metric], new_users: Array
+    runs: Mapping[str, Run],
+    groupings: Sequence[Grouping],
+    metrics: Mapping[str, Metric],
+    new_users: Mapping[str, Array],
 ) -> list[Table]:
     tables = []
     for grouping in groupings:
-        frame = stacked({label: breakdown(run, grouping, metrics, new_users) for label, run in runs.items()})
+        frame = stacked({label: breakdown(run, grouping, metrics, new_users[label]) for label, run in runs.items()})
         title = f"{'Exposure' if grouping.of == 'item' else 'Users'} by {grouping.name}"
         tables.append(
             Table(f"by_{grouping.name}", title, frame, [name for name in SHOWN if name in frame], rows_shown=20)

@@ -24,6 +24,11 @@ class Placed:
     lengths: Array  # of each user's list in the file
     oddities: dict[str, int]
 
+    @classmethod
+    def of(cls, lists: Lists) -> "Placed":
+        """Lists that recbias made, and that so have no oddity."""
+        return cls(lists, (lists.items != EMPTY).sum(axis=1), {})
+
 
 def place(recs: Recs, train: Ratings, length: int) -> Placed:
     users, items = positions(recs.user_ids, train.user_ids), positions(recs.item_ids, train.item_ids)

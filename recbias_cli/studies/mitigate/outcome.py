@@ -181,7 +181,7 @@ def tables_of(frontier: Frontier, outcome: Outcome) -> list[Table]:
         Table("chosen_groups", "By user group, on test data", outcome.groups, of_groups),
         *(
             replace(table, printed=False)
-            for table in column_tables(runs, outcome.groupings, outcome.metrics, new_users)
+            for table in column_tables(runs, outcome.groupings, outcome.metrics, dict.fromkeys(runs, new_users))
         ),
         *joinable_tables(runs, outcome.metrics),
     ]
