@@ -34,7 +34,7 @@ def simulate(setup: Setup, options: SimulateOptions, runner: Runner) -> Draft:
     """What happens over time when users follow the lists: the feedback loop of Figures 7 and 8.
 
     New ratings that do not come from the lists follow the popularity in the first data. With a split, it also
-    tracks the accuracy on the held-out part.
+    tracks the accuracy on the held-out part. The figure has the paper's Gini index, over bins of items.
 
     >>> result = simulate(Setup("synthetic:users=50,items=40,ratings=600", "pop-rank"), iters=2)
     >>> result["fig07_simulation"]["iteration"].tolist()
@@ -64,10 +64,10 @@ def simulate(setup: Setup, options: SimulateOptions, runner: Runner) -> Draft:
     change.insert(2, "gini_change", after["gini"] - before["gini"])
     labels = {
         "iteration": "Round",
-        "gini": "Gini index of the ratings",
+        "gini_binned": f"Gini of the ratings (bins of {setup.gini_bin})",
         "items_recommended": "Items recommended",
     }
-    chart = Chart("iteration", tracked, labels=labels)
+    chart = Chart("iteration", ["gini_binned", *tracked[1:]], labels=labels)
     shown = ["algorithm", *change.columns.drop("gini_first")]
     tables = [
         Table("simulation_summary", f"From the first data to round {iters}", change.reset_index(), shown),

@@ -114,6 +114,19 @@ def test_the_simulation_adds_one_rating_per_user_and_moves_the_gini():
     assert gini["pop-rank+exposure:strength=0.9"][5] < gini["pop-rank"][5]
 
 
+def test_the_simulation_plots_the_binned_gini_of_a_hand_worked_case():
+    """The items have 4, 3, 1 and 1 users, then 4, 4, 3 and 2. So bins of two hold 7 and 2, then 8 and 5."""
+    log = pd.DataFrame({"user": [1, 1, 1, 2, 2, 3, 3, 4, 4], "item": list("abcabadab")})
+    result = api.simulate(setup("pop-rank", dataset=log, top_n=1, gini_bin=2), iters=1)
+    figure = result.tables["fig07_simulation"]
+    upper, lower = (figure.frame[name].tolist() for name in figure.chart.y)
+    assert upper == pytest.approx([(7 - 2) / (2 * 9), (8 - 5) / (2 * 13)])
+    assert lower[0] == 3
+    assert "bins of 2" in figure.chart.labels[figure.chart.y[0]]
+    summary = result["simulation_summary"].iloc[0]
+    assert [summary["gini_first"], summary["gini_last"]] == pytest.approx([11 / 36, 7 / 52])
+
+
 def test_with_no_acceptance_the_algorithm_has_no_effect_and_repeats_differ():
     rows = api.simulate(setup("pop-rank", "random"), iters=3, acceptance=0, repeats=2)["fig07_simulation"]
     assert rows["gini"][:4].tolist() == rows["gini"][4:].tolist()
