@@ -70,7 +70,7 @@ tables: $(INSTALLED) ## Every table and figure of both papers that the data at h
 
 stand-ins: $(INSTALLED) ## The 2015 paper's tables and figures on three real stand-ins for its data
 	$(MAKE) DATASET=ml1m-plots dataset lists accuracy popularity coverage filter funk_epochs fm_lambda bpr_omega pba simulation
-	$(MAKE) DATASET=yahoo-movies-subset $(filter yahoo_%,$(EXPERIMENTS))
+	$(MAKE) DATASET=movietweetings $(filter yahoo_%,$(EXPERIMENTS))
 	$(MAKE) bookcrossing_stand_in
 
 results: $(INSTALLED) ## Regenerate experiments/results and the generated parts of docs/

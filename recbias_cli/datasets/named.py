@@ -68,6 +68,7 @@ LASTFM = Archive(
 PLOT_FILE = "MovieLens10MContentDescriptions.txt"
 RATED = Reading("1,2,3,4", "ratings")
 LOG_HEADER = parse_columns("", None).header_names(USER, ITEM)
+MOVIE_HEADER = ["item", "title", "genres"]
 Files = list[tuple[Archive, str]]
 
 
@@ -157,7 +158,7 @@ def _items(source: str, described: list[tuple[str, str, str]]) -> Items:
 
 
 def _read_movielens(ratings: bytes, movies: bytes, ending: str) -> Dataset:
-    return _described(_ratings(f"ratings.{ending}", ratings), f"movies.{ending}", movies, ["item", "title", "genres"])
+    return _described(_ratings(f"ratings.{ending}", ratings), f"movies.{ending}", movies, MOVIE_HEADER)
 
 
 def _read_ml100k(ratings: bytes, movies: bytes, genres: bytes) -> Dataset:
@@ -198,6 +199,13 @@ def _read_bookcrossing(paths: list[Path]) -> Ratings:
 def _read_yahoo(paths: list[Path]) -> Ratings:
     """Its training and test files together, on the scale from 1 to 13."""
     return _ratings("yahoo-movies", b"\n".join(unpack(path)[1] for path in paths), Reading("1,2,3", "ratings"))
+
+
+def _read_movietweetings(paths: list[Path]) -> Dataset | Ratings:
+    """Its scale starts at 0. The genres are the text, if the file of movies lies beside the ratings."""
+    data = _ratings(*unpack(paths[0]), replace(RATED, zeros="keep"))
+    movies = min(paths[0].parent.glob("movies.dat*"), default=None)
+    return _described(data, *unpack(movies), MOVIE_HEADER) if movies else data
 
 
 def _read_own(paths: list[Path], reading: Reading) -> Ratings:
@@ -286,7 +294,7 @@ DATASETS = {
         _read_yahoo,
         own=("ydata-ymovies-user-movie-ratings-*-v1_0.txt",),
         folders=("yahoo-movies",),
-        origin="Yahoo's Webscope programme (data set R4, for academic use on request; its site may be closed)",
+        origin="Yahoo's Webscope programme (data set R4, under a signed agreement; its site may be closed)",
     ),
     "bookcrossing-subset": Named(
         "BookCrossing as filtered by Naghiaei et al. 2022",
@@ -296,12 +304,20 @@ DATASETS = {
         origin="the code of Naghiaei et al. 2022, 'The Unfairness of Popularity Bias in Book Recommendation'",
         stands_in_for="bookcrossing",
     ),
+    "movietweetings": Named(
+        "MovieTweetings (Dooms et al. 2013), ratings from 0 to 10",
+        _read_movietweetings,
+        own=("movietweetings/ratings.dat*",),
+        folders=("",),
+        origin="https://github.com/sidooms/MovieTweetings (the folder snapshots/100K, under the MIT licence)",
+        stands_in_for="yahoo-movies",
+    ),
     "yahoo-movies-subset": Named(
         "Yahoo! Movies as filtered by SisInf Lab, ratings from 1 to 5",
         partial(_read_own, reading=Reading("1,2,3", "ratings")),
         own=("yahoo-movies-subset/ratings.*",),
         folders=("",),
-        origin="SisInf Lab's repositories, under the terms of Yahoo's Webscope programme",
+        origin="SisInf Lab's repositories, if you have signed the agreement of Yahoo's Webscope programme",
         stands_in_for="yahoo-movies",
     ),
     **_research_split("gowalla", "Gowalla, as split by He et al. 2020", "the code of LightGCN (He et al. 2020)"),

@@ -182,6 +182,17 @@ def test_data_sets_that_the_user_brings(name, files):
     assert triples(DATASETS[name].load(name, Store("data")).log) == [("7", "1", 5), ("8", "2", 3)]
 
 
+def test_movietweetings_keeps_its_ratings_of_0_and_takes_the_genres_if_they_are_there():
+    folder = Path("data/movietweetings")
+    folder.mkdir(parents=True)
+    (folder / "ratings.dat").write_text("7::0012::0::1365000000\n8::0034::10::1365000001\n")
+    data = DATASETS["movietweetings"].load("movietweetings", Store("data"))
+    assert data.name == "movietweetings (a stand-in for yahoo-movies)"
+    assert triples(data.log) == [("7", "0012", 0), ("8", "0034", 10)]
+    (folder / "movies.dat").write_text("0012::Café (1930)::Drama|War\n0034::B (1958)::\n", encoding="utf-8")
+    assert list(DATASETS["movietweetings"].load("movietweetings", Store("data")).log.texts) == ["Drama|War", ""]
+
+
 def test_the_synthetic_demo_has_the_shape_of_table_3():
     data = DATASETS["demo"].load("demo", Store()).log
     assert (data.n_users, data.n_items) == (4896, 963)

@@ -148,7 +148,7 @@ def test_simulate_starts_at_the_accuracy_of_the_split_and_random_finds_least():
 
 def test_a_missing_data_set_names_its_stand_in_and_does_not_take_it(recbias):
     error = recbias("run", ROOT / "experiments" / "yahoo_accuracy.toml", "--skip-missing").stderr
-    assert "yahoo-movies-subset can stand in" in error and not Path("results").exists()
+    assert "movietweetings can stand in" in error and not Path("results").exists()
 
 
 def test_a_stand_in_is_labelled_and_correlated_with_the_published_table(real_data):
