@@ -130,7 +130,7 @@ def next_period() -> str:
 
 
 def correlations() -> str:
-    folders = ("ml1m-plots/accuracy", "yahoo-movies-subset/yahoo_accuracy", "bookcrossing-subset/bookcrossing_stand_in")
+    folders = ("ml1m-plots/accuracy", "movietweetings/yahoo_accuracy", "bookcrossing-subset/bookcrossing_stand_in")
     rows = pd.concat({name: result(f"{name}/rank_correlations") for name in folders}, names=["stand-in"])
     rows = rows.reset_index().assign(**{"stand-in": lambda own: own["stand-in"].str.partition("/")[0]})
     cells = rows.pivot_table("correlation", ["table", "stand-in"], "metric").map("{:.2f}".format)
