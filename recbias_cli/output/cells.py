@@ -61,7 +61,7 @@ def cells_of(frame: pd.DataFrame, name: str) -> list[str]:
 
 
 def _change(value: float) -> str:
-    return "" if np.isnan(value) else f"{value:+.1%}" if value < 1 else f"{value + 1:.1f} times"
+    return "" if np.isnan(value) else f"{value:+.1%}"
 
 
 def with_content(frame: pd.DataFrame, columns: Sequence[str] | None = None) -> pd.DataFrame:

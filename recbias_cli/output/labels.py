@@ -27,6 +27,8 @@ ENDINGS = {
     "_first": "{}, first",
     "_last": "{}, last",
     "_change": "{}, change",
+    "_before": "{}, before",
+    "_after": "{}, after",
 }
 
 

@@ -1,6 +1,5 @@
 """One self-contained HTML page from whatever results a folder holds."""
 
-import base64
 import json
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,32 +7,32 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
-import pandas as pd
 
 from recbias_cli.messages import InputError, log
 from recbias_cli.metrics.by_column import describe_metric
-from recbias_cli.output.cells import cells_of, is_numeric, with_content
+from recbias_cli.output.exhibits import Exhibit, exhibit_of
 from recbias_cli.output.folder import name_for_edited, not_ours, write
-from recbias_cli.output.labels import label_of
 from recbias_cli.output.manifests import NAME, VERSION, Manifest, checksum, manifests_in
-from recbias_cli.output.result import BEST_MEANS
-from recbias_cli.output.summary import Summary, combined
-from recbias_cli.reading.formulas import unguarded
+from recbias_cli.output.summary import LOSERS, Summary
 from recbias_cli.study_index import STUDIES
 
-MOST_ROWS = 300
+MOST_VERDICTS = 3  # of other studies, on the first page
 SIGNATURE = b"A recbias report on"  # in every page that this module wrote
 SEAL = b"\n<!-- sha256 "
-TEXT_COLUMNS = dict.fromkeys(("algorithm", "other", "user", "item", "title", "dataset", "group"), "str")
 
 
-@dataclass
+@dataclass(eq=False)
 class Section:
     heading: str
     manifest: dict[str, Any] = field(default_factory=dict)
+    summary: Summary | None = None
     findings: list[str] = field(default_factory=list)
-    exhibits: list[dict[str, Any]] = field(default_factory=list)
+    exhibits: list[Exhibit] = field(default_factory=list)
+
+    @property
+    def columns(self) -> set[str]:
+        """Those that its study broke the results down by."""
+        return set(self.manifest.get("options", {}).get("by", ()))
 
 
 def report(folder: str | Path, title: str | None = None) -> Path:
@@ -57,7 +56,7 @@ def report(folder: str | Path, title: str | None = None) -> Path:
     claimed: set[Path] = set()
     sections = [section for manifest in manifests if (section := _section(manifest, folder, claimed))]
     sections.sort(key=lambda section: list(STUDIES).index(section.manifest["study"]))
-    if others := _other_tables(manifests, claimed):
+    if others := _other_tables(manifests, folder, claimed):
         sections.append(Section("Other tables in the folder", exhibits=others))
     if not sections:
         raise InputError(f"{folder} holds no results; run a study with --out {folder} first")
@@ -76,7 +75,7 @@ def report(folder: str | Path, title: str | None = None) -> Path:
         datasets=list(dict.fromkeys(section.manifest["dataset"] for section in sections if section.manifest)),
         metrics={name: metric for name in sorted(columns) if (metric := describe_metric(name))},
         title=title or "What gets recommended",
-        summary=_first_page(sections),
+        first=_first_page(sections),
     )
     return _write(target, page.encode())
 
@@ -94,16 +93,27 @@ def _write(target: Path, page: bytes) -> Path:
     return write(target.parent, {target.name: sealed(page)})[0]
 
 
-def _first_page(sections: list[Section]) -> Summary | None:
-    """From the studies that have a summary and are on the same data as the first of them."""
-    summaries, source = [], None
-    for section in sections:
-        with suppress(KeyError, TypeError):
-            summary = Summary.from_document(section.manifest["summary"])
-            source = source or section.manifest["data"]["source"]
-            if section.manifest["data"]["source"] == source or summary.alarm:
-                summaries.append(summary)
-    return combined(summaries) if summaries else None
+def _first_page(sections: list[Section]) -> Section | None:
+    """The section with an alarm, or else the fix's, or else the first. Other summaries open their sections."""
+    summaries = {section: section.summary for section in sections if section.summary}
+    if not summaries:
+        return None
+    first, *others = sorted(summaries, key=lambda one: (not summaries[one].alarm, one.manifest["study"] != "mitigate"))
+    page = summaries[first]
+    for other in others:
+        is_its_audit = (first.manifest["study"], other.manifest["study"]) == ("mitigate", "audit")
+        if is_its_audit and summaries[other].subject == page.subject and other.columns - first.columns:
+            page = page.with_block(f"{LOSERS} without the fix", summaries[other].blocks.get(LOSERS, ()))
+    decisive = [one for one in others if summaries[one].alarm or one.manifest["study"] == "mitigate"]
+    verdicts = [f"{one.heading}: {summaries[one].verdict}" for one in decisive[:MOST_VERDICTS]]
+    first.summary = page.with_block("Also in this report", verdicts)
+    return first
+
+
+def _summary(content: dict[str, Any]) -> Summary | None:
+    with suppress(KeyError, TypeError):
+        return Summary.from_document(content["summary"])
+    return None
 
 
 def _check(path: Path) -> None:
@@ -127,10 +137,13 @@ def _section(manifest: Manifest, root: Path, claimed: set[Path]) -> Section | No
     folder, content = manifest.path.parent, manifest.content
     place = "" if folder == root else f" ({folder.relative_to(root).as_posix()})"
     try:
-        section = Section(content.get("experiment", STUDIES[content["study"]].heading) + place, content)
+        heading = content.get("experiment", STUDIES[content["study"]].heading) + place
+        section = Section(heading, content, _summary(content))
         for table in content["tables"]:
             file = folder / f"{Path(table['name']).name}.csv"
-            if file not in claimed and manifest.is_intact(file.name) and (exhibit := _exhibit(file, table, manifest)):
+            if file in claimed or not manifest.is_intact(file.name):
+                continue
+            if exhibit := exhibit_of(file, table, manifest, root):
                 claimed.add(file)
                 section.exhibits.append(exhibit)
     except (OSError, ValueError, KeyError, TypeError) as error:
@@ -139,7 +152,7 @@ def _section(manifest: Manifest, root: Path, claimed: set[Path]) -> Section | No
     return section
 
 
-def _other_tables(manifests: list[Manifest], claimed: set[Path]) -> list[dict[str, Any]]:
+def _other_tables(manifests: list[Manifest], root: Path, claimed: set[Path]) -> list[Exhibit]:
     """Those that were edited, or left by an earlier run on the same data. They stand apart from the findings."""
     exhibits = []
     for manifest in manifests:
@@ -147,49 +160,5 @@ def _other_tables(manifests: list[Manifest], claimed: set[Path]) -> list[dict[st
             file = manifest.path.parent / name
             if file.suffix == ".csv" and entry["source"] == manifest.source and file not in claimed:
                 claimed.add(file)
-                exhibits.append(_exhibit(file, {"title": name}, manifest))
+                exhibits.append(exhibit_of(file, {"title": name}, manifest, root))
     return list(filter(None, exhibits))
-
-
-def _exhibit(file: Path, table: dict[str, Any], manifest: Manifest) -> dict[str, Any] | None:
-    """A table, and its figure if it has one, ready for the template."""
-    try:
-        frame = pd.read_csv(file, nrows=MOST_ROWS + 1, dtype=TEXT_COLUMNS, keep_default_na=False, na_values=[""])
-    except (OSError, ValueError) as error:
-        log.warning(f"Passing over {file}, which is damaged: {error}")
-        return None
-    cut, frame = len(frame) > MOST_ROWS, with_content(frame.head(MOST_ROWS))
-    main, best = table.get("main_columns"), {tuple(cell) for cell in table.get("best", ())}
-    names = [name for name in frame.columns if not (name.endswith("_sd") and name[:-3] in frame)]
-    columns = [
-        {
-            "name": name,
-            "label": label_of(name),
-            "numeric": is_numeric(frame[name]),
-            "extra": bool(main) and name not in (main or ()),
-        }
-        for name in names
-    ]
-    cells = [
-        [
-            {
-                "text": unguarded(text),
-                "value": value if is_numeric(column) and np.isfinite(value) else None,
-                "best": (row, name) in best,
-            }
-            for row, (text, value) in enumerate(zip(cells_of(frame, str(name)), column.tolist(), strict=True))
-        ]
-        for name, column in frame[names].items()
-    ]
-    figure = file.with_suffix(".png")
-    drawn_with_it = figure.name in (manifest.files if file.name in manifest.files else manifest.earlier)
-    return {
-        "title": table["title"],
-        "file": file.name,
-        "columns": columns,
-        "rows": list(zip(*cells, strict=True)),
-        "cut": cut,
-        "folded": main == [],
-        "marked": table.get("best_means", BEST_MEANS) if best else None,
-        "figure": base64.b64encode(figure.read_bytes()).decode() if drawn_with_it else None,
-    }

@@ -1,12 +1,15 @@
+import html
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from recbias_cli import api
+from recbias_cli.output.summary import Summary
 from tests.support import ROOT, SMALL, SMALL_NAME
 
 HOSTILE = "<script>window.hacked = 1</script>"
@@ -85,10 +88,30 @@ def test_an_empty_folder_and_a_newer_format(recbias):
     assert "newer recbias" in recbias("report", ".", status=2).stderr
 
 
-def test_a_folder_of_version_1_opens_whole():
-    """The stored folder is frozen: it stands for what users have on their disks."""
-    shutil.copytree(ROOT / "tests" / "output" / "stored_v1", "old")
-    page = api.report("old").read_text()
+@pytest.mark.parametrize("name", ["stored_v1", "stored_0.1.0", "stored_0.2.0"])
+def test_a_folder_of_an_earlier_release_opens_whole(name):
+    """The stored folders are frozen: they stand for what users have on their disks."""
+    shutil.copytree(ROOT / "tests" / "output" / name, "old")
+    page = html.unescape(api.report("old").read_text())
     assert "Other tables" not in page
-    assert all(path.name in page for path in Path("old").glob("*.csv"))
-    assert "pop-rank recommends items" in page
+    assert all(f'href="{path.name}"' in page for path in Path("old").glob("*.csv"))
+    assert page.count("<img ") == len(list(Path("old").glob("*.png")))
+    for manifest in (json.loads(path.read_text()) for path in Path("old").glob("manifest_*.json")):
+        assert all(finding in page for finding in manifest["findings"])
+        assert ("summary" in manifest) == (name == "stored_0.2.0")
+        if summary := manifest.get("summary"):
+            figures = [figure[key] for figure in summary["figures"] for key in ("label", "value", "change")]
+            texts = [summary["verdict"], summary["fix"], *summary["losers"], *summary["bands"], *figures]
+            where = page.partition("<main>")[0] if manifest["study"] == "mitigate" else page
+            assert all(text in where for text in texts)
+
+
+def test_a_summary_names_the_figure_for_the_first_page_and_an_alarm_comes_first():
+    setup = api.Setup(SMALL_NAME, "pop-rank")
+    api.save(api.audit(setup), "out")
+    blocks = {"What changed": ["Less.", "More."], "Nothing": []}
+    summary = Summary("shop", "It fell.", blocks=blocks, chart="long_tail", alarm=True)
+    api.save(replace(api.stats(setup), summary=summary), "out")
+    first, _, rest = api.report("out").read_text().partition("<main>")
+    assert all(text in first for text in ("It fell.", "<h2>What changed", "<li>More.", '<img alt="The long tail"'))
+    assert "Nothing" not in first and "The model pop-rank gives half" in rest

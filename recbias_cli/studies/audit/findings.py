@@ -10,7 +10,7 @@ from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.intervals import Estimate, estimate
 from recbias_cli.metrics.registry import list_metrics, select
 from recbias_cli.output.labels import label_of
-from recbias_cli.output.summary import Summary
+from recbias_cli.output.summary import LOSERS, Summary
 from recbias_cli.studies.audit.changes import MAIN, TOO_FEW, Change
 from recbias_cli.studies.audit.subjects import ODDITIES, Subject
 from recbias_cli.studies.common.summaries import (
@@ -123,4 +123,4 @@ def summarise(
     bands, bars = exposure_bars(run.train, showings)
     verdict = f"{failure} {verdict}" if failure else verdict
     lost = losers(run, groupings, other if change and change.paired else None)
-    return Summary(label, verdict, figures, bands, bars, lost, alarm=failure is not None)
+    return Summary(label, verdict, figures, bands, bars, {LOSERS: lost}, alarm=failure is not None)

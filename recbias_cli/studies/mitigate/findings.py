@@ -11,7 +11,7 @@ from recbias_cli.metrics.by_column import FEWEST, group_means
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import select
 from recbias_cli.numerics import ratio
-from recbias_cli.output.summary import Summary
+from recbias_cli.output.summary import LOSERS, Summary
 from recbias_cli.studies.common.summaries import (
     change_in_words,
     concentration,
@@ -111,7 +111,14 @@ def summary(outcome: Outcome) -> Summary:
         bands, bars = exposure_bars(outcome.before.train, {label: outcome.before.exposure})
         figures = [replace(figure, change="No change") for figure in key_figures(before, before, "")]
         fix = f"None is advised: no fix that was tried is sure to help and to cost at most {budget} of the accuracy."
-        return Summary(label, f"{state}; no fix was found within the budget.", figures, bands, bars, lost, fix)
+        return Summary(
+            label,
+            f"{state}; no fix was found within the budget.",
+            figures,
+            bands,
+            bars,
+            {LOSERS: lost, "The fix": [fix]},
+        )
     hits, accuracy = (change_in_words(outcome.change(name)["change"]) for name in ("hits", outcome.options.accuracy))
     cost = f"the number of picks that people take up is {hits}, and accuracy is {accuracy}"
     if breaches(outcome):
@@ -127,7 +134,9 @@ def summary(outcome: Outcome) -> Summary:
     showings = {"Before": outcome.before.exposure, "With the fix": outcome.after.exposure}
     bands, bars = exposure_bars(outcome.after.train, showings)
     figures, fix = key_figures(after, before, "Before", outcome.changes), _the_fix(outcome, cost, budget)
-    return Summary(label, verdict, figures, bands, bars, lost, fix, alarm=bool(breaches(outcome)))
+    return Summary(
+        label, verdict, figures, bands, bars, {LOSERS: lost, "The fix": [fix]}, alarm=bool(breaches(outcome))
+    )
 
 
 def _the_fix(outcome: Outcome, cost: str, budget: str) -> str:
