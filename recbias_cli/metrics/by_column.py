@@ -14,6 +14,7 @@ from recbias_cli.metrics.accuracy import ndcg_all
 from recbias_cli.metrics.bias import incidence
 from recbias_cli.metrics.concentration import gini_index
 from recbias_cli.metrics.evaluation import evaluate
+from recbias_cli.metrics.intervals import change_columns, interval
 from recbias_cli.metrics.registry import METRICS, Better, Metric, Needs
 from recbias_cli.metrics.run import Run
 from recbias_cli.metrics.significance import ALPHA
@@ -110,12 +111,19 @@ def describe_metric(name: str) -> Metric | None:
 
 
 def group_means(values: Array, members: Sparse) -> tuple[Array, Array, Array]:
-    """Over each group's users who have a value: the mean, half the width of its 95% interval, and their number."""
+    """Over each group's users who have a value: the mean, half the width of its 95% interval, and their number.
+
+    A group that is too small has no interval.
+    """
     known = ~np.isnan(values)
     counts, values = known @ members, np.where(known, values, 0)
     means = ratio(values @ members, counts)
     variances = np.maximum(0, ratio(values**2 @ members - counts * means**2, counts - 1))
-    return means, stdtrit(counts - 1, 1 - ALPHA / 2) * np.sqrt(ratio(variances, counts)), counts
+    return means, _margins(np.sqrt(ratio(variances, counts)), counts), counts
+
+
+def _margins(errors: Array, counts: Array) -> Array:
+    return np.where(counts >= FEWEST, stdtrit(counts - 1, 1 - ALPHA / 2) * errors, np.nan)
 
 
 def breakdown(run: Run, grouping: Grouping, metrics: Mapping[str, Metric], new_users: Array) -> pd.DataFrame:
@@ -150,13 +158,19 @@ def _of_items(run: Run, groups: Groups) -> dict[str, Array]:
 
 def _of_users(run: Run, groups: Groups, metrics: Mapping[str, Metric], new_users: Array) -> dict[str, Array]:
     members, new = groups.members[run.users], groups.members[new_users].sum(axis=0).astype(int)
-    judged = members.sum(axis=0).astype(int)
-    columns = {"users": judged + new, "new_users": new}
+    columns = {"users": members.sum(axis=0).astype(int) + new, "new_users": new}
+    too_small = judged_users(run, members) < FEWEST
     for name, values in evaluate(run, metrics).per_user.items():
-        means, margins, counts = group_means(values, members)
-        columns |= {name: means, f"{name}_low": means - margins, f"{name}_high": means + margins}
-        judged = counts if name == "ndcg_all" else judged
-    return columns | {"too_small": judged < FEWEST}
+        means, margins, _ = group_means(values, members)
+        low, high = interval(means, np.where(too_small, np.nan, margins), metrics[name], run.train)
+        columns |= {name: means, f"{name}_low": low, f"{name}_high": high}
+    return columns | {"too_small": too_small}
+
+
+def judged_users(run: Run, members: Sparse) -> Array:
+    """How many users each group can be judged by: if there is a test part, those with a relevant item in it."""
+    counts = ~np.isnan(run.relevant_counts) if len(run.fold.test) else np.ones(len(run.users))
+    return np.asarray(counts @ members)
 
 
 def paired_change(before: Array, after: Array, members: Sparse) -> tuple[Array, Array, Array, Array]:
@@ -169,15 +183,25 @@ def paired_change(before: Array, after: Array, members: Sparse) -> tuple[Array, 
 
 def group_changes(before: Array, after: Array, members: Sparse) -> dict[str, Array]:
     """For each group of users, both means and the relative change with its paired 95% interval."""
-    return _changes(*paired_change(before, after, members))
+    old, new, error, counts = paired_change(before, after, members)
+    return _changes(old, new, _margins(error, counts), signed=bool((before < 0).any() or (after < 0).any()))
+
+
+def unpaired_changes(before: Array, after: Array, old_members: Sparse, new_members: Sparse) -> dict[str, Array]:
+    """The same if the users before are others than those after, by the delta method."""
+    old, old_margins, _ = group_means(before, old_members)
+    new, new_margins, _ = group_means(after, new_members)
+    margins = ratio(np.hypot(new_margins, _kept(old, new) * old_margins), np.abs(old))
+    return _changes(old, new, margins, signed=bool((before < 0).any() or (after < 0).any()))
 
 
 def showing_changes(before: Run, after: Run, grouping: Grouping) -> dict[str, Array]:
-    """The same for the showings of each group of items. The two runs are of the same users."""
-    old, new = (_showings_per_user(run, grouping) for run in (before, after))
+    """The same for the showings of each group of items. The runs have equally many users, who are paired in order."""
+    old, new = (showings_per_user(run, grouping) for run in (before, after))
     old_sum, new_sum, *squares = (table.sum(axis=0) for table in (old, new, old * old, old * new, new * new))
     users = np.array(len(before.users))
-    return _changes(old_sum, new_sum, _error_of_ratio(old_sum, new_sum, squares, users), users)
+    margins = _margins(_error_of_ratio(old_sum, new_sum, squares, users), users)
+    return _changes(old_sum, new_sum, np.where(old_sum >= FEWEST, margins, np.nan))
 
 
 def _kept(old: Array, new: Array) -> Array:
@@ -191,18 +215,11 @@ def _error_of_ratio(old: Array, new: Array, squares: Sequence[Array], counts: Ar
     return ratio(np.sqrt(residuals * ratio(counts, counts - 1)), np.abs(old))
 
 
-def _changes(old: Array, new: Array, error: Array, counts: Array) -> dict[str, Array]:
-    change, margins = _kept(old, new) - 1, stdtrit(counts - 1, 1 - ALPHA / 2) * error
-    return {
-        "baseline": old,
-        "value": new,
-        "change": change,
-        "change_low": change - margins,
-        "change_high": change + margins,
-    }
+def _changes(old: Array, new: Array, margins: Array, signed: bool = False) -> dict[str, Array]:
+    return {"baseline": old, "value": new, **change_columns(_kept(old, new) - 1, margins, signed)}
 
 
-def _showings_per_user(run: Run, grouping: Grouping) -> Sparse:
+def showings_per_user(run: Run, grouping: Grouping) -> Sparse:
     """Users x all of the column's groups."""
     return (
         incidence(run.lists, run.train.n_items) @ grouping.groups.members[positions(run.train.item_ids, grouping.ids)]

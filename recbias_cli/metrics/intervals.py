@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from recbias_cli.data.ratings import Ratings
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import Metric
 from recbias_cli.metrics.run import Run
@@ -46,9 +47,12 @@ class Estimate:
     def high(self) -> "pd.Series[float]":
         return self.values + self.margins
 
-    def with_intervals(self) -> dict[str, float]:
-        both = [self.values, self.low.add_suffix("_low"), self.high.add_suffix("_high")]
-        return {str(name): value for name, value in pd.concat(both).items()}
+    def with_intervals(self, metrics: Mapping[str, Metric], train: Ratings) -> dict[str, float]:
+        values, margins = self.values, self.margins
+        ends = {name: interval(values[name], margins[name], metrics[name], train) for name in self.samples.columns}
+        lows = {f"{name}_low": float(low) for name, (low, _) in ends.items()}
+        highs = {f"{name}_high": float(high) for name, (_, high) in ends.items()}
+        return {str(name): value for name, value in values.items()} | lows | highs
 
     def change_from(self, before: "Estimate") -> "Estimate":
         """Relative. From 0 to 0 is no change."""
@@ -69,11 +73,31 @@ def estimate(run: Run, metrics: Mapping[str, Metric], seed: int = 0) -> Estimate
     return Estimate(pd.concat([pd.DataFrame([evaluation.means]), parts], ignore_index=True))
 
 
-def changes_table(before: Estimate, after: Estimate, names: tuple[str, str]) -> pd.DataFrame:
+def interval(values: Array | float, margins: Array | float, metric: Metric, train: Ratings) -> tuple[Array, Array]:
+    """Its two ends, inside what the metric can be on this data."""
+    by_unit = {
+        "items": (0, train.n_items),
+        "ratings per item": (0, train.popularity.max()),
+        "rating points": train.scale,
+    }
+    bounds = by_unit.get(metric.unit, metric.bounds)
+    return np.clip(values - margins, *bounds), np.clip(values + margins, *bounds)
+
+
+def change_columns(change: Array, margins: Array, signed: Array | bool = False) -> dict[str, Array]:
+    """A relative change with its interval. Only what is `signed`, and so can be negative, can fall by over 100%."""
+    low = np.maximum(change - margins, np.where(signed, -np.inf, -1))
+    return {"change": change, "change_low": low, "change_high": change + margins}
+
+
+def changes_table(
+    before: Estimate, after: Estimate, names: tuple[str, str], metrics: Mapping[str, Metric]
+) -> pd.DataFrame:
     """A row for each metric: both values, and the relative change with its interval."""
     change = after.change_from(before)
-    columns = {names[0]: before.values, names[1]: after.values, "change": change.values}
-    return pd.DataFrame(columns | {"change_low": change.low, "change_high": change.high}).reset_index(names="metric")
+    signed = np.array([metrics[name].bounds[0] < 0 for name in change.samples.columns])
+    columns = change_columns(change.values.to_numpy(), change.margins.to_numpy(), signed)
+    return pd.DataFrame({names[0]: before.values, names[1]: after.values, **columns}).reset_index(names="metric")
 
 
 def _means_without_each(values: Array, part_of: Array) -> Array:

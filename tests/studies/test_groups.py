@@ -73,9 +73,8 @@ def test_accuracy_by_a_user_column():
     ours, plans = rows_of(result, "by_plan"), ndcg_per_user(lists, TEST).groupby(USERS.set_index("user")["plan"])
     for plan, values in plans:
         expected = values.mean(), *stats.ttest_1samp(values, 0).confidence_interval(), len(values)
-        assert ours.loc[plan, ["ndcg_all", "ndcg_all_low", "ndcg_all_high", "users"]].tolist() == pytest.approx(
-            expected
-        )
+        found = ours.loc[plan, ["ndcg_all", "ndcg_all_low", "ndcg_all_high", "users"]].tolist()
+        assert found == pytest.approx([values.mean(), np.nan, np.nan, 5] if plan == "trial" else expected, nan_ok=True)
     assert ours["too_small"].to_dict() == {"free": False, "paid": False, "trial": True}
     assert result["audit"]["gap_by_plan"][0] == pytest.approx(abs(plans.mean()["free"] - plans.mean()["paid"]))
     in_python = api.evaluate(lists, TRAIN, by="plan", **SETUP).set_index("group")

@@ -9,12 +9,12 @@ import pandas as pd
 
 from recbias_cli.data.groupings import Grouping, Groups
 from recbias_cli.messages import counted
-from recbias_cli.metrics.by_column import group_changes, group_means, showing_changes
+from recbias_cli.metrics.by_column import group_changes, showing_changes, unpaired_changes
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.intervals import Estimate, changes_table, estimate
 from recbias_cli.metrics.registry import Metric, select
 from recbias_cli.metrics.run import GROUPS, NEW, Run
-from recbias_cli.numerics import Array, ratio, stream
+from recbias_cli.numerics import stream
 from recbias_cli.studies.audit.subjects import Subject
 
 COLUMNS = ["by", "group", "metric", "baseline", "value", "change", "change_low", "change_high"]
@@ -64,7 +64,7 @@ def compare(
     size = min(len(before.users), len(after.users))
     ordered = {name: metrics[name] for name in [*MAIN, *metrics] if name in metrics}
     old, new = (_estimate(run, size, ordered, seed) for run in (before, after))
-    overall = changes_table(old, new, ("baseline", "value"))
+    overall = changes_table(old, new, ("baseline", "value"), metrics)
     frames = [overall.assign(by="", group="all"), *_by_users(before, after, ordered, groupings, paired)]
     frames += _by_items(_sample(before, size, seed), _sample(after, size, seed), groupings)
     table = pd.concat(frames, ignore_index=True)[COLUMNS]
@@ -102,17 +102,8 @@ def _by_users(
             if paired:
                 moved = group_changes(old[name], new[name], new_members)
             else:
-                moved = _unpaired_changes(group_means(old[name], old_members), group_means(new[name], new_members))
+                moved = unpaired_changes(old[name], new[name], old_members, new_members)
             yield pd.DataFrame({"by": by, "group": groups.labels, "metric": name, **moved})
-
-
-def _unpaired_changes(before: Sequence[Array], after: Sequence[Array]) -> dict[str, Array]:
-    """From each group's mean and margin on both sides, by the delta method."""
-    old, old_margin, _ = before
-    new, new_margin, _ = after
-    kept = np.where(new == old, 1, ratio(new, old))
-    margin = ratio(np.hypot(new_margin, kept * old_margin), np.abs(old))
-    return dict(zip(COLUMNS[3:], (old, new, kept - 1, kept - 1 - margin, kept - 1 + margin), strict=True))
 
 
 def _by_items(before: Run, after: Run, groupings: Sequence[Grouping]) -> Iterator[pd.DataFrame]:

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from recbias_cli.data.groupings import Grouping
 from recbias_cli.metrics.evaluation import stacked, taste_groups
-from recbias_cli.metrics.intervals import changes_table, estimate
+from recbias_cli.metrics.intervals import change_columns, changes_table, estimate
 from recbias_cli.metrics.places import by_place
 from recbias_cli.metrics.registry import Metric, list_metrics, select
 from recbias_cli.metrics.run import Run
@@ -69,7 +69,10 @@ def judge(stages: Stages, frontier: Frontier, groupings: Sequence[Grouping], ful
     lists = {"baseline": test.pool.lists, "chosen": fixed}
     before, after = (test.estimate(own, metrics) for own in lists.values())
     heads = {"baseline": _head(stages.label, None), "chosen": _head(stages.label, point, bool(test.floors))}
-    rows = [heads["baseline"] | before.with_intervals(), heads["chosen"] | after.with_intervals()]
+    rows = [
+        heads[row] | one.with_intervals(metrics, test.fold.train)
+        for row, one in zip(heads, (before, after), strict=True)
+    ]
     alternatives = {"baseline": heads["baseline"] | before.values.to_dict()}
     if ranking := frontier.best_ranking:
         _, ranked = fit(ranking, replace(test, floors=None))
@@ -91,7 +94,7 @@ def judge(stages: Stages, frontier: Frontier, groupings: Sequence[Grouping], ful
         judged=(test.judged(lists["baseline"]), test.judged(fixed)),
         rows=pd.DataFrame(rows, pd.Index(lists, name="row")).reset_index(),
         alternatives=pd.DataFrame.from_dict(alternatives, orient="index").reset_index(names="row"),
-        changes=changes_table(before, after, ("baseline", "chosen")),
+        changes=changes_table(before, after, ("baseline", "chosen"), metrics),
         budget=_against_the_budget(Budget(test, groupings, frontier.options), fixed),
         groups=stacked({row: _by_taste(test, own) for row, own in lists.items()}, "row"),
         metrics=metrics,
@@ -119,7 +122,7 @@ def _against_the_budget(budget: Budget, lists: Lists) -> pd.DataFrame:
             for own in (stage.pool.lists, lists)
         )
         margins[of_all & (frame["top_n"] == top_n)] = after.change_from(before).margins.to_numpy()
-    frame = frame.assign(change_low=frame["change"] - margins, change_high=frame["change"] + margins)
+    frame = frame.assign(**change_columns(frame["change"].to_numpy(), margins.to_numpy()))
     frame["budget"] = np.where(of_all, options.max_loss, options.group_limit)
     frame["overrun"] = frame["change_high"] < -frame["budget"]
     return pd.concat([frame[of_all], frame[~of_all]], ignore_index=True)
