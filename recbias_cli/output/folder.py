@@ -22,6 +22,7 @@ from recbias_cli.running.cache import library_versions
 FORMATS = ("tex", "md", "parquet", "svg", "pdf")  # beside CSV and PNG
 TYPESET_ROWS = 500  # longer tables are data, not something to print
 FIGURE_FORMATS = ("svg", "pdf")
+KEPT = "{}_{}"  # a study and its table, whose name a later study took
 SETTING = "setting.json"
 REJECTED = {  # the documents and tables that get served
     SETTING: "setting.rejected.json",
@@ -60,18 +61,54 @@ def _save(result: Result, folder: Path, formats: Sequence[str], command: str | N
         name: document.encode() if isinstance(document, str) else _json(document, depth=2)
         for name, document in result.documents.items()
     }
-    protect_inputs(folder, contents, result.inputs)
+    kept = _tables_kept_for_other_studies(result, manifests)
+    protect_inputs(folder, [*contents, *kept], result.inputs)
     manifest = _manifest(result, command, contents, manifests)
     contents[NAME.format(result.study)] = _json(manifest)
-    copies = _copies_of_edited_files(folder, contents, manifests)
-    written = write(folder, dict(copies.values()) | contents)
+    copies = _copies_of_edited_files(folder, kept | contents, manifests)
+    write(folder, dict(copies.values()) | kept | contents)
+    for path in _superseded(result, manifests):
+        path.unlink()
     for name, (copy, _) in copies.items():
         log.warning(f"{folder / name} was changed after recbias wrote it; that version is now {copy}")
     if rejected:
         _warn_of_rejection(folder)
     if SETTING in contents and "fix.sql" not in contents and (folder / "fix.sql").exists():
         log.warning(f"{folder / 'fix.sql'} and its tables are an earlier fix, and not the one in the new {SETTING}")
-    return written[len(copies) :]
+    return [folder / name for name in contents]
+
+
+def _tables_kept_for_other_studies(result: Result, manifests: list[Manifest]) -> dict[str, bytes]:
+    """A table's name goes to the latest run. Another study's table that had it gets that study's name in front.
+
+    Returns those tables' files and the manifests that list them. What gets served is meant to be replaced.
+    """
+    contents: dict[str, bytes] = {}
+    for manifest in (one for one in manifests if one.content["study"] != result.study):
+        taken = (name for name in result.tables if name not in REJECTED and manifest.is_intact(f"{name}.csv"))
+        tables = {name: KEPT.format(manifest.content["study"], name) for name in taken}
+        files = {
+            name: tables[Path(name).stem] + Path(name).suffix
+            for name in manifest.files
+            if Path(name).stem in tables and manifest.is_intact(name)
+        }
+        if files:
+            contents |= {new: manifest.path.with_name(old).read_bytes() for old, new in files.items()}
+            contents[manifest.path.name] = _json(manifest.renamed(tables, files))
+            log.info(f"Kept the tables of {manifest.content['study']} as {', '.join(files.values())}")
+    return contents
+
+
+def _superseded(result: Result, manifests: list[Manifest]) -> list[Path]:
+    """The files that were kept so for an earlier run of this study, and that this run has written anew."""
+    tables = {KEPT.format(result.study, name) for name in result.tables} - set(result.tables)
+    return [
+        manifest.path.with_name(name)
+        for manifest in manifests
+        if manifest.content["study"] == result.study
+        for name in manifest.listed
+        if Path(name).stem in tables and manifest.is_intact(name)
+    ]
 
 
 def _set_aside(result: Result) -> Result:

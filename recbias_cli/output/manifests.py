@@ -62,6 +62,13 @@ class Manifest:
         with (self.path.parent / name).open("rb") as file:
             return entry["checksum"] == hashlib.file_digest(file, "sha256").hexdigest()
 
+    def renamed(self, tables: dict[str, str], files: dict[str, str]) -> dict[str, Any]:
+        """Its content, with these new names."""
+        return self.content | {
+            "tables": [one | {"name": tables.get(one["name"], one["name"])} for one in self.content.get("tables", ())],
+            "files": {files.get(name, name): checksum for name, checksum in self.content["files"].items()},
+        }
+
     def shares_data_with(self, other: "Manifest") -> bool:
         if self.source and other.source:
             return self.source == other.source

@@ -152,3 +152,31 @@ def test_runs_into_one_new_folder_take_turns():
         manifest = json.loads(Path(f"out{attempt}/manifest_stats.json").read_text())
         assert manifest["run"] == len(results)
         assert {path.name for path in Path(f"out{attempt}").iterdir()} == {*manifest["files"], "manifest_stats.json"}
+
+
+def test_an_audit_and_a_fix_in_one_folder_keep_the_tables_of_both(recbias):
+    shared = ("--dataset", SMALL_NAME, "--algo", "ease", "--by", "segment", "--format", "parquet", "--out", "out")
+    studies = {"audit": (), "mitigate": ("--method", "discount", "--max-loss", 0.5)}
+    tables = ["by_segment.csv", "by_segment.parquet", "item_exposure.csv", "user_metrics.csv"]
+    recbias("audit", *shared)
+    for earlier, later in [("audit", "mitigate"), ("mitigate", "audit"), ("audit", "mitigate")]:
+        before = contents()
+        assert f"{earlier}_by_segment.csv" in recbias(later, *shared, *studies[later]).stderr
+        after = contents()
+        for name in tables:
+            assert after[f"{earlier}_{name}"] == before[name] != after[name]
+            assert f"{later}_{name}" not in after
+        recbias("report", "out")
+        page = Path("out/report.html").read_text()
+        assert "Other tables" not in page and page.count(">Users by segment") == 2
+    recbias("mitigate", *shared, *studies["mitigate"])
+    assert contents()["audit_by_segment.csv"] == after["audit_by_segment.csv"]
+
+
+def test_keeping_a_table_replaces_no_file_of_the_users(recbias):
+    shared = ("--dataset", SMALL_NAME, "--algo", "ease", "--out", "out")
+    recbias("audit", *shared)
+    Path("out/audit_user_metrics.csv").write_text("mine")
+    before = contents()
+    assert "audit_user_metrics.csv" in recbias("mitigate", *shared, "--method", "discount", status=2).stderr
+    assert contents() == before
