@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recbias_cli.metrics.by_column import describe_metric
 from recbias_cli.output.labels import label_of
 
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 EXACT = ("lambda", "strength", "value", "omega", "omega_neg", "epochs")  # settings, not measurements
 MIXED = ("baseline", "value", "chosen", "published", "ours", "difference")  # of different metrics
-CHANGES = ["change", "change_low", "change_high"]  # relative ones
-CHANGES += ("items_hit_change", "hits_change", "recall_all_change", "ndcg_all_change")
+CHANGE = re.compile(r"(?!gini_change)(\w+_)?change(_low|_high)?")  # a relative one
+COMPARED = ("baseline", "value", "chosen")  # beside a column `metric`, which says what they hold
+COUNTS = ("hits", "items")  # the units of the metrics that count
 
 
 def printable(text: str) -> str:
@@ -30,7 +32,7 @@ def readable(column: "pd.Series[Any]") -> list[str]:
         return ["yes" if cell else "" for cell in column]
     if column.name == "metric":
         return [label_of(str(cell)) for cell in column]
-    if column.name in CHANGES and column.dtype.kind == "f":
+    if CHANGE.fullmatch(str(column.name)) and column.dtype.kind == "f":
         return [_change(value) for value in column]
     if column.dtype.kind != "f":
         return ["" if pd.isna(cell) else printable(str(cell)) for cell in column]
@@ -40,7 +42,7 @@ def readable(column: "pd.Series[Any]") -> list[str]:
         pattern = "g"
     elif name.startswith("p_"):
         pattern = ".2g"
-    elif (known == np.round(known)).all() and known.max(initial=0) > 1:
+    elif (known == np.round(known)).all() and (known.max(initial=0) > 1 or _is_count(name)):
         pattern = ".0f"
     elif known.max(initial=0) >= 100 and name not in MIXED:
         pattern = ".1f"
@@ -52,12 +54,21 @@ def readable(column: "pd.Series[Any]") -> list[str]:
 def cells_of(frame: pd.DataFrame, name: str) -> list[str]:
     """A column's cells, as mean ± standard deviation where the frame has those in `<name>_sd`."""
     cells = readable(frame[name])
+    if name in COMPARED and "metric" in frame and is_numeric(frame[name]):
+        counts = {metric for metric in frame["metric"].unique() if _is_count(str(metric))}
+        is_whole = frame["metric"].isin(counts) & (frame[name] % 1 == 0)
+        cells = [cell.partition(".")[0] if whole else cell for cell, whole in zip(cells, is_whole, strict=True)]
     if f"{name}_sd" not in frame or not (frame[f"{name}_sd"] > 1e-12).any():
         return cells
     return [
         f"{cell} ± {spread:.{len(cell.partition('.')[2])}f}" if cell else ""
         for cell, spread in zip(cells, frame[f"{name}_sd"], strict=True)
     ]
+
+
+def _is_count(name: str) -> bool:
+    metric = describe_metric(name)
+    return metric.unit in COUNTS if metric else name == "showings"
 
 
 def _change(value: float) -> str:
@@ -67,4 +78,8 @@ def _change(value: float) -> str:
 def with_content(frame: pd.DataFrame, columns: Sequence[str] | None = None) -> pd.DataFrame:
     """The given columns, without those that are empty throughout."""
     chosen = frame if columns is None else frame[list(columns)]
-    return chosen.loc[:, (chosen.notna() & (chosen != "")).any().to_numpy()]
+    return chosen.loc[:, [_has_content(column) for _, column in chosen.items()]]
+
+
+def _has_content(column: "pd.Series[Any]") -> bool:
+    return bool(column.any() if column.dtype.kind == "b" else (column.notna() & (column != "")).any())

@@ -12,9 +12,11 @@ from typing import Any
 import matplotlib
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from recbias_cli.metrics.by_column import describe_metric
@@ -68,9 +70,12 @@ def _views(chart: Chart, frame: pd.DataFrame) -> list[View]:
     return [View(name, _series(chart, rows), title) for title, rows in parts for name in names]
 
 
-def _key(chart: Chart, styles: Styles) -> tuple[list[Line2D], list[str]]:
+def _key(chart: Chart, styles: Styles) -> tuple[list[Artist], list[str]]:
     line: dict[str, Any] = {"linestyle": ""} if chart.kind == "points" else {}
-    entries = [(Line2D([], [], **style | line), _short(label)) for label, style in styles.items()]
+    entries: list[tuple[Artist, str]] = [
+        (Patch(**_filling(style)) if chart.kind == "bars" else Line2D([], [], **style | line), _short(label))
+        for label, style in styles.items()
+    ]
     entries += [(Line2D([], [], **LIMIT), chart.limit[0])] if chart.limit else []
     return [handle for handle, _ in entries], [f" {name}" for _, name in entries]  # Matplotlib hides a leading _
 
@@ -118,8 +123,31 @@ def _panels(chart: Chart, frame: pd.DataFrame, styles: Styles) -> Figure:
 
 
 def _panel(axes: Axes, chart: Chart, view: View, styles: Styles) -> None:
-    name, series = view.y, view.series
     axes.set_title(view.title, fontsize="medium")
+    (_side_by_side if chart.kind == "bars" else _lines)(axes, chart, view, styles)
+    axes.set(xlabel=_axis_label(chart, chart.x), ylabel=_axis_label(chart, view.y))
+
+
+def _side_by_side(axes: Axes, chart: Chart, view: View, styles: Styles) -> None:
+    categories = pd.Index(pd.concat([rows[chart.x] for rows in view.series.values()]).unique())
+    width = 0.8 / len(view.series)
+    for index, (label, rows) in enumerate(view.series.items()):
+        known = rows.dropna(subset=view.y)
+        places = categories.get_indexer(pd.Index(known[chart.x])) - 0.4 + width * (index + 0.5)
+        axes.bar(places, known[view.y], width, **_filling(styles[label]))
+    axes.set_xticks(range(len(categories)), [_short(str(name)) for name in categories])
+    axes.set_xlim(-0.5, len(categories) - 0.5)
+    axes.grid(False, axis="x")
+
+
+def _filling(style: dict[str, Any]) -> dict[str, Any]:
+    """An algorithm's variants, whose markers are not full, are hatched."""
+    hatch = {"full": "", "none": "///", "left": "...", "right": "xxx", "top": "---"}.get(style["fillstyle"], "+++")
+    return {"facecolor": style["color"], "edgecolor": "white", "hatch": hatch}
+
+
+def _lines(axes: Axes, chart: Chart, view: View, styles: Styles) -> None:
+    name, series = view.y, view.series
     for index, (label, rows) in enumerate(series.items()):
         style, placed = styles[label], rows[rows[chart.x].notna()]
         for level in rows[name][rows[chart.x].isna()].dropna():
@@ -160,7 +188,6 @@ def _panel(axes: Axes, chart: Chart, view: View, styles: Styles) -> None:
     if chart.limit:
         axes.axhline(chart.limit[1], **LIMIT)
     _scales(axes, chart, pd.concat([rows[chart.x] for rows in series.values()]))
-    axes.set(xlabel=_axis_label(chart, chart.x), ylabel=_axis_label(chart, name))
 
 
 def _marked(values: "pd.Series[float]", phase: float) -> list[int] | None:

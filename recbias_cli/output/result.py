@@ -15,13 +15,14 @@ BEST_MEANS = "best, and different from all others at p < 0.05"
 class Chart:
     """A panel for each column in `y`, with a line, a point or a row of bars for each series.
 
+    `bars` is for an x that holds categories, and puts the series side by side in each.
     A row without an x is a level line. Columns `<y>_low` and `<y>_high` become a band.
     """
 
     x: str
     y: Sequence[str]
     series: str = "algorithm"
-    kind: Literal["lines", "points", "rows"] = "lines"
+    kind: Literal["lines", "points", "rows", "bars"] = "lines"
     labels: Mapping[str, str] = field(default_factory=dict)  # of axes, by column
     log_x: bool = False
     log_y: bool = False

@@ -79,7 +79,15 @@ def _pages(columns: list[Column], width: int) -> list[list[Column]]:
         if min(column.width, 20 if column.name in PROSE else width) > room and len(pages[-1]) > len(keys):
             pages.append(list(keys))
         pages[-1].append(column)
+    if len(pages) > 1 and len(pages[-1]) == len(keys) + 1:
+        _even_out(pages[-2], pages[-1], len(keys), width)
     return [[column for column in columns if column in page] for page in pages]
+
+
+def _even_out(full: list[Column], last: list[Column], keys: int, width: int) -> None:
+    """Give a column that would stand alone the company of those before it, as far as they fit."""
+    while len(full) > len(last) + 1 and sum(one.width + len(GAP) for one in last) + full[-1].width <= width:
+        last.insert(keys, full.pop())
 
 
 def _lines(columns: list[Column], width: int) -> list[str]:

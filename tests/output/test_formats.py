@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from recbias_cli.models.registry import DEFAULT, MODELS
-from recbias_cli.output.figures import draw
+from recbias_cli.output.figures import _for_the_screen, draw
 from recbias_cli.output.formats import as_csv, as_latex, as_markdown
 from recbias_cli.output.result import Chart, Table
 from recbias_cli.output.style import looks
@@ -59,7 +59,7 @@ def test_an_algorithm_keeps_its_look_and_shares_it_with_no_other():
     assert len({str(look) for look in looks(DEFAULT).values()}) == 17
 
 
-@pytest.mark.parametrize("kind", ["lines", "points", "rows"])
+@pytest.mark.parametrize("kind", ["lines", "points", "rows", "bars"])
 def test_a_figure_in_each_format_with_a_name_that_looks_like_maths(kind):
     frame = pd.DataFrame({"algorithm": r"_a $\oops$", "step": [1, 2], "gini": [0.5, 0.7]})
     files = draw(Table("t", "T", frame, chart=Chart("step", ["gini"], kind=kind)), "synthetic", ["png", "svg", "pdf"])
@@ -86,3 +86,31 @@ def test_a_rerun_renews_earlier_formats_but_not_an_edited_file(recbias):
     recbias("coverage", "--dataset", SMALL_NAME, "--algo", "item-avg", "--out", ".")
     assert "item-avg" in Path("table08_coverage.tex").read_text()
     assert Path("table09_gini.tex").read_text() == "mine"
+
+
+def test_counts_are_whole_and_a_row_of_changes_has_one_unit():
+    values = {"baseline": [2050.0, 7.0, 0.25], "chosen": [2100.0, 0.0, 0.5], "change_low": [0.341, -1, 0]}
+    frame = pd.DataFrame({"metric": ["hits", "tail_hits", "gini"], **values, "change_high": [3.6, 0, 0]})
+    rows = [line.split()[-4:] for line in show_table(Table("t", "T", frame)).splitlines()[3:]]
+    assert rows == [
+        ["2050", "2100", "+34.1%", "+360.0%"],
+        ["7", "0", "-100.0%", "+0.0%"],
+        ["0.2500", "0.5000", "+0.0%", "+0.0%"],
+    ]
+
+
+def test_no_block_of_a_wide_table_is_empty_or_has_one_column_alone(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "50")
+    frame = pd.DataFrame({"group": ["a", "b"], **{f"column_{number}": [0.1, 0.2] for number in range(4)}})
+    assert "Too small" not in show_table(Table("t", "T", frame.assign(too_small=False)))
+    blocks = show_table(Table("t", "T", frame.assign(too_small=[True, False]))).split("\n\n")
+    assert [block.count("0.1000") for block in blocks] == [3, 1] and "yes" in blocks[1]
+
+
+def test_categories_get_bars_and_no_line():
+    frame = pd.DataFrame({"algorithm": [*"aabb"], "group": ["niche", "new"] * 2, "gini": [0.2, np.nan, 0.4, 0.1]})
+    chart = Chart("group", ["gini"], kind="bars")
+    [axes] = _for_the_screen(chart, frame, looks(["a", "b"]), "T").axes
+    assert not axes.lines and [label.get_text() for label in axes.get_xticklabels()] == ["niche", "new"]
+    bars = [(round(bar.get_center()[0]), bar.get_height()) for bar in axes.patches]
+    assert bars == [(0, 0.2), (0, 0.4), (1, 0.1)]

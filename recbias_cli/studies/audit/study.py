@@ -227,7 +227,7 @@ def _tables(
     accuracy = ["ndcg_all"] if "ndcg_all" in summary else []
     main = [*accuracy, "avg_popularity", "popularity_lift", "tail_share"]
     chart = Chart(
-        "group", ["avg_popularity", "tail_share", *accuracy], labels={"group": "Users, by their liking for hits"}
+        "group", ["avg_popularity", "tail_share", *accuracy], kind="bars", labels={"group": "Users, by their taste"}
     )
     items = pd.concat([_extreme_items(one.label, one.run) for one in subjects], ignore_index=True)
     odd = [name for name in ODDITIES if checks[name].any()]
