@@ -37,8 +37,7 @@ class Model(ABC):
     needs: ClassVar[Literal["ratings", "text", "times"] | None] = None  # those that need ratings predict ratings
     personal: ClassVar[bool] = True  # if not, it also scores users past the last known one
     cacheable: ClassVar[bool] = True
-    dial: ClassVar[Dial | None] = None
-    more_dials: ClassVar[tuple[Dial, ...]] = ()
+    dials: ClassVar[tuple[Dial, ...]] = ()  # the first is the one that is turned by default
     effort: ClassVar[float] = 1  # rough seconds per million ratings, with the default parameters
     threaded: ClassVar[bool] = False  # whether a lone fit spreads over the cores
 
@@ -48,10 +47,6 @@ class Model(ABC):
     @abstractmethod
     def score(self, users: Array) -> Array:
         """A new float32 array of len(users) x items, NaN where the model has no opinion."""
-
-    @property
-    def dials(self) -> list[Dial]:
-        return [*filter(None, [self.dial]), *self.more_dials]
 
     def memory(self, data: Ratings) -> float:
         """The peak bytes that it needs beside the data."""

@@ -26,8 +26,7 @@ class Bpr(FactorModel):
     `pda` trains on the scores ELU'(s_ui) m_i^pda, and ranks by ELU'(s_ui) m_i^pda_keep (Zhang et al. 2021).
     """
 
-    dial = Dial("omega", (0.5, 1, 1.5, 2.5))
-    more_dials = (Dial("ips", (0.25, 0.5, 0.75, 1)), Dial("pda", (0.05, 0.1, 0.2, 0.4)))
+    dials = (Dial("omega", (0.5, 1, 1.5, 2.5)), Dial("ips", (0.25, 0.5, 0.75, 1)), Dial("pda", (0.05, 0.1, 0.2, 0.4)))
     effort = 4
 
     factors: int = param(100, "Latent factors.", 1, 4096, search="8..256:log")

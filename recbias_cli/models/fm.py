@@ -82,7 +82,7 @@ class FactorisationMachine(FactorModel):
 class FmAls(FactorisationMachine):
     """A factorisation machine fitted by alternating least squares."""
 
-    dial = Dial("lambda", (10, 5, 2, 1, 0.5))
+    dials = (Dial("lambda", (10, 5, 2, 1, 0.5)),)
 
     lambda_: float = param(15.0, "The L2 penalty.", low=0.001, search="0.5..100:log")
 

@@ -84,7 +84,7 @@ class ImplicitKnn(NeighbourModel):
     """implicit's item-kNN (Deshpande and Karypis 2004): the sum of an item's similarities to the user's items."""
 
     library = "implicit"
-    dial = Dial("gamma", (0.1, 0.2, 0.4, 0.8))
+    dials = (Dial("gamma", (0.1, 0.2, 0.4, 0.8)),)
 
     neighbours: int = param(100, "Similarities kept for each item, its own too.", low=1, search="10..1000:log")
     weighting: Literal["cosine", "tfidf", "bm25"] = param("cosine", "Of the counts.", search="cosine,tfidf,bm25")

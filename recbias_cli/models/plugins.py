@@ -5,7 +5,7 @@ import importlib
 import inspect
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,10 +15,11 @@ import numpy as np
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import InputError, unknown
-from recbias_cli.models.base import FactorModel, Model
+from recbias_cli.models.base import Dial, FactorModel, Model
 from recbias_cli.models.implicit_models import implicit_factors
 from recbias_cli.models.surprise_models.predictors import LooksUpProfiles
 from recbias_cli.numerics import Array, Rng
+from recbias_cli.parameters import convert
 
 
 @dataclass
@@ -31,9 +32,13 @@ class Wrapper:
 
     prototype: Any = field(repr=False)
 
+    @property
+    def dials(self) -> tuple[Dial, ...]:
+        return declared_dials(self.prototype)
+
 
 @dataclass
-class OwnModel(Wrapper, Model):  # type: ignore[misc]
+class OwnModel(Wrapper, Model):  # type: ignore[misc, override]
     def fit(self, train: Ratings, rng: Rng) -> None:
         with redirect_stdout(sys.stderr):
             self.prototype.fit(copy.deepcopy(train), rng)  # a copy, so that it cannot spoil the evaluation
@@ -51,7 +56,7 @@ class OwnModel(Wrapper, Model):  # type: ignore[misc]
 
 
 @dataclass
-class OwnSurprise(Wrapper, LooksUpProfiles):  # type: ignore[misc]
+class OwnSurprise(Wrapper, LooksUpProfiles):  # type: ignore[misc, override]
     def build(self, surprise: Any, train: Ratings) -> Any:
         return self.prototype
 
@@ -67,10 +72,23 @@ class OwnSurprise(Wrapper, LooksUpProfiles):  # type: ignore[misc]
 
 
 @dataclass
-class OwnImplicit(Wrapper, FactorModel):  # type: ignore[misc]
+class OwnImplicit(Wrapper, FactorModel):  # type: ignore[misc, override]
     def learn(self, train: Ratings, rng: Rng) -> tuple[Array, Array]:
         self.prototype.user_factors = self.prototype.item_factors = None  # else it would go on from an earlier fit
         return implicit_factors(self.prototype, train, rng)
+
+
+def declared_dials(plugin: object) -> tuple[Dial, ...]:
+    """From its attribute `dial`, which maps a parameter to its values."""
+    declared = convert(getattr(plugin, "dial", {}), Mapping[str, Sequence[Any]], f"{type(plugin).__name__}.dial")
+    return tuple(Dial(parameter, values) for parameter, values in declared.items() if values)
+
+
+def value_in(plugin: object, given: Mapping[str, object], parameter: str) -> Any:
+    """The value that it was given, else the default of its class; None if it has neither."""
+    defaults = {name: one.default for name, one in inspect.signature(type(plugin)).parameters.items()}
+    value = (defaults | _arguments(given)).get(parameter)
+    return None if value is inspect.Parameter.empty else value
 
 
 def load_model(name: str, values: Mapping[str, object]) -> Model:

@@ -28,7 +28,7 @@ RIDGE = 1e-9  # relative to the matrices; keeps them invertible when there are m
 class RankAls(FactorModel):
     """RankALS, with a penalty that brings tail items into the lists."""
 
-    dial = Dial("lambda", (1, 3, 10, 30))
+    dials = (Dial("lambda", (1, 3, 10, 30)),)
 
     factors: int = param(10, "Latent factors.", 1, 500, search="4..64:log")
     sweeps: int = param(15, "Sweeps over users and items.", 1, 100_000)

@@ -22,7 +22,7 @@ class Rp3Beta(NeighbourModel):
     With a `half_life`, a step to an item is also weighted by the mean recency of that item's interactions.
     """
 
-    dial = Dial("beta", (0.6, 0.7, 0.8, 1))
+    dials = (Dial("beta", (0.6, 0.7, 0.8, 1)),)
 
     alpha: float = param(1.0, "The power of each step's probability.", 0, 5, search="0.0..1.2")
     beta: float = param(0.5, "The power of the popularity that a score is divided by.", 0, 5, search="0.0..0.8")

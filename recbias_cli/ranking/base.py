@@ -147,8 +147,8 @@ class Reranker(ABC):
     candidates: int = param(100, "How many of each user's best items it chooses from.", 2, 10 * MAX_LIST_LENGTH)
 
     @property
-    def dials(self) -> list[Dial]:
-        return [self.dial] if self.dial else []
+    def dials(self) -> tuple[Dial, ...]:
+        return (self.dial,) if self.dial else ()
 
     @property
     def nests(self) -> bool:

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from recbias_cli.messages import InputError, ModelError
+from recbias_cli.models.base import Dial
 from recbias_cli.models.fitted import as_model_errors
-from recbias_cli.models.plugins import build_plugin
+from recbias_cli.models.plugins import build_plugin, declared_dials
 from recbias_cli.ranking.base import Chooser, Pool, Reranker, State, Training
 from recbias_cli.ranking.ranker import EMPTY
 from recbias_cli.serving import Choice
@@ -25,6 +26,12 @@ class OwnReranker(Reranker):
     cacheable = False
 
     prototype: Any = field(default=None, repr=False)
+
+    @property
+    def dials(self) -> tuple[Dial, ...]:
+        """Those that it declares, else its `strength` from 0 to 1."""
+        has_strength = "strength" in inspect.signature(type(self.prototype)).parameters
+        return declared_dials(self.prototype) or (Chooser.dial,) * has_strength
 
     def learn(self, training: Training) -> State:
         with as_model_errors(), redirect_stdout(sys.stderr):
@@ -47,13 +54,6 @@ class OwnReranker(Reranker):
         return Choice(places)
 
 
-@dataclass
-class OwnTunableReranker(OwnReranker):
-    """Its class takes a `strength` from 0 to 1."""
-
-    dial = Chooser.dial
-
-
 def load_reranker(name: str, values: Mapping[str, object]) -> Reranker:
     return wrap_reranker(build_plugin(name, values, "rerank", METHOD))
 
@@ -63,5 +63,4 @@ def wrap_reranker(instance: Any) -> Reranker:
         inspect.signature(instance.rerank).bind("items", "scores", "history", "n")
     except (AttributeError, TypeError):
         raise InputError(f"{type(instance).__name__} needs the method {METHOD}") from None
-    kind = OwnTunableReranker if "strength" in inspect.signature(type(instance)).parameters else OwnReranker
-    return kind(getattr(instance, "candidates", Reranker.candidates), instance)
+    return OwnReranker(getattr(instance, "candidates", Reranker.candidates), instance)

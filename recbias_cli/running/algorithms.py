@@ -10,7 +10,7 @@ from typing import Any, Generic, Self, TypeVar
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import InputError, log, unknown
 from recbias_cli.models.base import Model
-from recbias_cli.models.plugins import build_model, is_fitted, load_model, wrap_model
+from recbias_cli.models.plugins import build_model, is_fitted, load_model, value_in, wrap_model
 from recbias_cli.models.registry import MODELS
 from recbias_cli.parameters import configure, parse_pairs, spelt, values_of
 from recbias_cli.ranking.base import Reranker
@@ -43,6 +43,11 @@ class Part(Generic[Kind]):
     def parameters(self) -> dict[str, Any]:
         """All of them, defaults included; of a plug-in, those that were given."""
         return values_of(self.instance) if self.instance.cacheable else dict(self.given)
+
+    def value_of(self, parameter: str) -> Any:
+        if self.instance.cacheable:
+            return self.parameters.get(parameter)
+        return value_in(self.instance.prototype, self.given, parameter)  # type: ignore[attr-defined]
 
     @property
     def identity(self) -> object:

@@ -21,6 +21,16 @@ class Popular:
     def score(self, users):
         return np.broadcast_to(self.scores, (len(users), len(self.scores)))
 
+class Dialled(Popular):
+    dial = {"sign": [0.5, -1]}
+
+class Keeper:
+    dial = {"skip": [1, 2]}
+    def __init__(self, skip=0):
+        self.skip = skip
+    def rerank(self, items, scores, history, n):
+        return items[int(self.skip) :][:n]
+
 class Misshapen(Popular):
     def score(self, users):
         return self.scores
@@ -118,3 +128,21 @@ def test_a_broken_plug_in_is_named_and_the_rest_is_written(module, recbias, name
 )
 def test_a_plug_in_that_cannot_be_built(module, recbias, spec, message):
     assert message in recbias("accuracy", "--algo", spec.format(module), status=2).stderr
+
+
+def test_a_plug_ins_dial_is_turned_by_every_study_that_turns_one(module):
+    setup = api.Setup(SMALL_NAME, f"{module}:Dialled")
+    assert api.compare(setup, trials=1, seeds=1)["tradeoff"]["value"].tolist() == [0.5, -1]
+    assert api.tune(setup)["tune"]["sign"].tolist() == [1, 0.5, -1]
+    tried = api.mitigate(setup, method=["sign"])["frontier"].query("method == 'sign'")
+    assert {0.5, -1} < set(tried["strength"])
+
+
+def test_so_is_that_of_a_re_ranker(module):
+    assert api.tune(api.Setup(SMALL_NAME, f"ease+{module}:Keeper"))["tune"][f"{module}:Keeper.skip"].tolist() == [
+        0,
+        1,
+        2,
+    ]
+    tried = api.mitigate(api.Setup(SMALL_NAME, "ease"), method=[f"{module}:Keeper"], max_loss=0.9)["frontier"]
+    assert tried["strength"].dropna().tolist() == [1, 2]

@@ -43,7 +43,7 @@ class FunkSvd(Svd):
     """
 
     effort = 6
-    dial = Dial("epochs", (75, 100, 150, 200))
+    dials = (Dial("epochs", (75, 100, 150, 200)),)
 
     epochs: int = param(50, "Passes over the ratings.", 1, 100_000, search="10..150:log")
     spread: float = param(0.0015, "The standard deviation of the first factors.", low=0)

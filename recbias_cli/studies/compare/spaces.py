@@ -82,8 +82,6 @@ def dial_of(algorithm: Algorithm, given: Mapping[str, Sequence[object]]) -> tupl
         raise InputError(f"--dial takes one parameter of {algorithm.label}; name it twice to get two curves")
     part = algorithm.reranker or algorithm.model
     found = {dial.parameter: (dial.neutral, *dial.values) for dial in part.instance.dials}
-    if not algorithm.reranker:
-        found |= getattr(_plugin(algorithm), "dial", {})
     if given:
         [(key, values)] = given.items()
     elif found and part.build:

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Real
+from typing import Any
 
 from recbias_cli.messages import InputError, ModelError, RecbiasError, unknown
 from recbias_cli.models.base import Dial
@@ -46,9 +48,11 @@ class ByReranker(Method):
     halvings = 4
 
     def __init__(self, part: Part[Reranker], form: Values) -> None:
-        if part.instance.dial is None:
-            raise InputError(f"{part.name} needs a parameter `strength` from 0 to 1 for mitigate to turn")
-        self.name, self.dial, self.learns = part.name, part.instance.dial, part.instance.learns
+        if not (dials := _numeric_dials(part)):
+            raise InputError(f"{part.name} needs a `dial`, or a parameter `strength` from 0 to 1, for mitigate to turn")
+        self.name = part.name
+        self.dial = dials[0]
+        self.learns = part.instance.learns
         self.form = replace(part, given=form).spec
         self.part = part.varied(form)
         self.parameters = list(self.part.parameters)
@@ -83,10 +87,12 @@ class ByDial(Method):
     halvings = 1
 
     def __init__(self, runner: Runner, algorithm: Algorithm, dial: Dial) -> None:
-        present, direction = algorithm.model.parameters[dial.parameter], dial.values[-1] - dial.values[0]
-        further = tuple(value for value in dial.values if (value - present) * direction > 0)
         self.name = self.form = dial.parameter
-        self.dial = Dial(dial.parameter, further, neutral=present)
+        self.dial = dial
+        if isinstance(present := algorithm.model.value_of(dial.parameter), int | float):
+            direction = dial.values[-1] - dial.values[0] or dial.values[0] - present
+            further = tuple(value for value in dial.values if (value - present) * direction > 0)
+            self.dial = Dial(dial.parameter, further, neutral=present)
         self.runner, self.algorithm = runner, algorithm
 
     def trials(self, stage: Stage) -> Trial:
@@ -105,8 +111,14 @@ class ByDial(Method):
         return setting, fitted_stages(self.runner, [stage.workload], varied, stage.top_n)[0].pool.lists
 
     def _at(self, values: Values) -> Algorithm:
-        value, is_whole = values[self.name], isinstance(self.dial.neutral, int)
+        value = values[self.name]
+        is_whole = all(isinstance(one, int | None) for one in (self.dial.neutral, *self.dial.values))
         return self.algorithm.varied({self.name: round(value) if is_whole and isinstance(value, float) else value})
+
+
+def _numeric_dials(part: Part[Any]) -> list[Dial]:
+    """A plug-in's dial may hold words, between which there is nothing to try."""
+    return [dial for dial in part.instance.dials if all(isinstance(value, Real) for value in dial.values)]
 
 
 def unfixed(stage: Stage) -> tuple[Setting, Lists]:
@@ -130,7 +142,7 @@ def choose_methods(
         part = part.varied({"candidates": candidates})
         methods += [ByReranker(part, form) for form in part.instance.forms(options.objective, not options.no_guards)]
     if algorithm and algorithm.model.build:
-        methods += [ByDial(runner, algorithm, dial) for dial in algorithm.model.instance.dials]
+        methods += [ByDial(runner, algorithm, dial) for dial in _numeric_dials(algorithm.model)]
     known = dict.fromkeys([*(method.name for method in methods), EVERY])
     for name in names:
         if ":" not in name and name not in known:

@@ -136,4 +136,6 @@ class TasteLimit:
 
 def _between(weak: float, strong: float, share: float) -> float:
     """On a scale of square roots, since a dial's first small steps tell most."""
-    return round((math.sqrt(weak) + share * (math.sqrt(strong) - math.sqrt(weak))) ** 2, 3)
+    start, end = (math.copysign(math.sqrt(abs(value)), value) for value in (weak, strong))
+    root = start + share * (end - start)
+    return round(root * abs(root), 3)
