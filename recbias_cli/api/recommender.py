@@ -13,14 +13,15 @@ from recbias_cli.metrics.run import Fold
 from recbias_cli.models.fitted import Fitted
 from recbias_cli.numerics import stream
 from recbias_cli.parameters import check_range
-from recbias_cli.ranking.base import FittedReranker, Pool, Training
+from recbias_cli.ranking.ranker import Lists
 from recbias_cli.running.algorithms import parse_all
-from recbias_cli.running.candidates import find_candidates, top_items
-from recbias_cli.running.pipeline import evidence_of
+from recbias_cli.running.candidates import candidates_from, find_candidates
+from recbias_cli.running.pipeline import evidence_of, finish
 from recbias_cli.running.tasks import Workload
 from recbias_cli.settings import MAX_LIST_LENGTH, TOP_N, AlgorithmSpec, DataSource, Setup, Source
 from recbias_cli.studies.common.lists import lists_frame
 from recbias_cli.studies.common.preparation import prepare
+from recbias_cli.threads import using_threads
 
 
 class Recommender:
@@ -50,7 +51,7 @@ class Recommender:
         self._algorithm = parsed.varied(values) if values else parsed
         self._seed, self._seen = seed, seen
         self._trained: tuple[Dataset, Workload, Fold, Fitted] | None = None
-        self._rerankers: dict[int, FittedReranker] = {}  # by the lists' length
+        self._lists: dict[int, Lists] = {}  # by their length
 
     def __repr__(self) -> str:
         return f"Recommender({self._algorithm.label!r})"
@@ -65,12 +66,16 @@ class Recommender:
         fold, model = workload.fold(), self._algorithm.model
         if reason := self._algorithm.obstacle(fold.train):
             raise Inapplicable(f"cannot fit {self._algorithm.label}: {reason}")
-        fitted = Fitted(model.instance, fold.train, stream(self._seed, model.name, 0))
-        self._trained, self._rerankers = (loaded.dataset, workload, fold, fitted), {}
+        with using_threads():
+            fitted = Fitted(model.instance, fold.train, stream(self._seed, model.name, 0))
+        self._trained = loaded.dataset, workload, fold, fitted
+        self._lists = {}
         return self
 
     def recommend(self, users: Iterable[str | int] | None = None, top_n: int = TOP_N) -> pd.DataFrame:
         """A row for each recommendation to these users, or to all: `user`, `item`, `rank` and `score`.
+
+        The first call for a `top_n` makes everyone's lists, and later ones look them up.
 
         >>> Recommender("pop-rank").fit(pd.DataFrame({"user": [1, 2], "item": [10, 11]})).recommend()["item"].tolist()
         [11, 10]
@@ -78,31 +83,30 @@ class Recommender:
         if self._trained is None:
             raise InputError("call fit before recommend")
         check_range("top_n", top_n, 1, MAX_LIST_LENGTH)
-        dataset, _, fold, fitted = self._trained
+        dataset, _, fold, _ = self._trained
         chosen = np.arange(fold.train.n_users)
         if users is not None:
             ids = np.array(list(dict.fromkeys(map(str, [users] if isinstance(users, str) else users))), dtype=object)
             chosen = positions(ids, fold.train.user_ids)
             if (chosen < 0).any():
                 raise InputError(f"the training data has no user {ids[chosen < 0][0]!r}")
-        lists = top_items(fitted, fold, chosen, self._algorithm.depth(top_n))
-        if self._algorithm.reranker:
-            pool = Pool(lists, fold.train.of_users(chosen), fitted.model.predicts_ratings)
-            lists = self._reranker(top_n).rerank(pool, top_n)
+        if top_n not in self._lists:
+            with using_threads():
+                self._lists[top_n] = self._everyones_lists(top_n)
+        lists = self._lists[top_n].of_users(chosen)
         return dataset.with_own_ids(lists_frame(lists, fold.train.user_ids[chosen], fold.train.item_ids))
 
-    def _reranker(self, top_n: int) -> FittedReranker:
-        assert self._trained and self._algorithm.reranker
-        if top_n not in self._rerankers:
-            (_, workload, fold, fitted), algorithm, evidence = self._trained, self._algorithm, None
-            reranker, depth = self._algorithm.reranker.instance, algorithm.depth(top_n)
-            if reranker.learns:
-                validation, rng = workload.fold(validating=True), stream(self._seed, algorithm.model.name, 0)
-                [found] = find_candidates(algorithm.model.instance, validation, rng, depth)
-                evidence = evidence_of(algorithm, found, validation)
-            everyone = top_items(fitted, fold, np.arange(fold.train.n_users), depth)
-            pool = Pool(everyone, fold.train, fitted.model.predicts_ratings)
-            self._rerankers[top_n] = reranker.fit(
-                Training(pool, top_n, stream(self._seed, "re-ranker", 0, 0), evidence)
-            )
-        return self._rerankers[top_n]
+    def _everyones_lists(self, top_n: int) -> Lists:
+        """All at once, as in a study: a matrix product rounds a user's scores otherwise in another batch."""
+        assert self._trained
+        _, workload, fold, fitted = self._trained
+        algorithm, depth = self._algorithm, self._algorithm.depth(top_n)
+        fold = fold.at(top_n)
+        [candidates] = candidates_from(fitted, fold, depth)
+        evidence = None
+        if algorithm.reranker and algorithm.reranker.instance.learns:
+            validation = workload.fold(validating=True)
+            rng = stream(self._seed, algorithm.model.name, 0)
+            [validated] = find_candidates(algorithm.model.instance, validation, rng, depth)
+            evidence = evidence_of(algorithm, validated, validation)
+        return finish(algorithm, candidates, fold, stream(self._seed, "re-ranker", 0, 0), evidence).lists

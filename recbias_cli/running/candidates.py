@@ -44,9 +44,13 @@ class Candidates:
 
 
 def find_candidates(model: Model, fold: Fold, rng: Rng, depth: int, supports: Sequence[int] = (0,)) -> list[Candidates]:
-    """Fit once, and rank for each of the ascending `supports` the items that have so many training ratings."""
+    return candidates_from(Fitted(model, fold.train, rng), fold, depth, supports)
+
+
+def candidates_from(fitted: Fitted, fold: Fold, depth: int, supports: Sequence[int] = (0,)) -> list[Candidates]:
+    """Rank, for each of the ascending `supports`, the items that have so many training ratings."""
     train, test = fold.train, fold.test
-    fitted, sample = Fitted(model, train, rng), _auc_users(fold)
+    sample = _auc_users(fold)
     if is_large(train) and has_shortcut(fitted.model) and not any(supports):
         pools, test_scores = [best_lists(fitted, train, depth, fold.protocol.keep_seen)], pair_scores(fitted, test)
         aucs = _score_all(fitted, fold, sample, 1, supports, sample)[2]
@@ -54,20 +58,12 @@ def find_candidates(model: Model, fold: Fold, rng: Rng, depth: int, supports: Se
         pools, test_scores, aucs = _score_all(fitted, fold, np.arange(train.n_users), depth, supports, sample)
     # A kNN without neighbours rightly has no opinion. From a plug-in, nothing but NaN means a fault.
     silent = not supports[0] and (pools[0].items == EMPTY).all() and np.isnan(test_scores).all()
-    if silent and not model.cacheable:
+    if silent and not fitted.model.cacheable:
         raise ModelError("found no unseen item that it can score")
     is_random = np.array(fitted.is_random)
     return [
         Candidates(pool.items, pool.scores, test_scores, auc, is_random) for pool, auc in zip(pools, aucs, strict=True)
     ]
-
-
-def top_items(fitted: Fitted, fold: Fold, users: Array, depth: int) -> Lists:
-    """These users' best items, and nothing else."""
-    train = fold.train
-    if is_large(train) and has_shortcut(fitted.model) and len(users) > train.n_users / 10:
-        return best_lists(fitted, train, depth, fold.protocol.keep_seen).of_users(users)
-    return _score_all(fitted, fold, users, depth, [0], users[:0])[0][0]
 
 
 def is_large(data: Ratings) -> bool:
