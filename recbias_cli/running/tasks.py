@@ -52,7 +52,8 @@ class Workload:
     @cached_property
     def validation_digest(self) -> object:
         if self.validation is None:
-            return self.digest, self.inner_holdout
+            ids = [hashlib.sha256(repr(part.tolist()).encode()).hexdigest() for part in self.training_ids or ()]
+            return self.digest, self.inner_holdout, ids
         return _digest(self.validation), self.protocol.relevant, self.protocol.keep_seen, self.seed
 
 
