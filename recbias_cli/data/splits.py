@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from recbias_cli.data.ratings import Ratings, inverse_permutation, positions
 from recbias_cli.messages import InputError, counted, log
@@ -128,11 +129,47 @@ def side_by_side(train: Ratings, test: Ratings, source: str, keep_seen: bool = F
         raise InputError(
             f"every pair in {source} is also in the training data; give the data set without them, or say --seen keep"
         )
+    if keep_seen and is_copy(test, train):
+        raise InputError(f"the rows of {source} are also in the training data; give the data set without them")
     if repeated.any():
         pairs = counted(int(repeated.sum()), "pair")
         log.warning(f"{source}: left out {pairs} that the training data has too (--seen keep would test on them)")
         test = test.select(~repeated)
     return train, test
+
+
+def repeated_in(part: Ratings, other: Ratings, as_events: bool) -> Array:
+    """For each row of `part`, whether `other` has its pair; `as_events`, at the same time too if both have times."""
+    users = positions(part.user_ids, other.user_ids)[part.users]
+    items = positions(part.item_ids, other.item_ids)[part.items]
+    firsts = other.find(users, items)  # of each pair's rows
+    if not as_events or part.times is None or other.times is None:
+        return np.asarray(firsts >= 0)
+    events = pd.MultiIndex.from_arrays([other.find(other.users, other.items), other.times])
+    return np.asarray(pd.MultiIndex.from_arrays([firsts, part.times]).isin(events))
+
+
+def is_copy(part: Ratings, other: Ratings) -> bool:
+    """Whether it is an export of the same events, and not a later time at which users chose the same items again."""
+    if repeated_in(part, other, as_events=True).mean() < NEARLY_ALL:
+        return False
+    is_timed = part.times is not None and other.times is not None
+    return is_timed or bool(repeated_in(other, part, as_events=False).mean() >= NEARLY_ALL)
+
+
+def apart_from(test: Ratings, validation: Ratings, source: str, keep_seen: bool) -> Ratings:
+    """The test data without what the validation data has too. With `keep_seen`, a pair may recur at another time."""
+    shared = repeated_in(test, validation, as_events=keep_seen)
+    if keep_seen and (test.times is None or validation.times is None) and not is_copy(test, validation):
+        return test
+    if shared.mean() > 0.5:
+        raise InputError(
+            f"{shared.mean():.0%} of the rows of {source} are in the validation data too, so a setting would be "
+            "judged on the data that chose it; give two files that are apart, or leave out --validation"
+        )
+    if shared.any():
+        log.warning(f"{source}: left out {counted(int(shared.sum()), 'pair')} that the validation data has too")
+    return test.select(~shared)
 
 
 def given_test(train: Ratings, test: Ratings, source: str, keep_seen: bool = False) -> Split:

@@ -63,8 +63,9 @@ class Fold:
 
     @cached_property
     def relevant(self) -> Ratings:
+        """A pair without a rating is relevant."""
         lowest = self.protocol.relevant
-        return self.test if lowest is None else self.test.select(self.test.values >= lowest)
+        return self.test if lowest is None else self.test.select(~(self.test.values < lowest))
 
     @cached_property
     def tested_users(self) -> Array:

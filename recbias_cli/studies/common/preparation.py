@@ -160,12 +160,23 @@ def _with_test_file(setup: Setup, loaded: Loaded, refits: bool) -> Workload:
     if setup.validation is not None:
         held = loaded.read_held_out(setup.validation, setup.test_columns)
         validation = splits.given_test(train, held, describe(setup.validation), keep_seen)
-        if refits and not np.isnan(held.values).any():
-            train = validation.data
+        test = splits.apart_from(test, held, describe(setup.test), keep_seen)
+        train = _with_ratings(validation.data, train) if refits else train
     split = splits.given_test(train, test, describe(setup.test), keep_seen)
     order = setup.split or splits.order_between(train, test)
     ids = train.user_ids, train.item_ids
-    return Workload(split, _protocol(setup, split), setup.seed, Holdout(HOLDOUT, order, setup.seed), validation, ids)
+    protocol = _protocol(setup, split)
+    if validation and protocol.relevant is not None and (validation.test().values < protocol.relevant).all():
+        raise InputError(f"no validation rating is {protocol.relevant:g} or more; lower --relevant")
+    return Workload(split, protocol, setup.seed, Holdout(HOLDOUT, order, setup.seed), validation, ids)
+
+
+def _with_ratings(data: Ratings, train: Ratings) -> Ratings:
+    """A validation pair without a rating is relevant, so the final model learns it as the lowest relevant rating."""
+    unrated = np.isnan(data.values)
+    if unrated.any():
+        log.warning(f"The validation data has no ratings, so the final model learns its pairs as {train.top_fifth:g}")
+    return replace(data, values=np.where(unrated, train.top_fifth, data.values))
 
 
 def _protocol(setup: Setup, split: Split) -> Protocol:

@@ -92,8 +92,11 @@ def _on_one(
     tunes = options.trials > 1 and any(space.ranges for space in spaces.values())
     searches = tune(runner, workload.for_validation() if tunes else workload, spaces, goal, options.trials)
     for search in searches:
-        if search.trials and np.isnan(search.best.result) and goal.needs == "model":
-            raise InputError(f"{search.algorithm.label} has no {options.tune_for} here; choose another --tune-for")
+        if search.trials and np.isnan(search.best.result):
+            raise InputError(
+                f"no trial of {search.algorithm.label} has a {options.tune_for} on the validation data, so nothing "
+                "can be chosen; choose another --tune-for, or another --space if its fits failed"
+            )
     chosen = [search.chosen for search in searches]
     compared = compare_at(cutoffs, runner, workload, chosen, fits=options.seeds)
     if not (ran := compared[cutoffs[0]].algorithms):
