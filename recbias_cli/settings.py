@@ -68,9 +68,9 @@ class DataOptions(Options):
     min_item: int | None = param(None, "Keep items with at least N ratings.", low=0, metavar="N")
     one_pass: bool = param(False, "Apply --min-user and --min-item once, and not again until all meet them.")
     sample_users: int | None = param(None, "Keep a random sample of N users.", low=1, metavar="N")
-    head: float | str = param(
-        0.2,
-        "The popular items: 0.2 is the top fifth; interactions:0.8 is those with 80% of the ratings.",
+    head: float | str | None = param(
+        None,
+        "The popular items: 0.2, the default, is the top fifth; interactions:0.8 is those with 80% of the ratings.",
         metavar="SHARE",
     )
     seed: int = param(0, "The seed of every random choice.", low=0, metavar="N")
@@ -84,6 +84,10 @@ class DataOptions(Options):
         return re.sub(r"[^\w-]+", "-", Path(self.dataset).name.partition(".")[0]) or "data"
 
     @property
+    def filters(self) -> bool:
+        return bool(self.sample_users or self.min_user or self.min_item)
+
+    @property
     def rating_scale(self) -> tuple[float, float] | None:
         if self.scale is None:
             return None
@@ -93,7 +97,9 @@ class DataOptions(Options):
         return ends[0], ends[1]
 
     @property
-    def head_rule(self) -> Head:
+    def head_rule(self) -> Head | None:
+        if self.head is None:
+            return None
         of, _, share = str(self.head).rpartition(":")
         if of not in ("", "items", "interactions") or not 0 < convert(share, float, "head") < 1:
             raise InputError(f"--head takes a share, as 0.2 (of the items) or interactions:0.8; not {self.head!r}")

@@ -21,6 +21,5 @@ def load(
     >>> load(log, items=pd.DataFrame({"item": [10, 11, 12]}))
     <Dataset DataFrame: 3 pairs, 2 users, 3 items>
     """
-    return loading.load(
-        configure(DataOptions, "load", {"dataset": dataset, "items": items, "users": users, **options})
-    ).dataset
+    given = configure(DataOptions, "load", {"dataset": dataset, "items": items, "users": users, **options})
+    return loading.load(given, for_later=True).dataset

@@ -31,11 +31,17 @@ class Dataset:
     """
 
     name: str  # for people; says so if the data is synthetic
-    log: Ratings  # repeats stay apart in it if lists may hold seen items
+    log: Ratings  # repeats stay apart in it until a study merges them, or for good if it `keeps_seen`
     item_columns: tuple[Attributes, ...] = ()  # the user's own before a named set's
     user_columns: tuple[Attributes, ...] = ()
     integer_ids: frozenset[str] = frozenset()  # "user" and "item", if they came as numbers in memory
     is_own: bool = False  # whether it is the user's own log, and not a named or synthetic data set
+    keeps_seen: bool = False  # whether a test part may repeat a pair of the training part
+    # What it takes to treat a test file, or lists, as the data was treated:
+    unfiltered: Ratings | None = None  # before `liked` and the filters, if either was applied
+    liked: float | None = None
+    is_filtered: bool = False
+    column_names: Mapping[str, str] = field(default_factory=dict)  # by role
 
     def __repr__(self) -> str:
         data = self.interactions
@@ -65,8 +71,11 @@ class Dataset:
         True
         """
         check_range("holdout", holdout, 0.001, 0.999)
-        split = Holdout(holdout, convert(by, Order, "by"), seed).of(self.log, "test")
-        return replace(self, log=split.training_log()), replace(self, log=split.test())
+        order = convert(by, Order, "by")
+        rows = self.log if self.keeps_seen else self.log.merged(first_only=order != "random")
+        split = Holdout(holdout, order, seed).of(rows, "test")
+        part = replace(self, unfiltered=None)  # neither part may know the other's rows
+        return replace(part, log=split.training_log()), replace(part, log=split.test())
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each pair: `user`, `item`, its `rating` or `count`, and any `timestamp`.

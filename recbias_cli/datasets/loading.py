@@ -35,12 +35,13 @@ class Loaded:
     def read_held_out(self, source: DataSource, columns: str | None = None) -> Ratings:
         """A test or validation file, treated as the data set was."""
         if isinstance(source, Dataset):
-            held = source.log
+            held = source.log if self.reading.keep_repeats else source.interactions
         elif isinstance(source, str) and source in DATASETS and not Path(source).is_file():
             held = DATASETS[source].load(source, Store(self.options.data_dir)).log
         else:
             held = read_test(source, self.unfiltered, self.reading, columns).ratings
-        return _without_filtered(_as_feedback(held, self.options), self)
+        is_done = isinstance(source, Dataset) and source.liked is not None
+        return _without_filtered(held if is_done else _as_feedback(held, self.dataset.liked), self)
 
     def in_full(self) -> "Loaded":
         """As if it had not been loaded `by_time`, without reading it again."""
@@ -60,16 +61,23 @@ class Loaded:
         return Known(users, items, self.unfiltered.column_names)
 
 
-def load(options: DataOptions, by_time: bool = False, has_test: bool = False) -> Loaded:
-    """`by_time` says that the data will be split by time, and `has_test` that the options may be for a test file."""
-    reading = _reading(options, by_time)
+def load(options: DataOptions, by_time: bool = False, has_test: bool = False, for_later: bool = False) -> Loaded:
+    """`by_time` says that the data will be split by time, and `has_test` that the options may be for a test file.
+
+    Data `for_later` keeps its repeats apart, since the way to merge them depends on a split that is not yet known.
+    """
+    reading = _reading(options, by_time, for_later)
     dataset, read, published = _open(options, reading, has_test)
     if options.events and not (read.has_events or has_test):
         raise InputError(f"{dataset.name} has no column of event types; name it, as in --columns event=NAME")
-    rows = _filtered(_as_feedback(dataset.log, options), options)
-    if options.head != DataOptions.head or not isinstance(options.dataset, Dataset):
-        rows = replace(rows, head_rule=options.head_rule)
-    dataset = replace(dataset, log=rows)
+    rows = _filtered(_as_feedback(dataset.log, options.liked), options, reading.keep_repeats)
+    if rows is not dataset.log:
+        liked = dataset.liked if options.liked is None else options.liked
+        dataset = replace(
+            dataset, unfiltered=read.ratings, liked=liked, is_filtered=dataset.is_filtered or options.filters
+        )
+    rows = replace(rows, head_rule=options.head_rule or rows.head_rule)
+    dataset = replace(dataset, log=rows, keeps_seen=options.seen == "keep", column_names=read.column_names)
     if options.items is not None:
         items = read_items(options.items, read.ratings.item_ids, options.items_columns, read.column_names.get("item"))
         if not options.min_item:  # which an item without ratings cannot meet
@@ -81,21 +89,19 @@ def load(options: DataOptions, by_time: bool = False, has_test: bool = False) ->
     return Loaded(dataset, read, options, reading, published)
 
 
-def _reading(options: DataOptions, by_time: bool) -> Reading:
+def _reading(options: DataOptions, by_time: bool, for_later: bool) -> Reading:
     feedback, zeros = options.feedback, options.zeros
     if options.liked is not None:  # the values are ratings, and a 0 is one of the low ones
         feedback, zeros = "ratings", zeros or "keep"
-    keep_repeats = options.seen == "keep"
+    keep_repeats = options.seen == "keep" or (for_later and options.liked is None)  # --liked is about the latest rating
     return Reading(options.columns, feedback, zeros, options.rating_scale, options.events, by_time, keep_repeats)
 
 
 def _open(options: DataOptions, reading: Reading, has_test: bool) -> tuple[Dataset, Log, dict[str, float]]:
     source, published = options.dataset, dict[str, float]()
     name, _, shape = source.partition(":") if isinstance(source, str) else ("", "", "")
-    totals = None
     if isinstance(source, Dataset):
         dataset = source if reading.keep_repeats else replace(source, log=source.log.merged(reading.by_time))
-        totals = totals_of(source.log, dataset.log, reading)
     elif name == "synthetic":
         dataset = replace(configure(Synthetic, name, parse_pairs(str(source), shape)).dataset(), name=str(source))
     elif name in DATASETS and not shape:
@@ -113,19 +119,25 @@ def _open(options: DataOptions, reading: Reading, has_test: bool) -> tuple[Datas
         raise InputError(f"{dataset.name} is implicit feedback; it has no ratings")
     if reading.feedback == "implicit":
         dataset = replace(dataset, log=replace(dataset.log, levels=None))
-    return dataset, Log(dataset.log, totals=totals), published
+    if not isinstance(source, Dataset):
+        return dataset, Log(dataset.log), published
+    rows, whole = source.log, dataset.log
+    if source.unfiltered is not None:
+        rows = source.unfiltered
+        whole = rows if reading.keep_repeats else rows.merged(reading.by_time)
+    return dataset, Log(whole, dict(source.column_names), totals=totals_of(rows, whole, reading)), published
 
 
-def _as_feedback(data: Ratings, options: DataOptions) -> Ratings:
-    if options.liked is None:
+def _as_feedback(data: Ratings, lowest: float | None) -> Ratings:
+    if lowest is None:
         return data
-    liked = keep_liked(data, options.liked)
-    log.info(f"Kept the {len(liked):,} of {len(data):,} ratings from {options.liked:g} up, as implicit feedback")
+    liked = keep_liked(data, lowest)
+    log.info(f"Kept the {len(liked):,} of {len(data):,} ratings from {lowest:g} up, as implicit feedback")
     return liked
 
 
-def _filtered(rows: Ratings, options: DataOptions) -> Ratings:
-    if not (options.sample_users or options.min_user or options.min_item):
+def _filtered(rows: Ratings, options: DataOptions, keep_repeats: bool) -> Ratings:
+    if not options.filters:
         return rows
     data = rows.merged()
     if options.sample_users:
@@ -133,13 +145,13 @@ def _filtered(rows: Ratings, options: DataOptions) -> Ratings:
     if options.min_user or options.min_item:
         data = keep_active(data, options.min_user or 0, options.min_item or 0, options.one_pass)
     log.info(f"Filtered to {len(data):,} pairs, {data.n_users:,} users, {data.n_items:,} items")
-    return restrict_to(rows, data) if options.seen == "keep" else data
+    return restrict_to(rows, data) if keep_repeats else data
 
 
 def _without_filtered(held: Ratings, loaded: Loaded) -> Ratings:
     """Without the users and items that the filters took from the data set."""
-    options, before, after = loaded.options, loaded.unfiltered.ratings, loaded.dataset.log
-    if not (options.sample_users or options.min_user or options.min_item):
+    before, after = loaded.unfiltered.ratings, loaded.dataset.log
+    if not loaded.dataset.is_filtered:
         return held
     gone_users = (positions(held.user_ids, before.user_ids) >= 0) & (positions(held.user_ids, after.user_ids) < 0)
     gone_items = (positions(held.item_ids, before.item_ids) >= 0) & (positions(held.item_ids, after.item_ids) < 0)
