@@ -8,9 +8,9 @@ import numpy as np
 
 from recbias_cli.messages import ModelError
 from recbias_cli.metrics.run import Fold, Predictions, Run
-from recbias_cli.numerics import Rng, stream
+from recbias_cli.numerics import Array, Rng, stream
 from recbias_cli.ranking.base import Evidence, Pool, Training
-from recbias_cli.ranking.ranker import Lists
+from recbias_cli.ranking.ranker import Lists, exposure_of
 from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.candidates import Candidates
 from recbias_cli.running.runner import Runner
@@ -31,18 +31,22 @@ class Ranked:
     is_random: bool
     fold_number: int = 0
     repeat: int = 0
+    offered: Array | None = None  # for each item, whether it is anyone's candidate
 
     def run(self) -> Run:
         return self.fold.run(self.lists.items, predictions=self.predictions)
 
 
 def rank(
-    runner: Runner, workload: Workload, algorithms: Sequence[Algorithm], repeats: Sequence[int] = (0,)
+    runner: Runner, workload: Workload, algorithms: Sequence[Algorithm], repeats: Sequence[int] = (0,), depth: int = 0
 ) -> Iterator[Ranked]:
-    """Every algorithm on every fold, in the order in which the fits finish. `runner` records those that fail."""
+    """Every algorithm on every fold, in the order in which the fits finish. `runner` records those that fail.
+
+    With `depth`, each also says which items are among so many of anyone's best, or among its re-ranker's candidates.
+    """
     runner.record(algorithms)
     fold_of = lru_cache(max(2, RATINGS_HELD // len(workload.split.data)))(workload.fold)
-    plans = _plan(workload, algorithms, repeats)
+    plans = _plan(workload, algorithms, repeats, depth)
     plan_of: dict[Task, _Plan] = {fit: plan for plan in plans for fit in (plan.fit, plan.validation_fit) if fit}
     finished: dict[object, list[Candidates]] = {}
     for task, entries in runner.run(workload, list(plan_of)):
@@ -61,6 +65,9 @@ def rank(
             except ModelError as error:
                 runner.failures[algorithm.label] = str(error)
             else:
+                if depth:
+                    best = found[variant].lists.top(max(depth, algorithm.depth(workload.protocol.top_n)))
+                    ranked = replace(ranked, offered=exposure_of(best.items, ranked.fold.train.n_items) > 0)
                 yield replace(ranked, fold_number=number, repeat=plan.fit.repeat)
 
 
@@ -75,9 +82,9 @@ def rank_at(
                 yield replace(ranked, fold=ranked.fold.at(n))
 
 
-def rank_once(runner: Runner, workload: Workload, algorithms: Sequence[Algorithm]) -> list[Ranked]:
+def rank_once(runner: Runner, workload: Workload, algorithms: Sequence[Algorithm], depth: int = 0) -> list[Ranked]:
     """On a workload with one fold, in the order given."""
-    ranked = {one.algorithm: one for one in rank(runner, workload, algorithms)}
+    ranked = {one.algorithm: one for one in rank(runner, workload, algorithms, depth=depth)}
     return [ranked[algorithm] for algorithm in runner.survivors(algorithms)]
 
 
@@ -134,13 +141,13 @@ class _Plan:
     validation_fit: Fit | None
 
 
-def _plan(workload: Workload, algorithms: Sequence[Algorithm], repeats: Sequence[int]) -> list[_Plan]:
+def _plan(workload: Workload, algorithms: Sequence[Algorithm], repeats: Sequence[int], least_depth: int) -> list[_Plan]:
     families: dict[str, list[Algorithm]] = {}
     for algorithm in algorithms:
         families.setdefault(repr(algorithm.model.identity), []).append(algorithm)
     spare_depth, plans = SPARE_DEPTH if (workload.split.tested_in >= 0).any() else 0, []
     for family in families.values():
-        depth = max(algorithm.depth(workload.protocol.top_n) for algorithm in family)
+        depth = max(least_depth, *(algorithm.depth(workload.protocol.top_n) for algorithm in family))
         labels, supports = [one.label for one in family], sorted({one.min_support for one in family})
         learns = any(one.reranker and one.reranker.instance.learns for one in family)
         for fold in range(workload.split.folds):
