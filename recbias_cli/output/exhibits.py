@@ -24,10 +24,11 @@ Exhibit = dict[str, Any]
 def exhibit_of(file: Path, table: dict[str, Any], manifest: Manifest, root: Path) -> Exhibit | None:
     """`table` is its entry in the manifest, and `root` the report's folder."""
     try:
-        frame, is_cut = _read(file)
+        frame, is_cut = _read(file, whole=table.get("as_lists", False))
     except (OSError, ValueError) as error:
         log.warning(f"Passing over {file}, which is damaged: {error}")
         return None
+    examples = _examples(frame) if table.get("as_lists") else None
     frame = with_content(frame)
     main = table.get("main_columns")
     names = [name for name in frame.columns if not (name.endswith("_sd") and name[:-3] in frame)]
@@ -47,6 +48,8 @@ def exhibit_of(file: Path, table: dict[str, Any], manifest: Manifest, root: Path
     drawn_with_it = figure.name in (manifest.files if file.name in manifest.files else manifest.earlier)
     return {
         "title": table["title"],
+        "about": table.get("about"),
+        "examples": examples,
         "name": file.stem,
         "file": file.name,
         "link": quote(file.relative_to(root).as_posix()),
@@ -61,7 +64,7 @@ def exhibit_of(file: Path, table: dict[str, Any], manifest: Manifest, root: Path
     }
 
 
-def _read(file: Path) -> tuple[pd.DataFrame, bool]:
+def _read(file: Path, whole: bool) -> tuple[pd.DataFrame, bool]:
     """A table of groups whole, so that the page can find any of them; of any other the start. And whether it is cut."""
 
     def read(rows: int | None) -> pd.DataFrame:
@@ -70,7 +73,7 @@ def _read(file: Path) -> tuple[pd.DataFrame, bool]:
     frame = read(MOST_ROWS + 1)
     if len(frame) <= MOST_ROWS:
         return frame, False
-    if "group" in frame and "user" not in frame:
+    if whole or ("group" in frame and "user" not in frame):
         return read(None), False
     return frame.head(MOST_ROWS), True
 
@@ -78,3 +81,16 @@ def _read(file: Path) -> tuple[pd.DataFrame, bool]:
 def _texts(frame: pd.DataFrame, name: str) -> list[str]:
     cells = cells_of(frame, name)
     return cells if is_numeric(frame[name]) else list(map(unguarded, cells))
+
+
+def _examples(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """Each user's lists by name. An item without a title goes by its id."""
+    frame = frame.assign(title=frame["title"].fillna(frame["item"]))
+    frame = frame.assign(title=_texts(frame, "title"))
+    users = []
+    for _, rows in frame.groupby("example"):
+        is_new = (rows["list"] == "after") & ~rows["item"].isin(rows["item"][rows["list"] == "before"])
+        by_list = rows.assign(is_new=is_new).groupby("list", sort=False)
+        lists = {name: items.to_dict("records") for name, items in by_list}
+        users.append({"taste": rows["taste"].iloc[0], "chosen_as": rows["chosen_as"].iloc[0], "lists": lists})
+    return users

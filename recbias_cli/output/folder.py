@@ -188,6 +188,8 @@ def _manifest(
                 "name": table.name,
                 "title": table.caption,
                 "main_columns": table.shown if table.printed else [],
+                "about": table.about,
+                "as_lists": table.as_lists,
                 "best_means": table.best_means,
                 "best": sorted(table.best),
             }

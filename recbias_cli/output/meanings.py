@@ -58,6 +58,17 @@ MEANINGS = {
     "p_value": "The chance of a difference this large if there were none in truth.",
     "p_adjusted": "The same chance, corrected for the number of tests.",
     "significant": "Whether the corrected chance is under 0.05.",
+    # From the catalogue to a hit
+    "items_with_history": "How many of the items have an interaction in the training part.",
+    "candidate_items": "How many of them are among any user's candidates.",
+    "items_shown": "How many of them are in any measured user's list.",
+    "lost_at": "The step at which the group loses its last item, or keeps under half the share that other items keep.",
+    # Real lists
+    "example": "The number of the user among the examples. It is not their id.",
+    "taste": "Whether the user's history holds little-known items (niche), bestsellers (blockbuster) or both.",
+    "chosen_as": "Why the user is an example.",
+    "list": "Whether the item is in the user's history, or in which of their lists.",
+    "hit": "Whether the user went on to choose the item.",
     # What an audit checks
     "unknown_users": "Users with a list who are not in the data. They are not measured.",
     "unknown_items": "Places with an item that is not in the data. It counts as a tail item that nobody has rated.",

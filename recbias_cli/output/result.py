@@ -45,6 +45,8 @@ class Table:
     best_means: str = BEST_MEANS
     about_lists: bool = True  # and so under a protocol
     protocol: str = ""  # the cut-off, and what counts as relevant
+    about: str = ""  # sentences for under its title in the report
+    as_lists: bool = False  # whether the report shows it as users' lists, side by side
 
     @property
     def caption(self) -> str:

@@ -23,7 +23,8 @@ from recbias_cli.studies.common.breakdowns import places_table
 from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.preparation import Named, prepare
-from recbias_cli.studies.common.summaries import exposure_bars, key_figures, percent
+from recbias_cli.studies.common.summaries import exposure_bars, key_figures
+from recbias_cli.studies.common.wording import percent
 from recbias_cli.studies.stats import dataset_table
 
 ACCURACY = [name for name, metric in METRICS.items() if metric.kind == "accuracy"]

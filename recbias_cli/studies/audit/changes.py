@@ -1,21 +1,21 @@
 """What changed since the baseline, overall and by group: on the users that both sets of lists have, or unpaired."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from recbias_cli.data.groupings import Grouping, Groups
+from recbias_cli.data.groupings import Grouping
 from recbias_cli.messages import counted
-from recbias_cli.metrics.by_column import group_changes, showing_changes, unpaired_changes
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.intervals import Estimate, changes_table, estimate
 from recbias_cli.metrics.registry import Metric, select
-from recbias_cli.metrics.run import GROUPS, NEW, Run
+from recbias_cli.metrics.run import Run
 from recbias_cli.numerics import stream
 from recbias_cli.studies.audit.subjects import Subject
+from recbias_cli.studies.common.group_changes import by_items, by_users
 
 COLUMNS = ["by", "group", "metric", "baseline", "value", "change", "change_low", "change_high"]
 MAIN = ["ndcg_all", "gini", "items_recommended", "tail_share", "avg_popularity"]
@@ -65,8 +65,8 @@ def compare(
     ordered = {name: metrics[name] for name in [*MAIN, *metrics] if name in metrics}
     old, new = (_estimate(run, size, ordered, seed) for run in (before, after))
     overall = changes_table(old, new, ("baseline", "value"), metrics)
-    frames = [overall.assign(by="", group="all"), *_by_users(before, after, ordered, groupings, paired)]
-    frames += _by_items(_sample(before, size, seed), _sample(after, size, seed), groupings)
+    frames = [overall.assign(by="", group="all"), *by_users(before, after, ordered, groupings, paired)]
+    frames += by_items(_sample(before, size, seed), _sample(after, size, seed), groupings)
     table = pd.concat(frames, ignore_index=True)[COLUMNS]
     if size < TOO_FEW:
         table = table.assign(change_low=np.nan, change_high=np.nan)
@@ -88,28 +88,3 @@ def _estimate(run: Run, size: int, metrics: Mapping[str, Metric], seed: int) -> 
     samples = estimate(_sample(run, size, seed), metrics, seed).samples
     samples[list(means)] = estimate(run, means, seed).samples
     return Estimate(samples)
-
-
-def _by_users(
-    before: Run, after: Run, metrics: Mapping[str, Metric], groupings: Sequence[Grouping], paired: bool
-) -> Iterator[pd.DataFrame]:
-    old, new = evaluate(before, metrics).per_user, evaluate(after, metrics).per_user
-    columns = {"taste": Groups(np.array(GROUPS[:NEW]), (after.fold.groups[:, None] == np.arange(NEW)).astype(float))}
-    columns |= {one.name: one.within(after.train) for one in groupings if one.of == "user"}
-    for by, groups in columns.items():
-        old_members, new_members = groups.members[before.users], groups.members[after.users]
-        for name in old:
-            if paired:
-                moved = group_changes(old[name], new[name], new_members)
-            else:
-                moved = unpaired_changes(old[name], new[name], old_members, new_members)
-            yield pd.DataFrame({"by": by, "group": groups.labels, "metric": name, **moved})
-
-
-def _by_items(before: Run, after: Run, groupings: Sequence[Grouping]) -> Iterator[pd.DataFrame]:
-    """The runs have equally many users. If those are different ones, any pairing of them gives a valid interval."""
-    for grouping in groupings:
-        if grouping.of == "item":
-            about = {"by": grouping.name, "group": grouping.groups.labels, "metric": "showings"}
-            frame = pd.DataFrame(about | showing_changes(before, after, grouping))
-            yield frame[frame["baseline"] + frame["value"] > 0]

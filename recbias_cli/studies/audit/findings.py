@@ -15,12 +15,12 @@ from recbias_cli.studies.audit.changes import MAIN, TOO_FEW, Change
 from recbias_cli.studies.audit.subjects import ODDITIES, Subject
 from recbias_cli.studies.common.summaries import (
     PLAIN,
-    change_in_words,
     concentration,
     exposure_bars,
     key_figures,
     losers,
 )
+from recbias_cli.studies.common.wording import change_in_words
 
 ALIKE = 0.1  # a change whose whole interval is within this is no change to speak of
 

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from recbias_cli.data.groupings import group_by_all
+from recbias_cli.data.groupings import Grouping, group_by_all
 from recbias_cli.datasets.loading import Loaded
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.metrics.by_column import column_metrics, columns_in
@@ -29,14 +29,19 @@ from recbias_cli.settings import GroupOptions, ListSources, RecsOptions, Setup, 
 from recbias_cli.studies.audit import findings
 from recbias_cli.studies.audit.changes import COLUMNS, MAIN, Change, compare
 from recbias_cli.studies.audit.gate import Limit, unsoundness
-from recbias_cli.studies.audit.subjects import ODDITIES, Subject, subject_of
+from recbias_cli.studies.audit.subjects import ODDITIES, Subject, offered_in, subject_of
 from recbias_cli.studies.common.breakdowns import column_tables, joinable_tables, places_table
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
+from recbias_cli.studies.common.examples import examples_table
+from recbias_cli.studies.common.funnels import Funnels, funnel_findings, funnel_table, funnels_of
+from recbias_cli.studies.common.group_changes import changes_table_by, side_by_side
 from recbias_cli.studies.common.lists import Placed, place_in
 from recbias_cli.studies.common.preparation import Named, prepare_by_time
+from recbias_cli.studies.common.wording import short
 from recbias_cli.studies.stats import head_finding
 
 EXTREME_ITEMS = 10
+CANDIDATES = 100  # of an algorithm for each user, in a funnel
 
 
 @dataclass(eq=False)
@@ -84,7 +89,8 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
     for limit in limits:
         limit.check_column([*metrics, "users", "new_users", *ODDITIES])
 
-    workload, subjects = _gather(setup, options, runner, loaded, workload, named)
+    has_funnel = any(grouping.of == "item" for grouping in groupings)
+    workload, subjects = _gather(setup, options, runner, loaded, workload, named, has_funnel)
     references = _yardsticks(workload.fold(), subjects, setup.seed)
     measured = [*subjects, *references.values()]
     rows = {one.label: _row(one, metrics) for one in measured}
@@ -96,8 +102,8 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
     )
     changes = {one.label: compare(subjects[0], one, metrics, groupings, setup.seed) for one in subjects[1:]}
     tables = _tables(subjects, rows, groups, changes, list(by_column))
-    runs = {one.label: one.run for one in measured}
-    tables += column_tables(runs, groupings, metrics, {one.label: one.new_users for one in measured})
+    funnels = {one.label: funnels_of(one.run, groupings, one.offered) for one in subjects}
+    tables += _group_tables(measured, changes, funnels, groupings, metrics)
     tables += joinable_tables({one.label: one.run for one in subjects}, metrics)
 
     mix_ups = {one.label: reason for one in subjects if (reason := id_mix_up(one.run))}
@@ -111,6 +117,7 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
             sentences += findings.against_trending(one, references["trending"], setup.seed)
         if one.label in changes:
             sentences += findings.against(changes[one.label])
+        sentences += funnel_findings(funnels[one.label], f"with {short(one.label)}")
 
     gated = subjects[options.baseline is not None :]
     failed = {
@@ -122,6 +129,7 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
     if main.label in mix_ups:
         failure = "These lists seem to hold the wrong ids: do not trust the figures."
     page = findings.summarise(main, references["pop-rank"], changes.get(main.label), groupings, failure)
+    tables.append(_examples(main, changes.get(main.label)))
     breaches = [breach for found in failed.values() for breach in found]
     return Draft(loaded, workload, tables, sentences, breaches, summary=page)
 
@@ -137,7 +145,13 @@ def _check_inputs(setup: Setup, options: AuditOptions, named: Named) -> None:
 
 
 def _gather(
-    setup: Setup, options: AuditOptions, runner: Runner, loaded: Loaded, workload: Workload, named: Named
+    setup: Setup,
+    options: AuditOptions,
+    runner: Runner,
+    loaded: Loaded,
+    workload: Workload,
+    named: Named,
+    has_funnel: bool,
 ) -> tuple[Workload, list[Subject]]:
     """Each model's lists, the baseline's first; and the workload with the list length that is measured."""
     known, files = loaded.known(workload.split.data), list[Recs]()
@@ -158,10 +172,15 @@ def _gather(
         log.warning(f"No list has more than {counted(longest, 'item')}, so that is the length measured (--top-n)")
         workload = workload.at(longest)
     fold = workload.fold()
-    subjects = [subject_of(one.name, *place_in(fold, one, known.item_ids), options.listed_only) for one in files]
-    for ranked in rank_once(runner, workload, named.to_run(runner, workload) if named.algorithms else []):
+    subjects = []
+    for recs in files:
+        wider, placed = place_in(fold, recs, known.item_ids)
+        offered = offered_in(recs, wider) if has_funnel else None
+        subjects.append(subject_of(recs.name, wider, placed, options.listed_only, offered))
+    algorithms = named.to_run(runner, workload) if named.algorithms else []
+    for ranked in rank_once(runner, workload, algorithms, CANDIDATES * has_funnel):
         label = _free_label(ranked.algorithm.label, "fitted", subjects)
-        subjects.append(subject_of(label, fold, Placed.of(ranked.lists), options.listed_only))
+        subjects.append(subject_of(label, fold, Placed.of(ranked.lists), options.listed_only, ranked.offered))
     if len(subjects) == (options.baseline is not None):
         raise runner.error()
     return workload, subjects
@@ -244,6 +263,36 @@ def _tables(
         tables.insert(1, Table("audit_changes", title, frame, ["algorithm", *COLUMNS], rows_shown=len(MAIN)))
     by_places = {one.label: by_place(one.run) for one in subjects}
     return [*tables, places_table("audit_places", "By place in the list", by_places)]
+
+
+def _group_tables(
+    measured: Sequence[Subject],
+    changes: Mapping[str, Change],
+    funnels: Mapping[str, Funnels],
+    groupings: Sequence[Grouping],
+    metrics: Mapping[str, Metric],
+) -> list[Table]:
+    """Where there are changes, their tables are printed in place of those with a row for each set of lists."""
+    runs = {one.label: one.run for one in measured}
+    by_column = column_tables(runs, groupings, metrics, {one.label: one.new_users for one in measured})
+    moved = {label: side_by_side(one.table, one.before, one.after, groupings) for label, one in changes.items()}
+    tables = [
+        changes_table_by(by, stacked({label: frames[by] for label, frames in moved.items()}))
+        for by in next(iter(moved.values()), {})
+    ]
+    tables += [replace(table, printed=not changes) for table in by_column]
+    candidates = f"all items of a file whose lists are longer than those shown, or an algorithm's best {CANDIDATES}"
+    for grouping in (one for one in groupings if one.of == "item"):
+        frame = stacked({label: found[grouping] for label, found in funnels.items()})
+        tables.append(funnel_table(grouping, frame, candidates))
+    return tables
+
+
+def _examples(subject: Subject, change: Change | None) -> Table:
+    if change and change.paired:
+        title = f"Real lists: {change.baseline.label} before, and {subject.label} after"
+        return examples_table(title, change.after, change.before)
+    return examples_table(f"Real lists of {subject.label}", subject.run)
 
 
 def _extreme_items(label: str, run: Run) -> pd.DataFrame:

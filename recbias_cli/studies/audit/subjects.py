@@ -5,9 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from recbias_cli.data.ratings import positions
 from recbias_cli.messages import InputError
 from recbias_cli.metrics.run import Fold, Run
 from recbias_cli.numerics import Array
+from recbias_cli.reading.recs import Recs
 from recbias_cli.studies.common.lists import Placed
 
 ODDITIES = {
@@ -31,6 +33,7 @@ class Subject:
     fold: Fold
     placed: Placed
     users: Array  # those who are measured, and the new ones who are only counted
+    offered: Array | None = None  # for each item, whether it is anyone's candidate; None if the lists do not tell
 
     @cached_property
     def run(self) -> Run:
@@ -87,12 +90,20 @@ class Subject:
         return unseen.clip(1, protocol.top_n)
 
 
-def subject_of(label: str, fold: Fold, placed: Placed, listed_only: bool) -> Subject:
+def subject_of(label: str, fold: Fold, placed: Placed, listed_only: bool, offered: Array | None) -> Subject:
     """To be measured on the test users; or on those with a list, if `listed_only` or if there is no test part."""
     listed = np.flatnonzero(placed.lengths)
     if not len(fold.test):
-        return Subject(label, fold, placed, listed)
+        return Subject(label, fold, placed, listed, offered)
     both = np.intersect1d(fold.tested_users, listed)
     if not len(both):
         raise InputError(f"none of the test users has a list in {label}")
-    return Subject(label, fold, placed, both if listed_only else fold.tested_users)
+    return Subject(label, fold, placed, both if listed_only else fold.tested_users, offered)
+
+
+def offered_in(recs: Recs, fold: Fold) -> Array | None:
+    """For each item, whether the file has it at any depth. Lists no longer than those shown hold no candidates."""
+    if np.bincount(recs.users).max() <= fold.protocol.top_n:
+        return None
+    in_file = recs.item_ids[np.bincount(recs.items, minlength=len(recs.item_ids)) > 0]
+    return np.asarray(positions(fold.train.item_ids, in_file) >= 0)

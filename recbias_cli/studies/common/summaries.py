@@ -13,6 +13,7 @@ from recbias_cli.metrics.registry import METRICS, select
 from recbias_cli.metrics.run import NEW, Run
 from recbias_cli.numerics import Array, mean_of, ratio
 from recbias_cli.output.summary import KeyFigure, Tone
+from recbias_cli.studies.common.wording import change_in_words, percent
 
 PLAIN = {
     "ndcg_all": "Accuracy of the lists",
@@ -22,17 +23,6 @@ PLAIN = {
 }
 TASTES = ("People with niche tastes", "People with mixed tastes", "People with mainstream tastes")
 MOST_LOSERS = 4
-
-
-def percent(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.095 or share == 0 else f"{share:.1%}" if share >= 0.001 else "under 0.1%"
-
-
-def change_in_words(change: float) -> str:
-    """Of a relative change."""
-    if change >= 1:
-        return f"{change + 1:.{int(change < 9)}f} times as high"
-    return f"{percent(abs(change))} {'higher' if change > 0 else 'lower'}" if change else "unchanged"
 
 
 def key_figures(

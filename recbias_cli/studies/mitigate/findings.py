@@ -12,14 +12,14 @@ from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import select
 from recbias_cli.numerics import ratio
 from recbias_cli.output.summary import LOSERS, Summary
+from recbias_cli.studies.common.funnels import funnel_findings
 from recbias_cli.studies.common.summaries import (
-    change_in_words,
     concentration,
     exposure_bars,
     key_figures,
     losers,
-    percent,
 )
+from recbias_cli.studies.common.wording import change_in_words, percent
 from recbias_cli.studies.mitigate.budget import ALL, LAST_PLACES, last_hits
 from recbias_cli.studies.mitigate.choice import Frontier
 from recbias_cli.studies.mitigate.outcome import Outcome
@@ -83,6 +83,7 @@ def findings(outcome: Outcome, frontier: Frontier, more_relevant: bool) -> Itera
         yield from _against_the_full_fix(outcome)
         yield from _held_back(frontier)
         yield from _against_trending(outcome)
+        yield from funnel_findings(outcome.funnels, f"with {label}")
         return
     yield f"The best fix for {label} that validation data shows to cost {budget} is {outcome.fixed}."
     for metric in dict.fromkeys([options.objective, "items_hit", *options.budgeted, "tail_hits", "items_recommended"]):
@@ -98,6 +99,7 @@ def findings(outcome: Outcome, frontier: Frontier, more_relevant: bool) -> Itera
     if parts := [f"{value:+.1%} for {group} users" for group, value in by_users.items()]:
         yield f"Accuracy ({options.accuracy}) changes by {', '.join(parts)}."
     yield from _by_columns(outcome)
+    yield from funnel_findings(outcome.funnels, "with the fix")
     yield _worse(outcome)
 
 

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from recbias_cli.data.groupings import Grouping
 from recbias_cli.metrics.evaluation import stacked, taste_groups
+from recbias_cli.metrics.funnel import funnel
 from recbias_cli.metrics.intervals import change_columns, changes_table, estimate
 from recbias_cli.metrics.places import by_place
 from recbias_cli.metrics.registry import Metric, list_metrics, select
@@ -17,10 +18,13 @@ from recbias_cli.metrics.run import Run
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import mean_of
 from recbias_cli.output.result import Chart, Table
-from recbias_cli.ranking.ranker import Lists
+from recbias_cli.ranking.ranker import Lists, exposure_of
 from recbias_cli.ranking.yardsticks import most_recent
 from recbias_cli.running.fixes import Setting
 from recbias_cli.studies.common.breakdowns import column_tables, joinable_tables, places_table
+from recbias_cli.studies.common.examples import examples_table
+from recbias_cli.studies.common.funnels import Funnels, funnel_table, funnels_of
+from recbias_cli.studies.common.group_changes import OF_USERS, by_items, by_users, changes_table_by, side_by_side
 from recbias_cli.studies.mitigate.budget import ALL, Budget
 from recbias_cli.studies.mitigate.choice import Frontier
 from recbias_cli.studies.mitigate.methods import ByReranker, unfixed
@@ -46,6 +50,8 @@ class Outcome:
     changes: pd.DataFrame
     budget: pd.DataFrame
     groups: pd.DataFrame
+    funnels: Funnels  # with the fix
+    depth: int  # how many candidates a user has at most
     metrics: Mapping[str, Metric]
     groupings: Sequence[Grouping]
     options: MitigateOptions
@@ -83,6 +89,8 @@ def judge(stages: Stages, frontier: Frontier, groupings: Sequence[Grouping], ful
     if not test.fold.train.untimed:
         latest = most_recent(test.fold.train, test.top_n, test.fold.protocol.keep_seen)
         alternatives["trending"] = _head("trending", None) | test.means(Lists(latest, latest), metrics)
+    run = test.fold.run(fixed.items, test.users)
+    offered = exposure_of(test.pool.lists.items, run.train.n_items) > 0
     return Outcome(
         label=stages.label,
         fixed=heads["chosen"]["algorithm"],
@@ -90,13 +98,15 @@ def judge(stages: Stages, frontier: Frontier, groupings: Sequence[Grouping], ful
         setting=setting,
         lists=fixed,
         before=test.fold.run(lists["baseline"].items, test.users),
-        after=test.fold.run(fixed.items, test.users),
+        after=run,
         judged=(test.judged(lists["baseline"]), test.judged(fixed)),
         rows=pd.DataFrame(rows, pd.Index(lists, name="row")).reset_index(),
         alternatives=pd.DataFrame.from_dict(alternatives, orient="index").reset_index(names="row"),
         changes=changes_table(before, after, ("baseline", "chosen"), metrics),
         budget=_against_the_budget(Budget(test, groupings, frontier.options), fixed),
         groups=stacked({row: _by_taste(test, own) for row, own in lists.items()}, "row"),
+        funnels=funnels_of(run, groupings, offered),
+        depth=int(test.pool.sizes.max()),
         metrics=metrics,
         groupings=groupings,
         options=frontier.options,
@@ -145,7 +155,6 @@ def tables_of(frontier: Frontier, outcome: Outcome) -> list[Table]:
     chart = Chart(objective, [accuracy], "form", ringed="chosen", limit=floor)
     changes = outcome.changes.set_index("metric").loc[list(dict.fromkeys([*main, *outcome.metrics]))].reset_index()
     shown = ["method", "strength", *main[:-1]]
-    of_groups = ["row", "group", "users", *dict.fromkeys(["hits", accuracy]), "avg_popularity", "tail_share"]
     runs = {outcome.label: outcome.before, outcome.fixed: outcome.after}
     new_users = np.setdiff1d(outcome.after.fold.tested_users, outcome.after.users)
     places = dict(zip(("baseline", "chosen"), map(by_place, outcome.judged), strict=True))
@@ -181,10 +190,38 @@ def tables_of(frontier: Frontier, outcome: Outcome) -> list[Table]:
             rows_shown=int((outcome.budget["group"] == ALL).sum()),
         ),
         replace(places_table("chosen_places", "By place in the list, on test data", places, "row"), printed=True),
-        Table("chosen_groups", "By user group, on test data", outcome.groups, of_groups),
+        Table("chosen_groups", "By user group, on test data", outcome.groups, printed=False),
+        *_changes_by_group(outcome),
+        *_funnel_tables(outcome),
+        _examples(outcome),
         *(
             replace(table, printed=False)
             for table in column_tables(runs, outcome.groupings, outcome.metrics, dict.fromkeys(runs, new_users))
         ),
         *joinable_tables(runs, outcome.metrics),
     ]
+
+
+def _changes_by_group(outcome: Outcome) -> list[Table]:
+    before, after = outcome.judged
+    groupings = outcome.groupings
+    changes = pd.concat([*by_users(before, after, select(OF_USERS), groupings), *by_items(before, after, groupings)])
+    frames = side_by_side(changes, before, after, groupings)
+    return [changes_table_by(by, frame, ", on test data") for by, frame in frames.items()]
+
+
+def _funnel_tables(outcome: Outcome) -> list[Table]:
+    tables = []
+    for grouping, frame in outcome.funnels.items():
+        frame, before = frame.copy(), funnel(outcome.before, grouping, None)
+        for name in ("items_shown", "items_hit"):
+            frame.insert(list(frame).index(name), f"{name}_before", before[name])
+        tables.append(funnel_table(grouping, frame, f"each user's best {outcome.depth:,} items"))
+    return tables
+
+
+def _examples(outcome: Outcome) -> Table:
+    before, after = outcome.judged
+    if outcome.changes_nothing:
+        return examples_table("Real lists, which stay as they are", after)
+    return examples_table("Real lists, before and after the fix", after, before)
