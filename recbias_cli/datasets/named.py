@@ -238,7 +238,7 @@ def _read_netflix(paths: list[Path]) -> Ratings:
     ]
     lines = np.concatenate([sheet.lines for sheet in sheets])
     return _from_sheet(
-        Sheet("netflix", "Netflix Prize layout", sheets[0].header, columns, lines), Reading(None, "ratings")
+        Sheet("netflix", "Netflix Prize layout", sheets[0].header, columns, lines, len(lines)), Reading(None, "ratings")
     )
 
 

@@ -75,15 +75,6 @@ def are_empty(sheet: Sheet, column: int) -> Array:
     return holds(cells if is_packed(cells) else as_text(sheet, column), ["", None])
 
 
-def are_minus_infinity(sheet: Sheet, column: int) -> Array:
-    cells = sheet.columns[column]
-    if pa.types.is_integer(cells.type):
-        return np.zeros(len(sheet), dtype=bool)
-    if pa.types.is_floating(cells.type):
-        return np.asarray(cells.to_numpy(zero_copy_only=False) == -np.inf)
-    return holds(cells if is_packed(cells) else as_text(sheet, column), ["-inf", "-Inf", "-Infinity"])
-
-
 def ids(sheet: Sheet, column: int, known: Array | None = None) -> tuple[Array, Array]:
     """A column's ids in id order, and each row's position among them. `known` ids keep their spelling."""
     names, codes = distinct(sheet, column)
@@ -197,7 +188,7 @@ def holds_words(sheet: Sheet, column: int) -> bool:
     return 2 * len(words) > len(first) and not looks_numeric(sheet, column)
 
 
-def numbers(sheet: Sheet, column: int, counts: bool = False) -> Array:
+def numbers(sheet: Sheet, column: int, counts: bool = False, infinite: bool = False) -> Array:
     """With `counts` the numbers should be whole, so that 1,024 and 1.024 are a thousand."""
     values: Array | None = None
     if not counts and "semicolon" not in sheet.layout:  # there too 1.024 may be a thousand
@@ -205,7 +196,7 @@ def numbers(sheet: Sheet, column: int, counts: bool = False) -> Array:
             values = sheet.columns[column].cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     if values is None:
         values = _local_numbers(sheet, column, counts)
-    if not (readable := np.isfinite(values)).all():
+    if not (readable := ~np.isnan(values) if infinite else np.isfinite(values)).all():
         raise sheet.error(int(np.argmin(readable)), column, "is not a number")
     return values
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from recbias_cli.messages import InputError, unknown
-from recbias_cli.reading import cells, names, times
+from recbias_cli.reading import cells, names
 from recbias_cli.reading.header import HeaderNames
 from recbias_cli.reading.names import noun_of, plain
-from recbias_cli.reading.records import is_list
 from recbias_cli.reading.sheet import Sheet
+
+MOST_SHOWN = 15  # columns in a question
 
 Choice = Callable[[Sheet, list[int]], int | None]  # the plain one of several columns, if there is one
 
@@ -87,10 +88,10 @@ class Told:
         columns = dict(zip(order, listed + [""] * len(order), strict=False)) if listed else {}
         columns |= by_role
         given = list(filter(None, columns.values()))
-        if len(listed) > len(order) or len(set(given)) < len(given) or "" in (columns.get("user"), columns.get("item")):
+        if len(listed) > len(order) or len(set(given)) < len(given) or "" in map(columns.get, {order[0], "item"}):
             raise InputError(
                 f"{option} takes different columns, as {','.join(order).upper()} or by role, as in item=NAME; "
-                f"the roles are {', '.join([*order, *more])}"
+                f"the roles are {', '.join(dict.fromkeys([*order, *more]))}"
             )
         return cls(option, order, columns)
 
@@ -127,13 +128,23 @@ class Told:
 
     def which(self, sheet: Sheet, role: str, columns: Sequence[int]) -> InputError:
         ways = " or ".join(self.advice(sheet, **{role: column}) for column in columns[:4])
-        listed = " and ".join(sheet.name(column) for column in columns[:4])
-        return InputError(f"{sheet.source}: the columns {listed} could each be the {role}; say {ways}")
+        return InputError(f"{sheet.source}: {shown(sheet, columns[:4])} could each be the {role}; say {ways}")
+
+    def ask(self, sheet: Sheet, question: str, *roles: str) -> InputError:
+        """Show the columns, and the form of the option that gives them these roles."""
+        if sheet.header is None:
+            form = f"number them, as in {self.option} {','.join(self.order).upper()}"
+            form += " (leave out what it lacks; N- is column N and all after it)" * (len(self.order) > 2)
+        else:
+            form = (
+                f"name {'them' if len(roles) > 1 else 'it'}, as in {self.advice(sheet, **dict.fromkeys(roles, 'NAME'))}"
+            )
+        return InputError(f"{sheet.source}: {question} It has {shown(sheet, range(sheet.width))}; {form}")
 
     def advice(self, sheet: Sheet, **roles: int | str | None) -> str:
         """The option as it would have to read to give these roles these columns, ready to paste."""
         columns = dict(self.columns) | {role: _spelling(sheet, column) for role, column in roles.items()}
-        if sheet.header is None and {"user", "item"} <= columns.keys() <= set(self.order):
+        if sheet.header is None and set(self.order[:2]) <= columns.keys() <= set(self.order):
             text = ",".join(columns.get(role, "") for role in self.order).rstrip(",")
         else:
             text = ",".join(f"{role}={name}" for role, name in columns.items())
@@ -145,24 +156,12 @@ def describe(sheet: Sheet, roles: Mapping[str, int | None]) -> str:
     return f"{sheet.layout}; {found}"
 
 
-def which_are_user_and_item(sheet: Sheet, told: Told, user: int | None, item: int | None) -> InputError:
-    if user is None:
-        user = next((one for one in range(sheet.width) if one != item and not cells.is_row_number(sheet, one)), 0)
-    example = told.advice(sheet, user=user, item=likeliest_item(sheet, user) if item is None else item)
-    header = ", ".join(sheet.name(column) for column in range(min(sheet.width, 12)))
-    return InputError(
-        f"{sheet.source}: which of the columns {header} hold the user and the item? Name them, as in {example}"
-    )
-
-
-def likeliest_item(sheet: Sheet, user: int) -> int:
-    """Only for advice: of the columns that could hold ids, the one with the most different ones."""
-    others = [column for column in range(sheet.width) if column != user and not is_list(sheet.columns[column])]
-    unlikely = (cells.is_row_number, cells.never_repeats, times.holds_times)
-    likely = [column for column in others if not any(test(sheet, column) for test in unlikely)]
-    if len(likely) <= 2:  # the other is likely a rating or a rank
-        return [*likely, *others, user][0]
-    return max(likely, key=lambda column: len(cells.distinct(sheet, column)[0]))
+def shown(sheet: Sheet, columns: Sequence[int]) -> str:
+    """The columns, with a sample value each."""
+    samples = {column: [*cells.sample(sheet, column), ""][0][:30] for column in columns[:MOST_SHOWN]}
+    listed = ", ".join(f"{sheet.name(column)} (such as {cell!r})" for column, cell in samples.items())
+    more = f" and {len(columns) - len(samples):,} more" * (len(columns) > len(samples))
+    return f"the column{'s' * (len(columns) > 1)} {listed}{more}"
 
 
 def _find(sheet: Sheet, name: str) -> int | None:

@@ -20,7 +20,7 @@ from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
 from recbias_cli.reading.header import HeaderNames, locate_table, text_sheet
 from recbias_cli.reading.records import JSON_START, json_sheet
-from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet
+from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, holds
 
 SEPARATORS = {"\t": "tab", "::": "'::'", ";": "semicolon", ",": "comma", "|": "'|'", " ": "space"}
 IN_VALUES = (",", "|", " ")  # these also occur inside numbers, genres and dates
@@ -82,7 +82,7 @@ def read_delimited(source: str, raw: bytes, names: HeaderNames, more: Iterable[b
     columns = [pa.chunked_array([c for part in parts for c in part.columns[at].chunks]) for at in range(width)]
     lines = np.concatenate([part.lines for part in parts])
     del parts
-    return text_sheet(source, layout, columns, lines, has_header, titles)
+    return text_sheet(Sheet(source, layout, None, columns, lines, len(lines)), has_header, titles)
 
 
 @dataclass(frozen=True)
@@ -123,12 +123,13 @@ def _is_ragged(rows: list[list[str]], delimiter: str) -> bool:
     """Whether the lines differ in length by more than a missing value explains."""
     lengths = Counter(len(row) - (not row[-1]) for row in rows)
     varied = len(lengths) > 2 or (len(lengths) == 2 and delimiter == " " and min(lengths.values()) > 1)
-    return varied and not any(" " in cell.strip() for row in rows for cell in row)
+    with_gaps = sum(any(row[row.index("") :]) for row in rows if "" in row)  # as a matrix has them
+    return varied and 2 * with_gaps < len(rows) and not any(" " in cell.strip() for row in rows for cell in row)
 
 
 def _ragged_sheet(source: str, layout: str, text: str, delimiter: str, skip: int) -> Sheet | None:
     """A user and then their items on each line, as in the splits of many papers. None if a user has two lines."""
-    lines = pc.list_flatten(pc.split_pattern_regex(pa.array([text], pa.large_string()), r"\r\n?|\n"))[skip:]
+    lines = pc.list_flatten(pc.split_pattern_regex(pa.array([text.rstrip()], pa.large_string()), r"\r\n?|\n"))[skip:]
     cells = pc.split_pattern(pc.utf8_trim(lines, f' "{delimiter}'), delimiter)
     users, items = pc.list_element(cells, 0), pc.list_slice(cells, 1)
     named = users.filter(pc.not_equal(users, ""))
@@ -137,8 +138,8 @@ def _ragged_sheet(source: str, layout: str, text: str, delimiter: str, skip: int
     rows = pc.list_parent_indices(items).to_numpy()
     columns = [pc.utf8_trim(column, ' "').cast(pa.string()) for column in (users.take(rows), pc.list_flatten(items))]
     layout = f"{layout}, a user and their items on each line"
-    sheet = Sheet(source, layout, ["user", "item"], columns, skip + 1 + rows, listed=True)
-    return sheet.only(pc.not_equal(columns[1], "").to_numpy(zero_copy_only=False))
+    sheet = Sheet(source, layout, ["user", "item"], [], skip + 1 + np.arange(len(lines)), len(lines))
+    return sheet.unfolded(rows, columns).without(holds(columns[1], [""]), "with no item")
 
 
 def _normalised(text: str, separator: str) -> tuple[str, str]:

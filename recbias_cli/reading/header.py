@@ -10,12 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from recbias_cli.messages import counted
-from recbias_cli.numerics import Array
 from recbias_cli.reading.names import plain
-from recbias_cli.reading.sheet import Column, Sheet, holds, unified
+from recbias_cli.reading.sheet import Sheet, holds, unified
 
 NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?")
 DIGIT = re.compile("[0-9]")
+SMALL_NUMBER = re.compile(r"-?([0-9]{1,2}|100)([.,][0-9]+)?")
+FRACTION = re.compile("[.,]0*[1-9][0-9]*$")
+GAPS = ("-1", "-1.0", "-", "?", "NA", "NaN", "nan", "None", "NULL")
+ZEROS = ("0", "0.0", "False", "FALSE", "false")
 MOST_NOTES = 5  # rows above a header that look like the rows below it
 
 Row = Sequence[str]
@@ -59,6 +62,23 @@ def numbered(cells: Row) -> bool:
         return False
     stem, first = found[0]
     return first <= 1 and found == [(stem, first + step) for step in range(len(found))]
+
+
+def is_matrix(rows: Sequence[Row]) -> bool:
+    """Whether most of these rows hold a value for each item, and cannot be lists of items."""
+    rows = [["" if cell in GAPS or (cell in ZEROS and row.count(cell) > 1) else cell for cell in row] for row in rows]
+    values = {cell for row in rows for cell in row} - {""}
+    if len(values) > 2 and not all(map(NUMBER.fullmatch, values)):
+        return False
+    on_a_scale = len(values) <= 2 or all(map(SMALL_NUMBER.fullmatch, values))
+
+    def holds_values(row: Row) -> bool:
+        filled = list(filter(None, row))
+        has_gaps = filled not in (row[: len(filled)], row[len(row) - len(filled) :])
+        has_fractions = 2 * len(list(filter(FRACTION.search, filled))) > len(filled)
+        return has_gaps or has_fractions or (on_a_scale and len(set(filled)) < len(filled))
+
+    return 2 * sum(map(holds_values, rows)) > sum(map(any, rows))
 
 
 def _named_row(rows: dict[int, list[str]], names: HeaderNames) -> int | None:
@@ -114,21 +134,32 @@ def _stands_out(row: Row, below: Sequence[Row], names: HeaderNames) -> bool:
     return False
 
 
-def text_sheet(source: str, layout: str, columns: list[Column], lines: Array, has_header: bool, above: int) -> Sheet:
-    """A sheet of trimmed text cells, without empty rows, empty margins or repeats of the header."""
+def text_sheet(sheet: Sheet, has_header: bool, titles: int) -> Sheet:
+    """From rows of trimmed text: without empty rows, empty margins or repeats of the header."""
+    columns = sheet.columns
     for index, column in enumerate(columns):  # in place: a large file has no room for a second copy
         columns[index] = unified(column)
     header = [column[0].as_py() for column in columns] if has_header else None
     empty = [holds(column, [""]) for column in columns]
-    skip = np.logical_and.reduce(empty)
+    is_empty = np.logical_and.reduce(empty)
+    is_header = np.zeros(len(sheet), dtype=bool)
     if header:
-        skip |= np.logical_and.reduce([holds(column, [name]) for column, name in zip(columns, header, strict=True)])
+        is_header = np.logical_and.reduce([holds(column, [name]) for column, name in zip(columns, header, strict=True)])
     filled = [index for index, flags in enumerate(empty) if not flags.all()]
     used = range(min(filled, default=0), max(filled, default=-1) + 1)
+    skip = is_empty | is_header
     kept = slice(int(has_header), None) if skip.sum() == has_header else ~skip  # a slice takes no copy
     for index in used:
         columns[index] = columns[index][kept] if isinstance(kept, slice) else columns[index].filter(pa.array(kept))
-    layout += ", header" if header else ", no header"
-    layout += f", {counted(above, 'title line')} skipped" if above else ""
-    header = header and [header[index] for index in used]
-    return Sheet(source, layout, header, [columns[index] for index in used], lines[kept])
+    layout = sheet.layout + (", header" if header else ", no header")
+    layout += f", {counted(titles, 'title line')} skipped" if titles else ""
+    skipped = {"empty": int(is_empty.sum()), "repeating the header": int(is_header.sum()) - has_header}
+    return Sheet(
+        sheet.source,
+        layout,
+        header and [header[index] for index in used],
+        [columns[index] for index in used],
+        sheet.lines[kept],
+        sheet.total - has_header,
+        left_out={**sheet.left_out, **skipped},
+    )

@@ -110,6 +110,7 @@ def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None =
     rows = _with_times(rows, sheet, told, roles.time, time_question)
     found = Log(rows, _column_names(sheet, roles), roles.event is not None, sheet.listed, _integer_ids(sheet, roles))
     source, how = sheet.source, describe(sheet, vars(roles))
+    emptied = replace(sheet, columns=[], lines=np.arange(0))
     del sheet, values  # sorting needs the room
     pa.default_memory_pool().release_unused()
 
@@ -119,7 +120,7 @@ def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None =
         log.warning(f"{source}: {counted(len(rows) - len(data), 'repeat')} of a user and item, {_rule(rows, reading)}")
     kind = "implicit feedback" if data.implicit else "ratings from {:g} to {:g}".format(*data.scale)
     size = f"{counted(len(data), 'pair')}, {counted(data.n_users, 'user')}, {counted(data.n_items, 'item')}"
-    log.info(f"Read {source} ({how}) as {kind}: {size}")
+    log.info(emptied.account(len(rows), f"({how}) as {kind}: {size}"))
     data = rows if reading.keep_repeats else data
     if roles.value is None and train is not None and not train.implicit:
         data = replace(data, values=np.full(len(data), np.nan))

@@ -65,7 +65,7 @@ def items_from(sheet: Sheet, told: Told, known: Array) -> Items:
 
     roles = [f"item={sheet.name(key)}", *([] if title is None else [f"title={sheet.name(title)}"])]
     roles += [f"text={sheet.name(column)}" for column in worded]
-    log.info(f"Read {sheet.source} ({sheet.layout}; {', '.join(roles)}): {counted(len(item_ids), 'item')}")
+    log.info(sheet.account(len(items), f"({sheet.layout}; {', '.join(roles)}): {counted(len(item_ids), 'item')}"))
     titles = None if title is None else gathered(sheet, [title], items, len(item_ids), " / ")
     texts = gathered(sheet, worded, items, len(item_ids), " ") if worded else None
     return Items(sheet.source, item_ids, titles, texts, attributes_from(sheet, key, item_ids, items))

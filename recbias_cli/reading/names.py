@@ -31,8 +31,12 @@ HISTORY = _words("history sequence")
 RECOMMENDED = _words("recommend recommended rec predicted top", ("item", "itemid", "items", "itemids"))
 RECOMMENDED += _words("recommendations recommendation recs topn topk")
 PREDICTED = _words("recommended predictions prediction")  # or, beside an item, its score
-SEVERAL = (*ITEMS, *HISTORY, *RECOMMENDED, *PREDICTED)
-PLACE = ("", *ITEM, *RECOMMENDED, *PREDICTED, *_words("rec reco top rank pos position pred slot"))  # before a number
+_OF_THINGS = ("", "s", "id", "ids", *_words(f"{_THINGS} sku asin", ("", "s", "id", "ids")))
+ANCHOR = _words("anchor seed", _OF_THINGS) + _words("source src query base trigger from", _OF_THINGS[2:])
+SIMILAR = _words("similar related neighbor neighbour", _OF_THINGS) + _words("target dst candidate", _OF_THINGS[4:])
+SIMILAR += _words("recommended rec", _OF_THINGS[2:])
+SEVERAL = (*ITEMS, *HISTORY, *RECOMMENDED, *PREDICTED, *_words("neighbors neighbours similaritems relateditems"))
+PLACE = ("", *ITEM, *RECOMMENDED, *PREDICTED, *SIMILAR, *_words("rec reco top rank pos position pred slot"))  # item1
 TEXT = _words("text genres genre description plot tags category")
 ABOUT_USERS = _words("gender sex age country region city zip occupation segment plan tier group cohort")
 
@@ -57,9 +61,10 @@ EVENT_TYPES += _words("cart addtocart removefromcart checkout wishlist fav like 
 EVENT_TYPES += _words("returned refunded cancelled canceled")
 
 RANK = _words("rank position pos ranking order slot ranks rnk")
-SCORE = _words(
-    "score prediction predictedrating pred ypred predscore similarity est estimate relevance probability scores"
-)
+SCORE = _words("score prediction predictedrating pred ypred predscore similarity est estimate probability scores")
+SCORE_OR_OUTCOME = _words("rating ratings relevance")  # what Spark and RePlay call a score
+DISTANCE = _words("distance distances dist") + _words("cosine cos l2 euclidean angular vector", ("distance", "dist"))
+REQUEST = _words("request req impression slate list query pageview response session trace", ("", "id", "uuid"))
 MODEL = _words("algorithm model algo modelname system method recommender modelversion variant")
 
 ROW_NUMBER = re.compile(r"(unnamed\d+|indexlevel\d+|level\d|index|row|rowid|rownumber|x|1)?")  # pandas' and R's

@@ -1,6 +1,7 @@
 """One table that lies in a folder of files, as Spark, Dask and databases export it."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -72,7 +73,9 @@ def join_parts(folder: Path, files: list[Path], read: Callable[[Path], Sheet]) -
     except pa.ArrowException as error:
         raise InputError(f"the parts of {folder} do not have the same columns: {error}") from None
     layout, header = f"{counted(len(files), 'part')}, {first.layout}", first.header and table.column_names
-    return Sheet(folder.name, layout, header, table.columns, np.concatenate(lines), parts)
+    total = sum(sheet.total for sheet in sheets.values())
+    left_out = sum((Counter(sheet.left_out) for sheet in sheets.values()), Counter[str]())
+    return Sheet(folder.name, layout, header, table.columns, np.concatenate(lines), total, parts, left_out=left_out)
 
 
 def _with_keys(sheet: Sheet, file: Path) -> Sheet:

@@ -31,7 +31,7 @@ def frame_sheet(frame: pd.DataFrame) -> Sheet:
     columns = [_frame_column(cells) for _, cells in frame.items()]
     names = [str(name) for name in frame.columns]
     if not any(isinstance(name, str) for name in frame.columns):
-        return Sheet("DataFrame", IN_MEMORY, None, columns, np.arange(1, len(frame) + 1))
+        return Sheet("DataFrame", IN_MEMORY, None, columns, np.arange(1, len(frame) + 1), len(frame))
     return _table_sheet("DataFrame", IN_MEMORY, pa.table(columns, names))
 
 
@@ -39,7 +39,7 @@ def matrix_sheet(matrix: Sparse) -> Sheet:
     """A row is a user and a column an item."""
     pairs = matrix.tocoo()
     table = pa.table({"user": pairs.row, "item": pairs.col, "value": pairs.data.astype(float)})
-    return _table_sheet("matrix", IN_MEMORY, table.filter(pairs.data != 0))
+    return _table_sheet("matrix", IN_MEMORY, table).without(pairs.data == 0, "with the value 0", warn=False)
 
 
 def _frame_column(cells: "pd.Series[Any]") -> Column:
@@ -112,7 +112,7 @@ def json_sheet(name: str, raw: bytes) -> Sheet:
 def _table_sheet(name: str, layout: str, table: Any) -> Sheet:
     fields = [field for own in zip(table.column_names, table.columns, strict=True) for field in _fields(*own)]
     header, columns = [name for name, _ in fields], [column for _, column in fields]
-    return Sheet(name, layout, header, columns, np.arange(1, len(table) + 1))
+    return Sheet(name, layout, header, columns, np.arange(1, len(table) + 1), len(table))
 
 
 def _fields(name: str, column: Column) -> Iterator[tuple[str, Column]]:

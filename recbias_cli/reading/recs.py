@@ -1,30 +1,48 @@
-"""Lists that were made elsewhere: `user,item` with a rank or a score, for one or several models."""
+"""Lists that were made elsewhere: a key and an item with a rank or a score, for one or several models."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array, stable_order
-from recbias_cli.reading import cells
-from recbias_cli.reading.columns import USER, Told, describe
+from recbias_cli.reading import cells, names
+from recbias_cli.reading.columns import Told, describe, shown
 from recbias_cli.reading.formulas import unguarded
-from recbias_cli.reading.recs_columns import LISTED, ORDER, RecsRoles, find_roles
+from recbias_cli.reading.recs_columns import (
+    ANCHOR,
+    FOR_ITEMS,
+    KEY,
+    LISTED,
+    ORDER,
+    SIMILAR,
+    RecsRoles,
+    check_keyed_by_user,
+    find_roles,
+)
 from recbias_cli.reading.shapes import long_form
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.sources import read_sheet
 from recbias_cli.settings import ListSources, Source
 
 MOST_MODELS = 50
+PADDING = ("", "-1", "-1.0", "[PAD]")  # in place of an item
+MASKED = -3.4e38  # libraries give a place that they could not fill the lowest float32, or -inf
+
+Anchor = Literal["user", "item"]
 
 
 @dataclass(frozen=True, eq=False)
 class Recs:
-    """One model's rows, sorted by user and best first. `users` and `items` are positions in its own ids."""
+    """One model's rows, sorted by user and best first. `users` and `items` are positions in its own ids.
+
+    Of lists that are keyed by an item, `user_ids` and `users` are those items.
+    """
 
     name: str
     source: str
@@ -46,14 +64,23 @@ class Known:
     new_users: bool = False  # whether most users may be new to it
 
 
-def read_recs(given: ListSources, known: Known, columns: str | None = None) -> list[Recs]:
-    """From a path (or `NAME=PATH`) or a DataFrame, a list of them, or a mapping from names to them."""
+def read_recs(given: ListSources, known: Known, columns: str | None = None, anchor: Anchor = "user") -> list[Recs]:
+    """From a path (or `NAME=PATH`) or a DataFrame, a list of them, or a mapping from names to them.
+
+    `anchor` says whose lists they are: a user's, or an item's, as lists of similar items are.
+    """
     sources: list[tuple[str | None, Source]]
     if isinstance(given, Mapping):
         sources = list(given.items())
     else:
         sources = list(map(_named, [given] if isinstance(given, Source) else given))
-    told = Told.parse("--recs-columns", columns, ORDER)
+    told = Told.parse(
+        "--recs-columns", columns, ["user" if anchor == "user" else "anchor", *ORDER], ["distance", "anchor"]
+    )
+    if anchor == "item":
+        known = Known(known.item_ids, known.item_ids, known.column_names)
+    elif "anchor" in told.columns:
+        raise InputError(f"--recs-columns names an anchor; {FOR_ITEMS}")
     found = [
         (place, recs)
         for place, (name, source) in enumerate(sources)
@@ -85,40 +112,67 @@ def _named(source: Source) -> tuple[str | None, Source]:
 
 
 def _read(name: str | None, source: Source, known: Known, told: Told, alone: bool) -> list[Recs]:
-    like_the_data = {role: own for role, own in known.column_names.items() if role in ("user", "item")}
-    sheet = read_sheet(source, replace(told, columns=like_the_data | dict(told.columns)).header_names(USER, LISTED))
-    if not alone:  # the option may be meant for another of the files
-        meant = {role: own for role, own in told.columns.items() if sheet.header is None or not own[:1].isdigit()}
-        told = replace(told, columns={}).preferring(sheet, meant) if sheet.header else told
-    sheet, told = long_form(sheet, told.preferring(sheet, like_the_data), LISTED, known)
-    roles = find_roles(sheet, told, known.user_ids, known.item_ids)
-    if roles.score is not None:
-        sheet = sheet.without(cells.are_minus_infinity(sheet, roles.score), "with the score -inf")
-    user_ids, users = cells.ids(sheet, roles.user, known.user_ids)
+    sheet, told, roles = _open(source, known, told, alone)
+    sheet, scores = _without_padding(sheet, roles, known.item_ids)
+    user_ids, users = cells.ids(sheet, roles.key, known.user_ids)
     item_ids, items = cells.ids(sheet, roles.item, known.item_ids)
     if not known.new_users:
-        _check_ids(sheet, "user", user_ids, users, known.user_ids)
-    _check_ids(sheet, "item", item_ids, items, known.item_ids)
-    names, models = _models(sheet, roles.model, name)
-    if (
-        roles.model is None
-        and "model" not in told.columns
-        and (column := _separating_column(sheet, roles, users, items)) is not None
-    ):
-        raise InputError(
-            f"{sheet.source} repeats a user's items, and column {sheet.name(column)} tells the repeats apart; say "
-            f"{told.advice(sheet, model=column)} if it names the lists, or {told.advice(sheet, model=None)} if not"
-        )
-    size = f"{counted(len(users), 'row')}, {counted(len(names), 'model')}"
-    log.info(f"Read {sheet.source} ({describe(sheet, vars(roles))}): {size}")
+        _check_ids(sheet, told.order[0], user_ids, users, known.user_ids, known.item_ids)
+    _check_ids(sheet, "item", item_ids, items, known.item_ids, known.item_ids)
+    labels, models = _models(sheet, roles.model, name)
+    lists = users if len(labels) == 1 else models.astype(np.int64) * len(user_ids) + users
+    _check_one_list_each(sheet, told, roles, lists, items)
+    order, scores, tied = _ranking(sheet, told, roles, lists, scores)
 
-    lists = users if len(names) == 1 else models.astype(np.int64) * len(user_ids) + users
-    order, scores, tied = _ranking(sheet, told, roles, lists)
-    ends, users, items = np.cumsum(np.bincount(models)) if len(names) > 1 else [len(users)], users[order], items[order]
+    columns = {told.order[0] if role == "key" else role: column for role, column in vars(roles).items()}
+    size = f"{counted(len(order), 'row')}, {counted(len(labels), 'model')}"
+    log.info(sheet.account(len(order), f"({describe(sheet, columns)}): {size}"))
+    ends = np.cumsum(np.bincount(models)) if len(labels) > 1 else [len(users)]
+    users = users[order]
+    items = items[order]
     return [
         Recs(label, sheet.source, user_ids, item_ids, users[rows], items[rows], scores[rows], tied[rows])
-        for label, rows in zip(names, map(slice, [0, *ends], ends), strict=True)
+        for label, rows in zip(labels, map(slice, [0, *ends], ends), strict=True)
     ]
+
+
+def _open(source: Source, known: Known, told: Told, alone: bool) -> tuple[Sheet, Told, RecsRoles]:
+    """The file with one item a row, and the roles of its columns."""
+    by_user = told.order[0] == "user"
+    like_the_data = {role: name for role, name in known.column_names.items() if by_user and role in ("user", "item")}
+    key, listed = KEY, LISTED
+    if not by_user:  # the data's name for its items may head either column
+        named = [[names.plain(known.column_names.get("item", "item"))]]
+        key, listed = (replace(role, tiers=[*role.tiers, *named]) for role in (ANCHOR, SIMILAR))
+    any_key = replace(key, tiers=[*key.tiers, names.ANCHOR])
+    sheet = read_sheet(source, replace(told, columns=like_the_data | dict(told.columns)).header_names(any_key, listed))
+    if not alone and sheet.header:  # the option may be meant for another of the files
+        meant = {role: name for role, name in told.columns.items() if not name[:1].isdigit()}
+        told = replace(told, columns={}).preferring(sheet, meant)
+    if not by_user and (anchor := told.find(sheet, key)) is not None:
+        listed = listed.without(sheet.plain_name(anchor))
+    elif by_user and like_the_data.get("user") not in (sheet.header or ()):
+        check_keyed_by_user(sheet, told, known.item_ids)
+    if sheet.listed:  # a key and its items on each line
+        return sheet, told, RecsRoles(0, 1)
+    sheet, told = long_form(sheet, told.preferring(sheet, like_the_data), listed, known, key)
+    return sheet, told, find_roles(sheet, told, key, listed, known)
+
+
+def _without_padding(sheet: Sheet, roles: RecsRoles, known_items: Array) -> tuple[Sheet, Array | None]:
+    """The rows that recommend something, and their scores."""
+    spellings, codes = cells.distinct(sheet, roles.item)
+    if padding := set(PADDING).intersection(spellings).difference(known_items):
+        sheet = sheet.without(np.isin(spellings, list(padding))[codes], "that only pad a list")
+    column = roles.score if roles.distance is None else roles.distance
+    if column is None:
+        return sheet, None
+    scores = _scores(sheet, column, may_lack=roles.rank is not None)
+    scores = scores if roles.distance is None else -scores
+    if (endless := scores == np.inf).any():
+        raise sheet.error(int(np.argmax(endless)), column, "is not a number")
+    masked = scores <= MASKED
+    return sheet.without(masked, "with the score -inf or -3.4e38"), scores[~masked] if masked.any() else scores
 
 
 def _models(sheet: Sheet, column: int | None, name: str | None) -> tuple[list[str], Array]:
@@ -132,25 +186,44 @@ def _models(sheet: Sheet, column: int | None, name: str | None) -> tuple[list[st
     return labels, models
 
 
-def _separating_column(sheet: Sheet, roles: RecsRoles, users: Array, items: Array) -> int | None:
-    """A column of a few values, such as the names of models or days, without which many rows would be repeats."""
-    for column in range(sheet.width):
-        if column not in vars(roles).values() and len(set(cells.sample(sheet, column))) <= MOST_MODELS:
-            pairs = users.astype(np.int64) * (items.max() + 1) + items
-            names, codes = cells.distinct(sheet, column)
-            if len(names) <= MOST_MODELS and len(np.unique(pairs)) < 0.95 * len(np.unique(pairs * len(names) + codes)):
-                return column
-    return None
+def _check_one_list_each(sheet: Sheet, told: Told, roles: RecsRoles, lists: Array, items: Array) -> None:
+    def varies_in_a_list(values: Array) -> bool:
+        one_of_each = np.zeros(lists.max() + 1, dtype=values.dtype)
+        one_of_each[lists] = values
+        return bool((one_of_each[lists] != values).any())
+
+    many_models = roles.model is not None and len(cells.distinct(sheet, roles.model)[0]) > MOST_MODELS
+    if roles.model is not None and many_models and cells.decides(sheet, roles.model, roles.key):
+        raise _several_lists(sheet, told, f"{shown(sheet, [roles.model])} names single lists, not models")
+    if sheet.listed and varies_in_a_list(sheet.lines):
+        raise _several_lists(sheet, told, "a key is on several lines")
+    others = [
+        one for one in range(sheet.width) if one not in vars(roles).values() and not cells.is_row_number(sheet, one)
+    ]
+    for column in set(others).intersection(sheet.named(names.REQUEST)):
+        if not cells.never_repeats(sheet, column) and varies_in_a_list(cells.distinct(sheet, column)[1]):
+            raise _several_lists(sheet, told, f"{shown(sheet, [column])} tells them apart")
+    if others and roles.rank is None and "model" not in told.columns:
+        some = lists % (len(lists) // 100_000 + 1) == 0
+        pairs = lists[some].astype(np.int64) * (items.max() + 1) + items[some]
+        if len(np.unique(pairs)) < 0.95 * len(pairs):
+            raise _several_lists(sheet, told, f"their items repeat, and it has {shown(sheet, others)}")
 
 
-def _ranking(sheet: Sheet, told: Told, roles: RecsRoles, lists: Array) -> tuple[Array, Array, Array]:
+def _several_lists(sheet: Sheet, told: Told, sign: str) -> InputError:
+    return InputError(
+        f"{sheet.source} has several lists per {told.order[0]}: {sign}. Measure a log of served lists with recbias "
+        f"monitor --log PATH; or, if a column names a few models, say {told.advice(sheet, model='NAME')}"
+    )
+
+
+def _ranking(
+    sheet: Sheet, told: Told, roles: RecsRoles, lists: Array, scores: Array | None
+) -> tuple[Array, Array, Array]:
     """The order of the rows, list by list and best first; and in that order their scores, and which are tied."""
     ranks = None if roles.rank is None else cells.numbers(sheet, roles.rank)
-    scores = None if roles.score is None else _scores(sheet, roles.score, may_lack=ranks is not None)
-    if (
-        ranks is not None and scores is not None and ranks.min() == ranks.max() and not np.isnan(scores).any()
-    ):  # as some TREC runs have it
-        ranks = None
+    if ranks is not None and scores is not None and ranks.min() == ranks.max() and not np.isnan(scores).any():
+        ranks = None  # as some TREC runs have it
     order: Array = stable_order(lists).astype(np.int32)
     follows = np.append(False, np.diff(lists[order]) == 0)
     if not _is_ranked(follows, None if ranks is None else ranks[order], None if scores is None else scores[order]):
@@ -158,8 +231,10 @@ def _ranking(sheet: Sheet, told: Told, roles: RecsRoles, lists: Array) -> tuple[
         order = np.lexsort((*keys, lists))  # stable, so ties keep the file's order
     ranks, scores = (None if key is None else key[order] for key in (ranks, scores))
     same = [follows & np.append(False, key[1:] == key[:-1]) for key in (ranks, scores) if key is not None]
-    if ranks is not None and 3 * np.count_nonzero(same[0]) > len(order):
-        raise _several_lists(sheet, told, roles)
+    if ranks is not None and same[0].any():
+        items = cells.distinct(sheet, roles.item)[1][order]
+        if (again := _repeats_that_are_no_ties(ranks, same, lists[order], items)).any():
+            raise _several_lists(sheet, told, f"a rank repeats in {sheet.where(order[np.argmax(again)])}")
     if scores is None:
         scores = -(places_in_lists(lists[order]) + 1.0 if ranks is None else ranks)
     elif ranks is not None and np.isnan(scores).any():
@@ -167,12 +242,23 @@ def _ranking(sheet: Sheet, told: Told, roles: RecsRoles, lists: Array) -> tuple[
     return order, scores, np.logical_and.reduce(same) if same else np.zeros(len(order), dtype=bool)
 
 
+def _repeats_that_are_no_ties(ranks: Array, same: list[Array], lists: Array, items: Array) -> Array:
+    """A tie is between different items. It has equal scores, or the ranks after it leave it room, as in 1, 2, 2, 4."""
+    repeats, *equal_scores = same
+    if equal_scores:
+        no_tie = ~equal_scores[0]
+    else:
+        crowded = ~repeats & (ranks < min(ranks.min(), 1) + places_in_lists(lists))
+        no_tie = np.isin(lists, lists[crowded]) | (3 * repeats.sum() > len(ranks))
+    return np.asarray(repeats & (no_tie | np.append(False, items[1:] == items[:-1])))
+
+
 def _scores(sheet: Sheet, column: int, may_lack: bool) -> Array:
     """Beside ranks a row may have none, as the items that a fallback added do. It gets NaN."""
     if not may_lack or not (empty := cells.are_empty(sheet, column)).any():
-        return cells.numbers(sheet, column)
+        return cells.numbers(sheet, column, infinite=True)
     scores = np.full(len(sheet), np.nan)
-    scores[~empty] = cells.numbers(sheet.only(~empty), column)
+    scores[~empty] = cells.numbers(sheet.only(~empty), column, infinite=True)
     log.warning(f"{sheet.source}: {counted(int(empty.sum()), 'row')} without a score took that of the nearest rank")
     return scores
 
@@ -196,20 +282,13 @@ def places_in_lists(lists: Array) -> Array:
     return np.arange(len(lists)) - np.repeat(starts, np.diff(starts, append=len(lists)))
 
 
-def _several_lists(sheet: Sheet, told: Told, roles: RecsRoles) -> InputError:
-    others = [column for column in range(sheet.width) if column not in vars(roles).values()]
-    others = [column for column in others if not cells.is_row_number(sheet, column)]
-    if others:
-        advice = f"name the column that tells them apart, as in {told.advice(sheet, model=others[0])}"
-    else:
-        advice = f"save them as separate files or, if those are ties, say {told.advice(sheet, rank=None)}"
-    return InputError(f"{sheet.source} has several lists per user, since its ranks repeat; {advice}")
-
-
-def _check_ids(sheet: Sheet, kind: str, ids: Array, rows: Array, known: Array) -> None:
+def _check_ids(sheet: Sheet, kind: str, ids: Array, rows: Array, known: Array, known_items: Array) -> None:
     strange = ~cells.are_among(ids, known)
     if strange.any() and strange[rows].mean() > 0.5:
+        advice = "export the lists with the data's own ids"
+        if cells.are_among(ids, known_items)[rows].mean() > 0.9:
+            advice += f". They are ids of its items: {FOR_ITEMS}"
         raise InputError(
             f"{strange[rows].mean():.0%} of the {kind} ids in {sheet.source} are not in the data: it has "
-            f"{ids[strange][0]!r}, the data has ids such as {known[0]!r}; export the lists with the data's own ids"
+            f"{ids[strange][0]!r}, the data has ids such as {known[0]!r}; {advice}"
         )

@@ -7,91 +7,129 @@ import numpy as np
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
 from recbias_cli.reading import cells, names
-from recbias_cli.reading.columns import USER, Role, Told, finest, which_are_user_and_item
+from recbias_cli.reading.columns import USER, Role, Told, finest, same_people, shown
+from recbias_cli.reading.shapes import Ids, ask_for_ids, has_item_first
 from recbias_cli.reading.sheet import Sheet
+from recbias_cli.reading.values import SHORT_SCALE
 
-ORDER = ("user", "item", "rank", "score", "model")
+ORDER = ("item", "rank", "score", "model")  # after the key
+KEY = Role("user", [*USER.tiers, ["key"]], same_people)
+ANCHOR = Role("anchor", [names.ANCHOR, ["item"], names.ITEM, ["key", "id", "source", "query"]])
 LISTED = Role("item", [["item"], names.RECOMMENDED, names.ITEM, [*names.ITEMS, *names.PREDICTED], names.TITLE], finest)
+SIMILAR = Role("item", [names.SIMILAR, *LISTED.tiers[:-1], ["target"]], finest)
 RANK = Role("rank", [["rank"], names.RANK])
-SCORE = Role("score", [["score"], names.SCORE, [*names.RATING, *names.AMOUNT, *names.ANY_VALUE]])
+SCORE = Role("score", [["score"], names.SCORE])
+DISTANCE = Role("distance", [names.DISTANCE])
 MODEL = Role("model", [["algorithm"], names.MODEL], finest)
+FOR_ITEMS = "to measure lists of similar items, use recbias audit --anchor item"
 
 
 @dataclass(frozen=True)
 class RecsRoles:
-    user: int
+    key: int  # the user, or the item that the list is shown with
     item: int
     rank: int | None = None
     score: int | None = None
     model: int | None = None
+    distance: int | None = None  # a score of which less is better
 
 
-def find_roles(sheet: Sheet, told: Told, known_users: Array, known_items: Array) -> RecsRoles:
-    user, item = told.find(sheet, USER), told.find(sheet, LISTED)
-    if sheet.header is None and user is None and item is None:
-        return _by_position(sheet, told, known_users, known_items)
-    if user is None or item is None or user == item:
-        raise which_are_user_and_item(sheet, told, user, None if user == item else item)
+def check_keyed_by_user(sheet: Sheet, told: Told, known_items: Array) -> None:
+    of_items = [*names.ANCHOR, *names.ITEM, *names.SIMILAR]
+    if (user := told.find(sheet, KEY)) is not None:
+        if sheet.plain_name(user) in of_items and cells.share_among(sheet, user, known_items) > 0.5:
+            raise InputError(f"{sheet.source}: column {sheet.name(user)} holds items, not users; {FOR_ITEMS}")
+    elif anchors := sheet.named([*names.ANCHOR, *names.ITEM]):
+        stems = (sheet.plain_name(one).rstrip("0123456789") for one in range(sheet.width) if one != anchors[0])
+        if any(stem and stem in (*names.PLACE, *names.SEVERAL) for stem in stems) or sheet.named(["1"]):
+            question = told.ask(sheet, "its lists seem to be keyed by an item. Or which column holds the user?", "user")
+            raise InputError(f"{question}; {FOR_ITEMS}")
+
+
+def find_roles(sheet: Sheet, told: Told, key_role: Role, item_role: Role, data: Ids) -> RecsRoles:
+    key, item = told.find(sheet, key_role), told.find(sheet, item_role)
+    if sheet.header is None and key is None and item is None:
+        return _by_position(sheet, told, data)
+    if key is None or item is None or key == item:
+        raise ask_for_ids(sheet, told, key, item)
     rank, score, model = (told.find(sheet, role.without(sheet.plain_name(item))) for role in (RANK, SCORE, MODEL))
-    numeric = [
-        column
-        for column in range(sheet.width)
-        if column not in (user, item, model)
-        and cells.looks_numeric(sheet, column)
-        and not cells.is_row_number(sheet, column)
-    ]
-    # Beside other numbers, a column such as `rating` or `label` may be the truth and not the prediction.
-    doubtful = score is None or (sheet.plain_name(score) not in names.SCORE and len(numeric) > 1)
-    if rank is None and doubtful and not sheet.listed and not {"rank", "score"} & told.columns.keys():
-        ways = []
-        for column in sorted(numeric, key=lambda column: column == score):
-            role = _rank_or_score(sheet, user, column) or "score"
-            ways.append(f"{told.advice(sheet, **{'score': None, role: column})} if that is the {role}")
-        ways.append(f"{told.advice(sheet, rank=None, score=None)} if each user's rows are in order, best first")
-        raise InputError(f"{sheet.source} has no column that is known to order the lists; say {', or '.join(ways)}")
+    distance = told.column(sheet, "distance")
+    if distance is not None:
+        return RecsRoles(key, item, rank, None, model, distance)
+    if score is None and "score" not in told.columns:
+        score = _predicted_rating(sheet, [key, item, rank, model])
+    if rank is None and score is None and not {"rank", "score"} <= told.columns.keys():
+        distance = told.find(sheet, DISTANCE)
+        if distance is None and not sheet.listed and not {"rank", "score"} & told.columns.keys():
+            raise _what_orders_them(sheet, told)
+        if distance is not None and _direction(sheet, key, distance) < 0:  # some indexes call a similarity so
+            raise _more_or_less(sheet, told, key, item, distance)
     if rank is not None and score is not None and "score" not in told.columns and cells.are_empty(sheet, score).all():
         score = None
-    return RecsRoles(user, item, rank, score, model)
+    return RecsRoles(key, item, rank, score, model, distance)
 
 
-def _by_position(sheet: Sheet, told: Told, known_users: Array, known_items: Array) -> RecsRoles:
+def _predicted_rating(sheet: Sheet, taken: list[int | None]) -> int | None:
+    """A column such as `rating` may be what the user did. It is a score if it is finer than any scale, and alone."""
+    others = [column for column in range(sheet.width) if column not in taken and not cells.is_row_number(sheet, column)]
+    numeric = [column for column in others if cells.looks_numeric(sheet, column)]
+    if len(numeric) != 1 or sheet.plain_name(numeric[0]) not in names.SCORE_OR_OUTCOME:
+        return None
+    values = cells.numbers(sheet.only(~cells.are_empty(sheet, numeric[0])), numeric[0], infinite=True)
+    return numeric[0] if _is_finer_than_a_scale(values) else None
+
+
+def _is_finer_than_a_scale(values: Array) -> bool:
+    return bool((2 * values != np.round(2 * values)).any())
+
+
+def _by_position(sheet: Sheet, told: Told, data: Ids) -> RecsRoles:
     if sheet.listed:
         return RecsRoles(0, 1)
-    start = int(sheet.width > 2 and cells.never_repeats(sheet, 0))  # after a column that counts the rows
-    user, item = start, min(start + 1, sheet.width - 1)
-    as_is = cells.share_among(sheet, user, known_users) + cells.share_among(sheet, item, known_items)
-    if cells.share_among(sheet, item, known_users) + cells.share_among(sheet, user, known_items) > as_is + 0.1:
-        user, item = item, user
-    numeric = [column for column in range(start + 2, sheet.width) if cells.looks_numeric(sheet, column)]
-    kinds = {column: _rank_or_score(sheet, user, column) for column in numeric[:2]}
-    role = next((role for role in ("rank", "score") if told.columns.get(role)), kinds.get(2))
-    if (user, item, sheet.width) == (0, 1, 3) and role:
+    if (
+        sheet.width != 3
+        or cells.never_repeats(sheet, 0)
+        or has_item_first(sheet, data)
+        or not cells.looks_numeric(sheet, 2)
+    ):
+        raise ask_for_ids(sheet, told, reason="it has no header")
+    if role := next((role for role in ("rank", "score", "distance") if told.columns.get(role)), None):
         return RecsRoles(0, 1, **{role: 2})
-    guess = {"user": user, "item": item} | {kind or "score": column for column, kind in reversed(kinds.items())}
-    if (user, item, sheet.width) == (0, 1, 3) and kinds:
-        other = told.advice(sheet, user=user, item=item, rank=2)
-        raise InputError(
-            f"{sheet.source}: column 3 may hold ranks or scores; say {told.advice(sheet, **guess)} if higher is "
-            f"better, or {other} if lower is"
-        )
-    as_lists = f"; if each line is a user and their items, say {told.advice(sheet, user=0, item='2-')}"
-    raise InputError(
-        f"{sheet.source} has no header; say which columns are {','.join(ORDER).upper()}, as in "
-        f"{told.advice(sheet, **guess)}. Without a rank or a score, the rows' order counts{as_lists * start}"
-    )
-
-
-def _rank_or_score(sheet: Sheet, user: int, column: int) -> str | None:
-    """None if the numbers could be either."""
-    values, users = cells.numbers(sheet, column), cells.distinct(sheet, user)[1]
-    if (values != np.round(values)).any():
-        return "score"
-    by_user = np.argsort(users, kind="stable")
-    steps = np.diff(values[by_user])[np.diff(users[by_user]) == 0]
+    values = cells.numbers(sheet, 2, infinite=True)
+    users = cells.distinct(sheet, 0)[1]
+    direction = _direction(sheet, 0, 2)
     ascending = np.lexsort((values, users))
     places = np.arange(len(users)) - np.searchsorted(users[ascending], users[ascending])
     if values.min() in (0, 1) and (values[ascending] == places + values.min()).all():
-        counts_down = len(steps) > 1 and (steps == -1).all()
-        return None if counts_down else "rank"
-    falls = len(steps) > 1 and (steps <= 0).all()
-    return "score" if falls or (values.min() > 1 and len(sheet) >= cells.MANY_ROWS and (steps < 0).any()) else None
+        if direction >= 0:
+            return RecsRoles(0, 1, rank=2)
+    elif direction < 0 or (direction == 0 and (_is_finer_than_a_scale(values) or values.min() > SHORT_SCALE)):
+        return RecsRoles(0, 1, score=2)
+    raise _more_or_less(sheet, told, 0, 1, 2)
+
+
+def _direction(sheet: Sheet, key: int, column: int) -> int:
+    """1 if the numbers rise down each list's rows, -1 if they fall, and 0 if neither."""
+    filled = sheet.only(~cells.are_empty(sheet, column))
+    keys = cells.distinct(filled, key)[1]
+    order = np.argsort(keys, kind="stable")
+    values = cells.numbers(filled, column, infinite=True)[order]
+    follows = np.diff(keys[order]) == 0
+    return int((follows & (values[1:] > values[:-1])).any()) - int((follows & (values[1:] < values[:-1])).any())
+
+
+def _what_orders_them(sheet: Sheet, told: Told) -> InputError:
+    return InputError(
+        f"{sheet.source} has no column that is known to order the lists. It has {shown(sheet, range(sheet.width))}; "
+        f"name one with {told.option} rank=NAME, score=NAME (more is better) or distance=NAME (less is), "
+        f"or say {told.advice(sheet, rank=None, score=None)} if each list's rows are in order"
+    )
+
+
+def _more_or_less(sheet: Sheet, told: Told, key: int, item: int, column: int) -> InputError:
+    ids = {} if sheet.header else {told.order[0]: key, "item": item}
+    return InputError(
+        f"{sheet.source}: {shown(sheet, [column])} may hold ranks or scores, or neither; say "
+        f"{told.advice(sheet, **ids, score=column)} if more is better, {told.advice(sheet, **ids, distance=column)} if "
+        f"less is, or {told.advice(sheet, **ids, rank=None, score=None)} if each list's rows are in order"
+    )

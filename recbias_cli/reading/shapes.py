@@ -12,12 +12,14 @@ from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
 from recbias_cli.reading import cells, names
 from recbias_cli.reading.columns import USER, Role, Told
-from recbias_cli.reading.header import numbered
+from recbias_cli.reading.header import is_matrix, numbered
 from recbias_cli.reading.records import IN_MEMORY, is_list
-from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet
+from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, holds
 
 ONWARDS = re.compile(r"([0-9]+)-")  # `2-`: this column and all that follow, as `cut` has it
 TREC_RUN = ["user", "Q0", "item", "rank", "score", "algorithm"]
+MATRIX = "looks like a matrix of users by items; give a row for each user and item, as pandas' melt makes them"
+BESIDE_ITEMS = (*names.SCORE, *names.SCORE_OR_OUTCOME, *names.DISTANCE, *names.RATING, *names.RANK)
 WIDEST_RECORD = 5  # columns: a row number, a user, an item and two numbers, any of which may look like an item
 
 
@@ -29,30 +31,43 @@ class Ids(Protocol):
     def item_ids(self) -> Array: ...
 
 
-def long_form(sheet: Sheet, told: Told, item: Role, data: Ids | None = None) -> tuple[Sheet, Told]:
+def long_form(sheet: Sheet, told: Told, item: Role, data: Ids | None = None, key: Role = USER) -> tuple[Sheet, Told]:
     """The sheet with one item a row, and what the user's words mean for it. `data` is what the file goes with."""
     known_items = None if data is None else data.item_ids
     if sheet.header == ["", *map(str, range(sheet.width - 1))] and "0" not in told.columns.values():
         sheet = replace(sheet, header=None)  # pandas' numbers for columns without names
     elif "item" not in told.columns:
         sheet = _with_trec_header(_without_column_numbers(sheet, told))
-    if onwards := ONWARDS.fullmatch(told.columns.get("item", "")):
-        first = told.column(sheet, "user") or 0
-        if not 0 < int(onwards[1]) <= sheet.width:
-            raise InputError(f"{sheet.source} has only {sheet.width} columns")
-        return _stacked(sheet, first, list(range(int(onwards[1]) - 1, sheet.width))), replace(told, columns={})
-    if "item" not in told.columns and (across := _item_columns(sheet, item, known_items)):
-        user = (told.find(sheet, USER) if sheet.header else None) or 0
-        _check_across(sheet, told, user, across, data)
-        others = {role: name for role, name in told.columns.items() if role != "user"}
-        return _stacked(sheet, user, across), replace(told, columns=others)
+    if across := _item_columns(sheet, told, item, known_items):
+        unnamed = (one for one in range(sheet.width) if one not in across and cells.is_row_number(sheet, one))
+        rest = replace(told, columns={role: name for role, name in told.columns.items() if role != "item"})
+        user = rest.find(sheet, key)
+        user = next(unnamed, None if sheet.header else 0) if user is None else user
+        if user is not None:
+            _check_across(sheet, told, user, across, data)
+            return _stacked(sheet, rest, user, across)
     holders = [told.column(sheet, "item")] if "item" in told.columns else item.candidates(sheet)
     if sheet.header is None and sheet.width == 2 and not holders:
         holders = [1]
-    holder = next(
-        (column for column in holders if column is not None and _holds_lists(sheet, column, known_items)), None
-    )
-    return (sheet, told) if holder is None else (_exploded(sheet, holder), told)
+    holder = next((one for one in holders if one is not None and _holds_lists(sheet, one, known_items)), None)
+    return (sheet, told) if holder is None else (_exploded(sheet, holder, "each user's items in one cell"), told)
+
+
+def ask_for_ids(
+    sheet: Sheet, told: Told, key: int | None = None, item: int | None = None, reason: str = ""
+) -> InputError:
+    """The question for a table whose names do not say where the ids are."""
+    missing = [role for role, column in zip(told.order, (key, item), strict=False) if column is None or key == item]
+    question = f"column holds the {' and which the '.join(missing)}?"
+    error = told.ask(sheet, f"{reason}. Which {question}" if reason else f"which {question}", *missing)
+    if item is None and sheet.width > 3 and _is_matrix(sheet, [one for one in range(sheet.width) if one != (key or 0)]):
+        return InputError(f"{error}. But it {MATRIX}")
+    return error
+
+
+def has_item_first(sheet: Sheet, data: Ids) -> bool:
+    as_is = cells.share_among(sheet, 0, data.user_ids) + cells.share_among(sheet, 1, data.item_ids)
+    return cells.share_among(sheet, 1, data.user_ids) + cells.share_among(sheet, 0, data.item_ids) > as_is + 0.1
 
 
 def _without_column_numbers(sheet: Sheet, told: Told) -> Sheet:
@@ -63,11 +78,8 @@ def _without_column_numbers(sheet: Sheet, told: Told) -> Sheet:
     if sheet.layout == IN_MEMORY or sheet.width < 2 or first != list(map(str, range(sheet.width))):
         return sheet
     if sheet.width > WIDEST_RECORD and "space" not in sheet.layout:
-        return sheet.only(np.arange(len(sheet)) > 0)
-    as_data = told.advice(sheet, **{role: column for column, role in enumerate(told.order[: sheet.width])})
-    raise InputError(
-        f"{sheet.where(0)} may be data, or pandas' numbers for the columns; remove it, or if it is data say {as_data}"
-    )
+        return sheet.without(np.arange(len(sheet)) == 0, "of column numbers", warn=False)
+    raise ask_for_ids(sheet, told, reason="its first line may be pandas' numbers for the columns; if so, remove it")
 
 
 def _with_trec_header(sheet: Sheet) -> Sheet:
@@ -81,63 +93,77 @@ def _with_trec_header(sheet: Sheet) -> Sheet:
     return replace(sheet, header=["user", "Q0", "item", "relevance"], layout="TREC judgements")
 
 
-def _item_columns(sheet: Sheet, item: Role, known_items: Array | None) -> list[int]:
+def _item_columns(sheet: Sheet, told: Told, item: Role, known_items: Array | None) -> list[int]:
     """The columns that each hold one of the user's items, if the sheet is of that shape."""
+    if "item" in told.columns:
+        onwards = ONWARDS.fullmatch(told.columns["item"])
+        if onwards and not 0 < int(onwards[1]) <= sheet.width:
+            raise InputError(f"{sheet.source} has only {sheet.width} columns")
+        return list(range(int(onwards[1]) - 1, sheet.width)) if onwards else []
     if sheet.header is not None:
-        return [] if item.candidates(sheet) else _numbered_columns(sheet)
-    if sheet.width < 3 or any(map(is_list, sheet.columns)) or not cells.never_repeats(sheet, 0, fewest=2):
+        others = [] if item.candidates(sheet) else _numbered_columns(sheet)
+        unnamed = all(column in others or cells.is_row_number(sheet, column) for column in range(sheet.width))
+        if not (others and unnamed and sheet.plain_name(others[0]) == "0"):  # pandas' numbers say nothing
+            return others
+    elif sheet.width < 3 or any(map(is_list, sheet.columns)) or not cells.never_repeats(sheet, 0, fewest=2):
         return []
-    others = list(range(1, sheet.width))
+    else:
+        others = list(range(1, sheet.width))
     empty = np.column_stack([cells.are_empty(sheet, column) for column in others])
     if len(np.unique(empty.sum(axis=1))) > 2 and (empty[:, :-1] <= empty[:, 1:]).all():  # padded on the right
         return others
     if known_items is None or sheet.width <= WIDEST_RECORD:
         return []
-    return others if all(cells.share_among(sheet, column, known_items) > 0.5 for column in others) else []
+    return others if all(cells.share_among(sheet, one, known_items) > 0.5 for one in others[:WIDEST_RECORD]) else []
 
 
 def _numbered_columns(sheet: Sheet) -> list[int]:
     """item1, item2, item3, and not the score1, score2, score3 that may stand between them."""
     groups: dict[str, list[int]] = {}
-    for column in range(1, sheet.width):
-        groups.setdefault(sheet.plain_name(column).rstrip("0123456789"), []).append(column)
+    for column in range(sheet.width):
+        if (name := sheet.plain_name(column))[-1:].isdigit():
+            groups.setdefault(name.rstrip("0123456789"), []).append(column)
     series = []
     for stem, columns in groups.items():
         columns.sort(key=lambda column: (len(sheet.plain_name(column)), sheet.plain_name(column)))
         if stem in names.PLACE and numbered([sheet.plain_name(column) for column in columns]):
             series.append(columns)
-    has_user = USER.candidates(sheet) or not sheet.plain_name(0)
-    return series[0] if has_user and len(series) == 1 else []
+    return series[0] if len(series) == 1 else []
+
+
+def _is_matrix(sheet: Sheet, columns: list[int]) -> bool:
+    """The first row is passed over, since it may be a header of item ids."""
+    values = (sheet.columns[column][1 : SAMPLE_ROWS // 4].to_pylist() for column in columns)
+    return is_matrix([list(map(str, row)) for row in zip(*values, strict=True)])
 
 
 def _check_across(sheet: Sheet, told: Told, user: int, across: list[int], data: Ids | None) -> None:
-    first_rows = zip(*(cells.as_text(sheet, column)[:SAMPLE_ROWS].to_pylist() for column in across), strict=True)
-    filled = [list(filter(None, row)) for row in first_rows]
-    if data is None and 2 * sum(len(set(row)) for row in filled) < sum(map(len, filled)):
-        raise InputError(
-            f"{sheet.source} looks like a matrix of users by items; give a row for each user and item, "
-            "as pandas' melt makes them"
-        )
-    unnamed = not sheet.plain_name(user) and cells.counts_up(sheet, user)
-    if data is not None and unnamed and cells.share_among(sheet, user, data.user_ids) < 1:
-        raise InputError(
-            f"{sheet.source}: column {sheet.name(user)} counts the rows, and not all its numbers are users of the "
-            f"data; add the users' ids or, if those are the ids, say {told.advice(sheet, user=user, item='2-')}"
-        )
+    if _is_matrix(sheet, across):
+        raise InputError(f"{sheet.source} {MATRIX}")
+    unnamed = not told.columns and (sheet.header is None or cells.is_row_number(sheet, user))
+    if (
+        data is not None
+        and unnamed
+        and cells.counts_up(sheet, user)
+        and cells.share_among(sheet, user, data.user_ids) < 1
+    ):
+        raise ask_for_ids(sheet, told, reason=f"column {sheet.name(user)} counts the rows, and not all are in the data")
 
 
-def _stacked(sheet: Sheet, user: int, across: list[int]) -> Sheet:
+def _stacked(sheet: Sheet, told: Told, user: int, across: list[int]) -> tuple[Sheet, Told]:
     """A column that names the model stays beside the user's."""
+    across = [column for column in across if column != user]
     texts = [cells.as_text(sheet, column) for column in across]
     items = pa.chunked_array([chunk for text in texts for chunk in getattr(text, "chunks", [text])], pa.string())
-    items = items.take(np.arange(len(items)).reshape(len(across), -1).T.ravel())
-    rows = np.repeat(np.arange(len(sheet)), len(across))
-    others = [column for column in sheet.named(names.MODEL) if column not in (user, *across)]
-    header = ["user", *((sheet.header or [])[column] for column in others), "item"]
-    columns = [*(sheet.columns[column].take(rows) for column in (user, *others)), items]
-    layout = f"{sheet.layout}, each user's items across the columns"
-    stacked = replace(sheet, layout=layout, header=header, columns=columns, lines=sheet.lines[rows], listed=True)
-    return stacked.only(pc.not_equal(items, "").to_numpy(zero_copy_only=False))
+    items = items.take(np.arange(len(items)).reshape(len(across), len(sheet)).T.ravel())
+    lists = pa.LargeListArray.from_arrays(np.arange(len(sheet) + 1) * len(across), items.combine_chunks())
+    columns = {told.order[0]: sheet.columns[user], "item": lists}
+    if (model := told.find(sheet, Role("model", [names.MODEL]))) is not None:
+        columns["model"] = sheet.columns[model]
+    folded = replace(sheet, header=list(columns), columns=list(columns.values()))
+    return _exploded(folded, 1, "each user's items across the columns"), replace(
+        told, columns={told.order[0]: "1", "item": "2"}
+    )
 
 
 def _holds_lists(sheet: Sheet, column: int, known_items: Array | None) -> bool:
@@ -170,7 +196,7 @@ def _split(texts: Column) -> Column:
     return pc.split_pattern_regex(texts, rf"\s*\{mark}\s*" if mark else r"\s+")
 
 
-def _exploded(sheet: Sheet, holder: int) -> Sheet:
+def _exploded(sheet: Sheet, holder: int, layout: str) -> Sheet:
     """A row for each item in `holder`. Lists of the same lengths, such as the scores, are taken apart beside it."""
 
     def as_lists(column: int) -> Column:
@@ -180,21 +206,19 @@ def _exploded(sheet: Sheet, holder: int) -> Sheet:
         return np.asarray(pc.list_value_length(lists).fill_null(0).to_numpy())
 
     counts = lengths(as_lists(holder))
-    if not counts.any():
-        raise InputError(f"{sheet.source} has only empty lists")
-    rows, columns = np.repeat(np.arange(len(sheet)), counts), []
-    for column, own in enumerate(sheet.columns):
-        beside = (
-            column == holder or is_list(own) or sheet.plain_name(column) in (*names.SCORE, *names.RATING, *names.RANK)
-        )
+    rows = np.repeat(np.arange(len(sheet)), counts)
+    columns = []
+    for column, values in enumerate(sheet.columns):
+        beside = column == holder or is_list(values) or sheet.plain_name(column) in BESIDE_ITEMS
         if beside and np.array_equal(lengths(lists := as_lists(column)), counts):
             columns.append(pc.list_flatten(lists))
         else:
-            columns.append(pa.nulls(len(rows)) if is_list(own) else own.take(rows))
-    if is_list(columns[holder]):  # pairs of an item and its score
+            columns.append(pa.nulls(len(rows)) if is_list(values) else values.take(rows))
+    if is_list(columns[holder]):
+        if (lengths(columns[holder]) != 2).any():
+            raise sheet.error(0, holder, "is not a list of items, or of pairs of an item and its score", "make it one")
         columns[holder] = pc.list_element(columns[holder], 0)
-    layout = f"{sheet.layout}, each user's items in one cell"
-    exploded = replace(sheet, layout=layout, columns=columns, lines=sheet.lines[rows], listed=True)
-    if is_list(sheet.columns[holder]):
-        return exploded
-    return exploded.only(pc.not_equal(columns[holder], "").to_numpy(zero_copy_only=False))
+    if pa.types.is_string(columns[holder].type) and (padding := holds(columns[holder], [""])).any():
+        rows = rows[~padding]
+        columns = [column.filter(pa.array(~padding)) for column in columns]
+    return replace(sheet.unfolded(rows, columns), layout=f"{sheet.layout}, {layout}")

@@ -1,6 +1,6 @@
 """Any table that a user brings, as named columns of cells that remember their line."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbias_cli.messages import InputError, counted, log
+from recbias_cli.messages import InputError, RecbiasError, counted, log
 from recbias_cli.numerics import Array
 from recbias_cli.reading.names import plain
 
@@ -45,6 +45,8 @@ class Sheet:
     header: list[str] | None  # a nested field is `outer.inner`
     columns: list[Column]
     lines: Array
+    total: int  # the rows that the source has, counted before any is left out
+    left_out: Mapping[str, int] = field(default_factory=dict, kw_only=True)  # rows, by reason
     parts: Sequence[tuple[int, str]] = ()  # of a folder: how many lines come before each file, and its name
     listed: bool = False  # whether each user's items came as one list, so that the rows are in its order
     encoded: dict[int, tuple[Array, Array]] = field(default_factory=dict, init=False)  # kept by `cells.distinct`
@@ -82,17 +84,37 @@ class Sheet:
         return InputError(f"{self.where(row)}, column {self.name(column)}: {value} {problem}; {advice}")
 
     def only(self, rows: Array) -> Self:
-        """The rows that a mask keeps."""
+        """The rows that a mask keeps, to look at. To go on without the others, use `without`."""
         if rows.all():
             return self
-        if not rows.any():
-            raise InputError(f"{self.source} has no rows of data")
         return replace(self, columns=[column.filter(pa.array(rows)) for column in self.columns], lines=self.lines[rows])
 
-    def without(self, rows: Array, reason: str) -> Self:
-        """Leave out the rows that a mask marks, and say so."""
-        if rows.all():
+    def without(self, rows: Array, reason: str, warn: bool = True) -> Self:
+        """Leave out the rows that a mask marks, and count them."""
+        return self._counting(int(np.count_nonzero(rows)), reason, warn).only(~rows)
+
+    def unfolded(self, rows: Array, columns: list[Column]) -> Self:
+        """With a row for each item of its lists. `rows` says which list each came from."""
+        filled = int(np.count_nonzero(np.bincount(rows)))
+        sheet = self._counting(len(self) - filled, "with no item", warn=True)
+        return replace(
+            sheet, columns=columns, lines=self.lines[rows], total=self.total - filled + len(rows), listed=True
+        )
+
+    def _counting(self, count: int, reason: str, warn: bool) -> Self:
+        if not count:
+            return self
+        if count == len(self):
             raise InputError(f"{self.source} has only rows {reason}")
-        if rows.any():
-            log.warning(f"{self.source}: left out {counted(int(np.count_nonzero(rows)), 'row')} {reason}")
-        return self.only(~rows)
+        if warn:
+            log.warning(f"{self.source}: left out {counted(count, 'row')} {reason}")
+        return replace(self, left_out={**self.left_out, reason: self.left_out.get(reason, 0) + count})
+
+    def account(self, used: int, result: str) -> str:
+        """The line that says what was read. Every reader ends here, so that no row goes missing unseen."""
+        if lost := self.total - used - sum(self.left_out.values()):
+            raise RecbiasError(
+                f"{self.source}: {counted(lost, 'row')} neither used nor counted; this is a bug in recbias"
+            )
+        reasons = "".join(f", {count:,} {reason}" for reason, count in self.left_out.items() if count)
+        return f"Read {self.source} {result}" + f"; of {self.total:,} rows, {used:,} used{reasons}" * bool(reasons)

@@ -20,7 +20,7 @@ def read_users(source: Source, known: Array, columns: str | None = None, key_nam
     key = find_key(sheet, told.preferring(sheet, {"user": key_name} if key_name else {}), KEY, known)
     sheet = sheet.without(cells.are_empty(sheet, key), "with no user")
     ids, rows = cells.ids(sheet, key, known)
-    log.info(f"Read {sheet.source} ({sheet.layout}; user={sheet.name(key)}): {counted(len(ids), 'user')}")
+    log.info(sheet.account(len(rows), f"({sheet.layout}; user={sheet.name(key)}): {counted(len(ids), 'user')}"))
     missing = int((~cells.are_among(known, ids)).sum())
     if missing == len(known):
         raise InputError(

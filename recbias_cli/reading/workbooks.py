@@ -35,7 +35,8 @@ def workbook_sheet(name: str, raw: bytes, names: HeaderNames) -> Sheet:
     rows, (start, has_header) = tables[titles[0]], starts[titles[0]]
     columns = [pc.utf8_trim_whitespace(pa.array(cells, pa.string())) for cells in zip(*rows[start:], strict=True)]
     lines = np.arange(start + 1, len(rows) + 1)
-    return text_sheet(name, f"sheet {titles[0]!r}", columns, lines, has_header, sum(map(any, rows[:start])))
+    sheet = Sheet(name, f"sheet {titles[0]!r}", None, columns, lines, len(rows) - start)
+    return text_sheet(sheet, has_header, sum(map(any, rows[:start])))
 
 
 def _rows(page: Any, merges: bool) -> list[list[object]]:

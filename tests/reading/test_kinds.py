@@ -54,6 +54,14 @@ def advised(source, which=0, **reading):
     return read(source, **reading | {option: value})
 
 
+def answered(source, columns, **reading):
+    """What is read after a question that shows the columns, and guesses no answer."""
+    with pytest.raises(api.InputError, match=r"It has the columns .*\(such as '") as question:
+        read(source, **reading)
+    assert not re.search(r"--columns \S*(\d|=(?!NAME))", str(question.value))
+    return read(source, columns=columns, **reading)
+
+
 def with_the_csv_module(frame, header, **options):
     with Path("log.csv").open("w", newline="") as file:
         csv.writer(file, **options).writerows([list(frame.columns)] * header + frame.to_numpy().tolist())
@@ -104,7 +112,8 @@ def test_a_log_as_libraries_write_it_is_read_right_or_refused(data, seed):
 
 @pytest.mark.parametrize("frame", [LOG, PAIRS, LOG.assign(time=1_600_000_000 + LOG.index)])
 def test_row_numbers_without_a_header_are_asked_about(frame):
-    assert advised(saved(frame, header=False, index=True)) == rows_of(frame.iloc[:, :3])
+    columns = ",".join("2345"[: frame.shape[1]])
+    assert answered(saved(frame, header=False, index=True), columns) == rows_of(frame.iloc[:, :3])
 
 
 @pytest.mark.parametrize(
@@ -116,7 +125,7 @@ def test_row_numbers_without_a_header_are_asked_about(frame):
     ],
 )
 def test_row_numbers_in_other_guises(write):
-    assert [row[:2] for row in advised(write(), feedback="implicit")] == [row[:2] for row in rows_of(LOG)]
+    assert answered(write(), "2,3,4") == rows_of(LOG)
 
 
 def test_an_index_that_excel_merges_and_a_matrix():
@@ -126,9 +135,52 @@ def test_an_index_that_excel_merges_and_a_matrix():
         read(saved(LOG.pivot(index="user", columns="item", values="rating").fillna(0), index=True))
 
 
-def test_the_advice_for_a_wide_file_without_a_header_finds_the_finest_column():
+def test_a_wide_file_without_a_header_is_asked_about():
     plays = LOG[["user"]].assign(when="2009-05-04T23:08:57Z", artist=LOG["item"] % 7, name="A", track=LOG["item"])
-    assert advised(saved(plays, header=False, sep="\t")) == rows_of(PAIRS)
+    assert answered(saved(plays, header=False, sep="\t"), "1,5") == rows_of(PAIRS)
+
+
+@pytest.mark.parametrize(
+    ("names", "answer"),
+    [
+        (["row", "col", "data"], "row,col,data"),
+        (["session", "aid", "rating"], "item=aid"),
+        (["a", "item", "rating"], "user=a"),
+    ],
+)
+def test_columns_with_unusual_names_are_shown_and_not_guessed(names, answer):
+    assert answered(saved(LOG.set_axis(names, axis=1)), answer) == rows_of(LOG)
+
+
+def test_nested_events_are_shown_and_can_be_named():
+    sessions = [{"session": user, "events": [{"aid": item} for item in items]} for user, items in BY_USER.items()]
+    assert answered(written(map(json.dumps, sessions), "log.jsonl"), "item=aid") == rows_of(PAIRS)
+
+
+WIDE = LOG.pivot(index="user", columns="item", values="rating")
+MATRICES = {
+    "gaps": WIDE,
+    "some items missing": WIDE.iloc[:, ::2],
+    "titles": WIDE.add_prefix("The Thing "),
+    "numbered names": WIDE.set_axis(range(WIDE.shape[1]), axis=1).add_prefix("item"),
+    "few ratings each": WIDE.where(WIDE.notna().cumsum(axis=1) <= 2),
+    "zeros": WIDE.fillna(0).astype(int),
+    "ones": WIDE.notna().astype(int),
+    "counts": (WIDE * 7 * WIDE.columns).fillna(0),
+    "scores": WIDE.fillna(0) + np.random.default_rng(0).random(WIDE.shape),
+}
+
+
+@pytest.mark.parametrize("kind", MATRICES)
+@pytest.mark.parametrize("columns", [None, "1,2-"])
+def test_a_matrix_is_called_one_and_its_values_never_become_items(kind, columns):
+    matrix = MATRICES[kind]
+    matrix.rename(columns=str).reset_index().to_parquet("log.parquet")
+    matrix.to_csv("bare.csv", header=False)
+    trimmed = written(line.rstrip(",") for line in matrix.to_csv(header=False).splitlines())
+    for source in (matrix, "log.parquet", "bare.csv", saved(matrix, index=True), *[trimmed] * (kind == "zeros")):
+        with pytest.raises(api.InputError, match="a matrix of users by items"):
+            read(source, columns=columns)
 
 
 def test_a_named_user_column_that_counts_the_rows_is_asked_about():
@@ -138,7 +190,7 @@ def test_a_named_user_column_that_counts_the_rows_is_asked_about():
 
 def test_a_file_with_the_item_first_is_asked_about():
     reviews = pd.DataFrame({"user": [f"R{row}" for row in LOG.index], "item": LOG["item"], "rating": LOG["rating"]})
-    assert advised(saved(reviews[["item", "user", "rating"]], header=False)) == rows_of(reviews)
+    assert answered(saved(reviews[["item", "user", "rating"]], header=False), "2,1,3") == rows_of(reviews)
 
 
 def test_a_header_is_found_whatever_else_it_holds():
@@ -210,7 +262,7 @@ def test_other_layouts_with_a_line_for_each_user():
     assert read(saved(BY_USER.apply(pd.Series), index=True, header=False)) == rows_of(PAIRS)
     assert read(saved(BY_USER.rename("items"), index=True)) == read(BY_USER.to_frame()) == rows_of(PAIRS)
     equally_long = pd.DataFrame(BY_USER.str[:8].tolist(), BY_USER.index)
-    assert len(advised(saved(equally_long, index=True, header=False), which=1)) == 8 * len(BY_USER)
+    assert len(answered(saved(equally_long, index=True, header=False), "1,2-")) == 8 * len(BY_USER)
 
 
 def test_json_lines_with_nested_fields():

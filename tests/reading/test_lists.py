@@ -1,13 +1,11 @@
 """Lists and test files as other tools write them. All samples are synthetic."""
 
-import re
-import shlex
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from recbias_cli import api
+from recbias_cli.reading.recs import Known, read_recs
 from tests.support import SMALL, frame_of
 
 LOG = frame_of(SMALL)[["user", "item"]].astype(int)
@@ -52,6 +50,14 @@ LAYOUTS = {
     ),
     "Elliot": lambda lists: lists[["user", "item"]].assign(s=400 - 7 * lists["rank"]).to_csv("mine", sep="\t", **BARE),
     "large scores": lambda lists: lists.drop(columns="rank").assign(score=lists["score"] + 1.7e9)[::-1].to_csv("mine"),
+    "distances": lambda lists: (
+        lists[["user", "item"]].assign(distance=lists["rank"] / 20).sample(frac=1, random_state=0).to_csv("mine")
+    ),
+    "predicted ratings": lambda lists: lists[["user", "item"]].assign(rating=5 * lists["score"])[::-1].to_csv("mine"),
+    "an outcome beside the rank": lambda lists: (
+        lists.drop(columns="score").assign(clicks=lists["item"] % 2).to_csv("mine")
+    ),
+    "across, indexed": lambda lists: across(lists).add_prefix("item").sample(frac=1, random_state=0).to_parquet("mine"),
     "tied scores": lambda lists: lists.drop(columns="rank").assign(score=1.0).to_csv("mine"),
     "in a cell": lambda lists: (
         per_user(lists).map(lambda own: " ".join(map(str, own))).rename("prediction").to_csv("mine")
@@ -105,31 +111,143 @@ def test_one_test_item_for_each_user_needs_no_header(lists):
     pd.testing.assert_frame_equal(audited(lists, "last"), audited(lists, last))
 
 
-@pytest.mark.parametrize(
-    "write",
-    [
-        lambda lists: lists.set_axis(["who", "what", "rank", "score"], axis=1).to_csv("mine.csv"),
-        lambda lists: lists[["user", "item"]].to_csv("mine.csv"),
-        lambda lists: lists.drop(columns="rank").rename(columns={"score": "fit"})[::-1].to_csv("mine.csv"),
-        lambda lists: lists.to_csv("mine.csv", header=False),
-        lambda lists: lists[["user", "item"]].assign(rating=lists["item"] % 5, fit=lists["score"]).to_csv("mine.csv"),
-        lambda lists: (
-            pd.concat([lists.assign(day="mo"), lists.assign(day="tu")]).drop(columns="rank").to_csv("mine.csv")
-        ),
-        lambda lists: lists[["item", "user", "score"]].to_csv("mine.csv", **BARE),
-        lambda lists: lists[["user", "item"]].assign(s=11 - lists["rank"]).to_csv("mine.csv", **BARE),
-        lambda lists: (lists.to_csv("mine.csv"), TEST.to_csv("test.csv", header=False)),
-        lambda lists: (lists.to_csv("mine.csv"), TEST[["item", "user"]].to_csv("test.csv", **BARE)),
-        lambda lists: (lists.to_csv("mine.csv"), TEST.set_axis(["a", "b"], axis=1).to_csv("test.csv")),
-    ],
-)
-def test_the_advice_of_a_refusal_works_for_that_file(recbias, lists, write):
+def with_test(test, **options):
+    return lambda lists: (lists.to_csv("mine.csv"), test.to_csv("test.csv", **options))
+
+
+def saved(change, **options):
+    return lambda lists: change(lists).to_csv("mine.csv", **options)
+
+
+def pairs(lists):
+    return lists[["user", "item"]]
+
+
+IN_ORDER = "--recs-columns rank=,score="
+QUESTIONS = {
+    "unusual names": (saved(lambda lists: lists.set_axis([*"ab", "rank", "score"], axis=1)), "--recs-columns a,b,rank"),
+    "no order": (saved(pairs), IN_ORDER),
+    "an unusual score": (
+        saved(lambda lists: pairs(lists).assign(fit=lists["score"])[::-1]),
+        "--recs-columns score=fit",
+    ),
+    "a cost": (saved(lambda lists: pairs(lists).assign(cost=-lists["score"])[::-1]), "--recs-columns distance=cost"),
+    "clicks": (saved(lambda lists: pairs(lists).assign(clicked=lists["item"] % 2)), IN_ORDER),
+    "true ratings": (saved(lambda lists: pairs(lists).assign(rating=lists["item"] % 9 / 2)), IN_ORDER),
+    "judgements": (saved(lambda lists: pairs(lists).assign(relevance=lists["item"] % 2)), IN_ORDER),
+    "revenue": (saved(lambda lists: pairs(lists).assign(value=lists["item"] * 0.99)), IN_ORDER),
+    "a similarity called distance": (
+        saved(lambda lists: pairs(lists).assign(distance=lists["score"])),
+        "--recs-columns score=distance",
+    ),
+    "row numbers": (saved(lambda lists: lists, header=False), "--recs-columns 2,3,4"),
+    "item first": (saved(lambda lists: lists[["item", "user", "score"]], **BARE), "--recs-columns 2,1,,3"),
+    "counting down": (saved(lambda lists: pairs(lists).assign(s=11 - lists["rank"]), **BARE), "--recs-columns 1,2,,3"),
+    "bare distances": (
+        saved(lambda lists: pairs(lists).assign(d=-lists["score"]), **BARE),
+        "--recs-columns distance=3",
+    ),
+    "bare clicks": (saved(lambda lists: pairs(lists).assign(c=lists["item"] % 2), **BARE), "--recs-columns 1,2"),
+    "a test file's row numbers": (with_test(TEST, header=False), "--test-columns 2,3"),
+    "a test file's item first": (with_test(TEST[["item", "user"]], **BARE), "--test-columns 2,1"),
+    "a test file's names": (with_test(TEST.set_axis(["a", "b"], axis=1)), "--test-columns a,b"),
+}
+
+
+@pytest.mark.parametrize("kind", QUESTIONS)
+def test_a_question_shows_the_columns_and_its_answer_reads_the_file(recbias, lists, kind):
     expected = audited(lists)["ndcg_all"][0]
+    write, answer = QUESTIONS[kind]
     write(lists)
     arguments = (*AUDIT, "--test", "test.csv", "--recs", "mine.csv")
-    advice = re.search(r"--\w+-columns \S*[^\s,.;]", recbias(*arguments, status=2).stderr)[0]
-    recbias(*arguments, *shlex.split(advice))
+    question = recbias(*arguments, status=2).stderr
+    assert "(such as '" in question and answer.split()[0] in question
+    recbias(*arguments, *answer.split())
     assert pd.read_csv("out/audit.csv")["ndcg_all"][0] == pytest.approx(expected, abs=1e-6)
+
+
+def again(lists, share=1):
+    """A second list for that share of the users."""
+    return lists[lists["user"] <= 200 * share].assign(item=lambda rows: rows["item"] % 150 + 1)
+
+
+SEVERAL = {
+    "ranks": lambda lists: pd.concat([lists, again(lists)]).drop(columns="score"),
+    "ranks of a few users": lambda lists: pd.concat([lists, again(lists, 0.01)]).drop(columns="score"),
+    "ranks with other scores": lambda lists: pd.concat([lists, again(lists, 0.01).assign(score=0.123)]),
+    "the same list twice": lambda lists: pd.concat([lists, lists[:10]]),
+    "request ids": lambda lists: pd.concat([lists.assign(request_id=1), again(lists, 0.01).assign(request_id=2)]).drop(
+        columns="rank"
+    ),
+    "days": lambda lists: pd.concat([lists.assign(day="mo"), lists.assign(day="tu")]).drop(columns="rank"),
+    "cells": lambda lists: pd.concat([per_user(lists), per_user(again(lists, 0.01))]).to_frame("items"),
+    "a model for each list": lambda lists: lists.assign(model=lists["user"] + 1000),
+}
+
+
+@pytest.mark.parametrize("kind", SEVERAL)
+def test_several_lists_for_a_user_are_sent_to_monitor(lists, kind):
+    with pytest.raises(api.InputError, match=r"several lists per user.*recbias monitor --log PATH.*model=NAME$"):
+        audited(SEVERAL[kind](lists))
+
+
+@pytest.mark.parametrize("columns", [["rank"], ["rank", "score"]])
+def test_tied_ranks_are_one_list(lists, columns):
+    tied = lists.assign(rank=lists["rank"].replace(3, 2), score=lists["score"].replace(1 / 3, 1 / 2))
+    pd.testing.assert_frame_equal(audited(tied[["user", "item", *columns]]), audited(lists))
+
+
+@pytest.mark.parametrize(
+    "padding",
+    [{"item": -1, "score": -3.4028235e38}, {"item": -1, "score": np.nan}, {"item": np.nan}, {"score": -3.4028235e38}],
+    ids=str,
+)
+def test_padding_is_dropped_and_counted(lists, padding, caplog):
+    short = (lists["user"] % 3 == 0) & (lists["rank"] > 7)
+    pd.concat([lists[~short], lists[short].assign(**padding)]).drop(columns="rank").to_csv("mine")
+    pd.testing.assert_frame_equal(audited("mine"), audited(lists[~short]))
+    assert f"left out {short.sum()} rows" in caplog.text
+
+
+ITEMS = np.arange(1, 41).astype(str).astype(object)
+NEIGHBOURS = pd.DataFrame([(one, (one + 3 * rank) % 40 + 1, rank) for one in range(1, 41) for rank in range(1, 8)])
+
+
+def neighbours(*names):
+    return NEIGHBOURS.set_axis(names, axis=1)
+
+
+def by_anchor(key):
+    return neighbours(key, "other", "rank").pivot(index=key, columns="rank", values="other")
+
+
+BY_ITEM = {
+    "long": neighbours("item_id", "similar_item_id", "rank")[::-1],
+    "listed first": neighbours("product_id", "related_product_id", "rank").iloc[:, ::-1],
+    "seed": neighbours("seed", "item", "distance"),
+    "source": neighbours("source_item", "recommended_item", "position"),
+    "wide": by_anchor("item").add_prefix("similar_").reset_index(),
+    "wide, numbered": by_anchor("anchor").reset_index(),
+    "in a cell": by_anchor("item_id").astype(str).agg(" ".join, axis=1).reset_index(name="similar_items"),
+}
+
+
+@pytest.mark.parametrize("layout", BY_ITEM)
+def test_lists_of_similar_items(layout):
+    BY_ITEM[layout].to_csv("mine.csv", index=False)
+    with pytest.raises(api.InputError, match="recbias audit --anchor item"):
+        read_recs("mine.csv", Known(ITEMS, ITEMS))
+    [recs] = read_recs("mine.csv", Known(np.array(["ann"]), ITEMS), anchor="item")
+    assert np.column_stack([recs.user_ids[recs.users], recs.item_ids[recs.items]]).tolist() == (
+        NEIGHBOURS[[0, 1]].astype(str).to_numpy().tolist()
+    )
+
+
+def test_an_anchor_can_be_named_but_not_as_the_user():
+    [recs] = read_recs(neighbours("a", "b", "rank"), Known(ITEMS[:1], ITEMS), "anchor=a,item=b", anchor="item")
+    assert recs.item_ids[recs.items[:2]].tolist() == ["5", "8"]
+    with pytest.raises(api.InputError, match=r"holds items, not users.*--anchor item"):
+        read_recs(BY_ITEM["long"], Known(ITEMS, ITEMS), "user=similar_item_id")
 
 
 def test_the_data_sets_column_names_count_for_its_other_files(lists):

@@ -223,7 +223,7 @@ def test_items_keep_quotes_that_are_text_and_ignore_links():
 
 @pytest.mark.parametrize(
     "content",
-    ["user,item,rank\nann,NA,2\nann,123,1\n", "item;Score;user\nNA;0,2;ann\n123;0,9;ann\n", "ann NA 1\nann 123 0\n"],
+    ["user,item,rank\nann,NA,2\nann,123,1\n", "item;Score;user\nNA;0,2;ann\n123;0,9;ann\n", "ann 123 0\nann NA 1\n"],
 )
 def test_lists_are_ordered_by_rank_or_score(content):
     [recs] = read_recs(file(content, "mine.csv"), KNOWN)
