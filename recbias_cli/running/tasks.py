@@ -11,7 +11,7 @@ from recbias_cli.metrics.run import Fold, Protocol
 from recbias_cli.models.base import Model
 from recbias_cli.numerics import Array, stream
 from recbias_cli.running.algorithms import Part
-from recbias_cli.running.candidates import Entry, find_candidates
+from recbias_cli.running.candidates import Entry, find_candidates, is_large
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +102,9 @@ class Fit(Task):
         workload = self.own_workload or workload
         data = workload.validation_digest if self.validating else workload.digest
         supports = self.supports if self.model.instance.cacheable else ()
-        return [(data, self.model.identity, self.fold, self.repeat, support) for support in supports]
+        # On large data the depth decides which users are scored together, and so how a score is rounded.
+        depth = max(self.depth, self.spare_depth) if is_large(workload.split.data) else None
+        return [(data, self.model.identity, self.fold, self.repeat, depth, support) for support in supports]
 
     def accepts(self, entry: Entry) -> bool:
         return bool(entry["items"].shape[1] >= self.depth)

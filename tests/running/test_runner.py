@@ -121,3 +121,10 @@ def test_a_containers_memory_limit_counts(monkeypatch, tmp_path):
     monkeypatch.setattr(memory, "CGROUPS", tmp_path)
     (tmp_path / "memory.max").write_text("1000000000\n")
     assert memory.available() < 1e9
+
+
+def test_on_large_data_a_deeper_fit_is_not_reused(recbias, monkeypatch):
+    monkeypatch.setattr("recbias_cli.running.candidates.MOST_CELLS", 1000)
+    arguments = ("recommend", "--dataset", SMALL_NAME, "--algo", "bpr:epochs=2", "--top-n")
+    computed = ["1 fit computed" in recbias(*arguments, length).stderr for length in (50, 10, 10)]
+    assert computed == [True, True, False]

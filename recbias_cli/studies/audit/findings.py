@@ -77,7 +77,10 @@ def against(change: Change) -> Iterator[str]:
     """Only what is more than chance decides the verdict."""
     rows = change.overall
     moved = {name: f"{label_of(name)} {change_in_words(rows['change'][name])}" for name in MAIN if _known(rows, name)}
-    accuracy = f" Its accuracy: {moved.pop('ndcg_all')}." if "ndcg_all" in moved else ""
+    accuracy = ""
+    if "ndcg_all" in moved:
+        is_chance = rows["change"]["ndcg_all"] and not _direction(rows, "ndcg_all")
+        accuracy = f" Its accuracy: {moved.pop('ndcg_all')}{', which may be chance' if is_chance else ''}."
     yield f"{_bias_verdict(change)}: {', '.join(moved.values())}.{accuracy}"
     yield change.basis
 
