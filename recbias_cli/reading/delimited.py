@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from pyarrow import csv as arrow_csv
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
 from recbias_cli.reading.header import HeaderNames, locate_table, text_sheet
+from recbias_cli.reading.quotes import never_closed, row_that_swallows_others, with_closed_quotes
 from recbias_cli.reading.records import JSON_START, json_sheet
 from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, holds
 
@@ -38,51 +40,58 @@ def read_delimited(source: str, raw: bytes, names: HeaderNames, more: Iterable[b
     if b"\0" in raw or JSON_START.search(raw[:200].removeprefix(codecs.BOM_UTF8)):  # UTF-16 and JSON cannot be cut
         raw = b"".join([raw, *more])
     decoded = decode(raw)
-    text, encoding = decoded.unicode_markup or "", decoded.original_encoding
+    encoding = decoded.original_encoding
+    text = re.sub(r"\Asep=.(?=\n)", "", _whole_lines(source, decoded))  # Excel's hint
     del decoded, raw  # here and below: a large file is held as few times as may be
-    text = re.sub(r"\Asep=.(?=[\r\n])", "", text)  # Excel's hint
-    if not text or text.isspace():
+    if text.isspace():
         raise InputError(f"{source} is empty")
-    _check_is_text(source, text)
     if JSON_START.search(text[:200].encode()):
         return json_sheet(source, text.encode())
     separator = max(SEPARATORS, key=partial(_regularity, text[:SAMPLE_CHARACTERS], names=names))
-    text, delimiter = _normalised(text, separator)
-    later = (_check_is_text(source, _normalised(decode(piece).unicode_markup or "", separator)[0]) for piece in more)
-    quoted = delimiter in ",;" or _quotes_are_csv(text, delimiter)
+    delimiter = _normalised("\n", separator)[1]
+    pieces = chain([text], (_whole_lines(source, decode(piece)) for piece in more))
+    texts = (_normalised(piece, separator)[0] for piece in pieces)
+    later = ((piece, False) for piece in texts) if delimiter == UNIT else with_closed_quotes(source, texts, delimiter)
+    text, quoted = next(later)
     rows, ends = _sample(text[:SAMPLE_CHARACTERS], delimiter, quoted)
     start, has_header = locate_table(rows, names)
     first, below = rows[start], [row for row in rows[start + 1 :] if any(map(str.strip, row))]
     skipped, titles = ends[start - 1] if start else 0, sum(map(any, rows[:start]))
     layout = f"{SEPARATORS[separator]}-separated {encoding}"
     if _is_ragged(below if has_header else [first, *below], delimiter) and not (has_header and len(first) > 2):
-        text = "".join([text, *later])
-        listed = _ragged_sheet(source, layout, text, delimiter, ends[start] if has_header else skipped)
+        rest = list(later)
+        later = iter(rest)
+        listed = _ragged_sheet(
+            source,
+            layout,
+            "".join([text, *(piece for piece, _ in rest)]),
+            delimiter,
+            ends[start] if has_header else skipped,
+        )
         if listed is not None:
             return listed
     if len(first) < 2 and not names.one_column:
         raise InputError(f"{source} has only one column; separate them by comma, semicolon, tab, space or '::'")
-    width = len(first)
-    if has_header and below:
-        header = _aligned(first, below)
-        if header != first:
-            *above, _, rest = re.split(r"\r\n?|\n", text, maxsplit=ends[start])
-            text, width = "\n".join([*above, delimiter.join(header), rest]), len(header)
+    header = _aligned(first, below) if has_header and below else first
+    if header != first:
+        *above, _, body = text.split("\n", maxsplit=ends[start])
+        text = "\n".join([*above, delimiter.join(header), body])
     try:
-        parts, packed = [_parse(source, text, delimiter, quoted, skipped, width)], None
+        parts = [_parse(source, text, delimiter, quoted, skipped, len(header))]
+        packed = None
         del text
-        for piece in later:
+        for piece, quoted in later:
             packed = packed or [_is_worth_packing(column) for column in parts[0].columns]
             parts[-1] = parts[-1].packed(packed)
-            quoted = quoted or _quotes_are_csv(piece, delimiter)
-            parts.append(_parse(source, piece, delimiter, quoted, 0, width, before=parts[-1].last_line))
+            parts.append(_parse(source, piece, delimiter, quoted, 0, len(header), before=parts[-1].last_line))
     except pa.ArrowInvalid as error:
         raise InputError(f"{source} cannot be read as a table: {str(error)[:120]!r}") from None
-    parts[-1] = parts[-1].packed(packed or [False] * width)
-    columns = [pa.chunked_array([c for part in parts for c in part.columns[at].chunks]) for at in range(width)]
-    lines = np.concatenate([part.lines for part in parts])
+    parts[-1] = parts[-1].packed(packed or [False] * len(header))
+    columns = [pa.chunked_array([c for part in parts for c in part.columns[at].chunks]) for at in range(len(header))]
+    total = parts[-1].last_line - skipped - sum(part.breaks for part in parts)  # from the text, not from the parser
+    sheet = Sheet(source, layout, None, columns, np.concatenate([part.lines for part in parts]), total)
     del parts
-    return text_sheet(Sheet(source, layout, None, columns, lines, len(lines)), has_header, titles)
+    return text_sheet(sheet, has_header, titles)
 
 
 @dataclass(frozen=True)
@@ -92,6 +101,7 @@ class Parsed:
     columns: list[Column]
     lines: Array  # on which each row starts
     last_line: int
+    breaks: int  # the line ends inside its cells
 
     def packed(self, which: list[bool]) -> Self:
         """Trimmed, and with each different text of some columns held once."""
@@ -104,10 +114,14 @@ def _is_worth_packing(column: Column) -> bool:
     return bool(pc.count_distinct(column).as_py() < 0.8 * len(column))
 
 
-def _check_is_text(source: str, text: str) -> str:
+def _whole_lines(source: str, decoded: UnicodeDammit) -> str:
+    """Each line ends in a line feed, the last one too."""
+    text = decoded.unicode_markup or ""
     if "\0" in text:
         raise InputError(f"{source} holds NUL bytes, so it is not text: save it as CSV (UTF-8), Parquet or xlsx")
-    return text
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text if text.endswith("\n") else text + "\n"
 
 
 def _aligned(header: list[str], rows: list[list[str]]) -> list[str]:
@@ -129,7 +143,7 @@ def _is_ragged(rows: list[list[str]], delimiter: str) -> bool:
 
 def _ragged_sheet(source: str, layout: str, text: str, delimiter: str, skip: int) -> Sheet | None:
     """A user and then their items on each line, as in the splits of many papers. None if a user has two lines."""
-    lines = pc.list_flatten(pc.split_pattern_regex(pa.array([text.rstrip()], pa.large_string()), r"\r\n?|\n"))[skip:]
+    lines = pc.list_flatten(pc.split_pattern(pa.array([text.rstrip()], pa.large_string()), "\n"))[skip:]
     cells = pc.split_pattern(pc.utf8_trim(lines, f' "{delimiter}'), delimiter)
     users, items = pc.list_element(cells, 0), pc.list_slice(cells, 1)
     named = users.filter(pc.not_equal(users, ""))
@@ -139,7 +153,8 @@ def _ragged_sheet(source: str, layout: str, text: str, delimiter: str, skip: int
     columns = [pc.utf8_trim(column, ' "').cast(pa.string()) for column in (users.take(rows), pc.list_flatten(items))]
     layout = f"{layout}, a user and their items on each line"
     sheet = Sheet(source, layout, ["user", "item"], [], skip + 1 + np.arange(len(lines)), len(lines))
-    return sheet.unfolded(rows, columns).without(holds(columns[1], [""]), "with no item")
+    filled = ~holds(columns[1], [""])
+    return sheet.unfolded(rows[filled], [column.filter(pa.array(filled)) for column in columns])
 
 
 def _normalised(text: str, separator: str) -> tuple[str, str]:
@@ -153,7 +168,7 @@ def _normalised(text: str, separator: str) -> tuple[str, str]:
 def _sample(text: str, delimiter: str, quoted: bool) -> tuple[list[list[str]], list[int]]:
     """The first rows, and the line on which each ends."""
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, quoting=quoting)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, quoting=quoting)
     rows = [(row, reader.line_num) for _, row in zip(range(SAMPLE_ROWS), reader, strict=False)]
     return [row for row, _ in rows], [end for _, end in rows]
 
@@ -174,20 +189,9 @@ def _regularity(sample: str, separator: str, names: HeaderNames) -> tuple[bool, 
     return named, len(split) / len(widths), True, width
 
 
-def _quotes_are_csv(text: str, delimiter: str) -> bool:
-    """Whether quotes wrap whole cells. In a tab-separated `"Weird Al" Yankovic` they are just text."""
-    if delimiter == UNIT or '"' not in text:
-        return False
-    try:
-        lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # StringIO would take four bytes a character
-        return sum(map(len, csv.reader(lines, delimiter=delimiter, strict=True))) > 0
-    except csv.Error:
-        return False
-
-
 def _parse(source: str, text: str, delimiter: str, quoted: bool, skip: int, width: int, before: int = 0) -> Parsed:
     """A short row is padded with empty cells. `before` is the number of lines in earlier pieces."""
-    data, ragged = (text if text.endswith("\n") else text + "\n").encode(), dict[int, str]()
+    ragged: dict[int, str] = {}
 
     def set_aside(row: Any) -> str:
         ragged[before + row.number] = row.text
@@ -195,7 +199,7 @@ def _parse(source: str, text: str, delimiter: str, quoted: bool, skip: int, widt
 
     names = [str(index) for index in range(width)]
     columns = arrow_csv.read_csv(
-        pa.py_buffer(data),
+        pa.py_buffer(text.encode()),
         arrow_csv.ReadOptions(column_names=names, skip_rows=skip, use_threads=False, block_size=1 << 24),
         arrow_csv.ParseOptions(
             delimiter=delimiter,
@@ -206,30 +210,33 @@ def _parse(source: str, text: str, delimiter: str, quoted: bool, skip: int, widt
         ),
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     ).columns
-    last = before + skip + len(columns[0]) + len(ragged)
-    lines = np.arange(before + skip + 1, last + 1, dtype=np.uint32)
+    lines = before + skip + 1 + np.arange(len(columns[0]) + len(ragged), dtype=np.uint32)
     if ragged:
         aside = np.isin(lines, list(ragged))
         order = np.argsort(np.concatenate([lines[~aside], lines[aside]]))
-        rows = [_padded(source, line, text, delimiter, quoted, width) for line, text in ragged.items()]
+        rows = [_cells(row, delimiter, quoted) for row in ragged.values()]
+        for row, cells in zip(ragged.values(), rows, strict=True):
+            if any(map(str.strip, cells[width:])):
+                line = before + 1 + text.count("\n", 0, f"\n{text}".find(f"\n{row}\n"))
+                raise InputError(
+                    f"{source}, line {line}: {len(cells)} values, but the table has {width} columns; correct that line"
+                )
+        rows = [(cells + [""] * width)[:width] for cells in rows]
         columns = [
             pa.chunked_array([*column.chunks, pa.array(cells, pa.string())]).take(order)
             for column, cells in zip(columns, zip(*rows, strict=True), strict=True)
         ]
-    if quoted and b'"' in data:  # a quoted cell may span lines
-        breaks = sum(pc.count_substring(column, "\n").to_numpy() for column in columns)
-        lines += (np.cumsum(breaks) - breaks).astype(np.uint32)
-        last += int(np.sum(breaks))
-    return Parsed(columns, lines, last)
+    last_line = before + text.count("\n")
+    if not quoted or last_line == before + skip + len(lines):
+        return Parsed(columns, lines, last_line, 0)
+    breaks = sum(pc.count_substring(column, "\n").to_numpy() for column in columns)
+    lines += (np.cumsum(breaks) - breaks).astype(np.uint32)
+    if (open_row := row_that_swallows_others(columns, delimiter)) is not None:
+        raise never_closed(source, lines[open_row])
+    return Parsed(columns, lines, last_line, int(np.sum(breaks)))
 
 
-def _padded(source: str, line: int, text: str, delimiter: str, quoted: bool, width: int) -> list[str]:
-    if quoted and text.count('"') % 2 and "\n" in text.strip():
-        raise InputError(f"{source}, line {line}: a quote is never closed; correct that line")
-    rows, _ = _sample(text[:SAMPLE_CHARACTERS], delimiter, quoted)
-    cells = rows[0] if rows and not text.startswith("#") else []
-    if any(map(str.strip, cells[width:])):
-        raise InputError(
-            f"{source}, line {line}: {len(cells)} values, but the table has {width} columns; correct that line"
-        )
-    return (cells + [""] * width)[:width]
+def _cells(row: str, delimiter: str, quoted: bool) -> list[str]:
+    """Of a row that is not as wide as the table. A comment has none."""
+    rows, _ = _sample(row[:SAMPLE_CHARACTERS], delimiter, quoted)
+    return rows[0] if rows and not row.startswith("#") else []

@@ -153,7 +153,7 @@ def text_sheet(sheet: Sheet, has_header: bool, titles: int) -> Sheet:
         columns[index] = columns[index][kept] if isinstance(kept, slice) else columns[index].filter(pa.array(kept))
     layout = sheet.layout + (", header" if header else ", no header")
     layout += f", {counted(titles, 'title line')} skipped" if titles else ""
-    skipped = {"empty": int(is_empty.sum()), "repeating the header": int(is_header.sum()) - has_header}
+    skipped = {"empty or a comment": int(is_empty.sum()), "repeating the header": int(is_header.sum()) - has_header}
     return Sheet(
         sheet.source,
         layout,

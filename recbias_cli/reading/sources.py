@@ -112,18 +112,17 @@ def _unpacked_size(path: Path) -> int:
 
 
 def _pieces(stream: IO[bytes]) -> Iterator[bytes]:
-    """Whole lines, cut outside quotes. A quote that stays open for long is just text."""
+    """Whole lines."""
     rest = b""
     while more := stream.read(PIECE):
         text = rest + more
         end = text.rfind(b"\n") + 1
         if not end:
             text += stream.read()
-        if len(more) < PIECE or (len(text) < 4 * PIECE and b'"' in text and text.count(b'"', 0, end) % 2):
-            end = 0
-        if end:
+        elif len(more) == PIECE:
             yield text[:end]
-        rest = text[end:]
+            text = text[end:]
+        rest = text
     if rest:
         yield rest
 
