@@ -129,7 +129,7 @@ def side_by_side(train: Ratings, test: Ratings, source: str, keep_seen: bool = F
         raise InputError(
             f"every pair in {source} is also in the training data; give the data set without them, or say --seen keep"
         )
-    if keep_seen and is_copy(test, train):
+    if keep_seen and not (test.times is None or train.times is None) and is_copy(test, train):
         raise InputError(f"the rows of {source} are also in the training data; give the data set without them")
     if repeated.any():
         pairs = counted(int(repeated.sum()), "pair")

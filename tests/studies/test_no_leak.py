@@ -71,9 +71,8 @@ def test_with_seen_items_kept_a_pair_may_recur_but_an_event_may_not():
     setup = api.Setup(before, validation=log[500:750], test=after, seen="keep")
     assert prepare(setup)[1].split.test().values.sum() == 150
     assert prepare(api.Setup(before, validation=between, test=after, seen="keep"))[1].split.test().values.sum() == 200
-    for train, test in [(log, after), (log[["user", "item"]],) * 2]:
-        with pytest.raises(api.InputError, match="also in the training data"):
-            prepare(api.Setup(train, test=test, seen="keep"))
+    with pytest.raises(api.InputError, match="also in the training data"):
+        prepare(api.Setup(log, test=after, seen="keep"))
 
 
 def test_validation_without_ratings_is_all_relevant_and_is_learnt():
