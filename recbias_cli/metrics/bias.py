@@ -6,6 +6,7 @@ from scipy import sparse
 from recbias_cli.metrics.concentration import binned_gini, gini_index
 from recbias_cli.metrics.registry import metric
 from recbias_cli.metrics.run import NEW, Run
+from recbias_cli.metrics.showings import Shown
 from recbias_cli.numerics import Array, Sparse, blocks, kernel, mean_of, ratio
 from recbias_cli.ranking.ranker import EMPTY
 
@@ -42,7 +43,7 @@ def _shared(first: Array, second: Array, n_items: int) -> Array:
 
 
 @metric("Popularity", "lower", "ratings per item")
-def avg_popularity(run: Run) -> Array:
+def avg_popularity(run: Shown) -> Array:
     """How many training ratings a recommended item has (ARP)."""
     return run.list_mean(run.train.popularity)
 
@@ -60,34 +61,34 @@ def rating_variance(run: Run) -> Array | None:
 
 
 @metric("Items shown", "higher", "items")
-def items_recommended(run: Run) -> float:
+def items_recommended(run: Shown) -> float:
     """How many different items the lists hold."""
     return int(np.count_nonzero(run.exposure))
 
 
 @metric("Catalogue shown", "higher", "share")
-def catalogue_share(run: Run) -> float:
+def catalogue_share(run: Shown) -> float:
     """items_recommended as a share of the catalogue."""
     return items_recommended(run) / run.train.n_items
 
 
 @metric("Gini", "lower", "0-1")
-def gini(run: Run) -> float:
+def gini(run: Shown) -> float:
     """How unequally items are recommended: 0 if all equally often, near 1 if a few get everything."""
     return gini_index(run.exposure)
 
 
 @metric("Gini (binned)", "lower", "0-1")
-def gini_binned(run: Run) -> float:
+def gini_binned(run: Shown) -> float:
     """The same over bins of 20 items, as in the 2015 paper's tables."""
-    return binned_gini(run.exposure, run.fold.protocol)
+    return binned_gini(run.exposure, run.protocol)
 
 
 @metric("List overlap", "lower", "share")
-def list_overlap(run: Run) -> float:
+def list_overlap(run: Shown) -> float:
     """The share of a list that another user's list has too, over all pairs of users: 1 if all get the same list."""
-    users, exposure = np.count_nonzero(run.lengths), run.exposure.astype(float)
-    return float(ratio(exposure @ (exposure - 1), (users - 1) * exposure.sum()))
+    exposure = run.exposure.astype(float)
+    return float(ratio(exposure @ (exposure - 1), (run.n_lists - 1) * exposure.sum()))
 
 
 @metric("Diversity", "higher", "1 / cosine")
@@ -103,13 +104,13 @@ def diversity(run: Run) -> float | None:
 
 
 @metric("Tail share", "higher", "share")
-def tail_share(run: Run) -> Array:
+def tail_share(run: Shown) -> Array:
     """A list's share of items outside the head, by default the most rated fifth (APT, APLT)."""
     return run.list_mean(~run.train.head)
 
 
 @metric("Tail items", "higher", "items")
-def tail_items(run: Run) -> float:
+def tail_items(run: Shown) -> float:
     """How many different tail items the lists hold."""
     return int(np.count_nonzero(run.exposure[~run.train.head]))
 
@@ -122,14 +123,14 @@ def ilbu(run: Run) -> Array:
 
 
 @metric("Entropy", "higher", "bits")
-def entropy(run: Run) -> float | None:
+def entropy(run: Shown) -> float | None:
     """The entropy of the items' shares of all recommendations."""
     shares = run.exposure[run.exposure > 0] / run.exposure.sum()
     return float(shares @ np.log2(1 / shares)) if len(shares) else None
 
 
 @metric("Novelty", "higher", "bits")
-def novelty(run: Run) -> Array:
+def novelty(run: Shown) -> Array:
     """-log2 of the share of users who rated a recommended item."""
     users = np.count_nonzero(run.train.profile_sizes)
     return run.list_mean(-np.log2(np.maximum(run.train.popularity, 1) / users))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,18 +18,19 @@ from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.intervals import change_columns, interval
 from recbias_cli.metrics.registry import METRICS, Better, Metric, Needs
 from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.showings import Shown
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import Array, Sparse, ratio
 
 FEWEST = 30  # users, relevant pairs or interactions that it takes to judge a group
 
-ColumnMeasure = Callable[[Run, Groups], float]
+ColumnMeasure = TypeVar("ColumnMeasure", bound=Callable[[Run, Groups], float])
 
 
 @dataclass(frozen=True)
 class ColumnMetric:
     of: Kind
-    compute: ColumnMeasure
+    compute: Callable[[Run, Groups], float]
     label: str  # with {} for the column
     better: Better
     needs: Needs
@@ -58,19 +60,19 @@ def column_metric(
 
 
 @column_metric("item", "Gini by {}", "lower")
-def gini_by(run: Run, groups: Groups) -> float:
+def gini_by(run: Shown, groups: Groups) -> float:
     """How unequally the showings are spread over the column's groups: 0 if all get equally many."""
     return gini_index(groups.sums(run.exposure)[groups.real])
 
 
 @column_metric("item", "Groups shown by {}", "higher")
-def coverage_by(run: Run, groups: Groups) -> float:
+def coverage_by(run: Shown, groups: Groups) -> float:
     """The share of the column's groups that are shown at all."""
     return float(ratio(np.count_nonzero(groups.sums(run.exposure)[groups.real]), groups.real.sum()))
 
 
 @column_metric("item", "Gini of hits by {}", "lower", "test")
-def hit_gini_by(run: Run, groups: Groups) -> float:
+def hit_gini_by(run: Shown, groups: Groups) -> float:
     """How unequally the hits are spread over the column's groups: 0 if all get equally many."""
     return gini_index(groups.sums(run.hits_by_item)[groups.real])
 

@@ -9,7 +9,9 @@ from recbias_cli.numerics import Array, ratio
 def gini_index(counts: Array) -> float:
     """sum (2j - m - 1) x_j / (m sum x), with x ascending."""
     m = len(counts)
-    return float(ratio((2 * np.arange(1, m + 1) - m - 1) @ np.sort(counts).astype(float), m * float(counts.sum())))
+    positive = np.sort(counts[counts > 0]).astype(float)  # in a large catalogue most are 0, and add nothing
+    places = np.arange(m - len(positive) + 1.0, m + 1)
+    return float(ratio((2 * places - m - 1) @ positive, m * float(positive.sum())))
 
 
 def binned(values: Array, size: int) -> Array:

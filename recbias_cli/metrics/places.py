@@ -6,32 +6,32 @@ import pandas as pd
 from recbias_cli.metrics.concentration import gini_index
 from recbias_cli.metrics.registry import metric
 from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.showings import Shown
 from recbias_cli.numerics import Array, ratio
-from recbias_cli.ranking.restraint import FIRST_PLACES
 
 
 @metric("Weighted Gini", "lower", "0-1")
-def weighted_gini(run: Run) -> float:
+def weighted_gini(run: Shown) -> float:
     """gini, with each showing weighted by the attention that its place gets."""
     return gini_index(run.weighted_exposure)
 
 
 @metric("Weighted tail share", "higher", "share")
-def weighted_tail_share(run: Run) -> Array:
+def weighted_tail_share(run: Shown) -> Array:
     """tail_share, with each place weighted by its attention."""
-    return run.list_mean(~run.train.head, run.fold.protocol.place_weights)
+    return run.weighted_mean(~run.train.head)
 
 
 @metric("Weighted popularity", "lower", "ratings per item")
-def weighted_popularity(run: Run) -> Array:
+def weighted_popularity(run: Shown) -> Array:
     """avg_popularity, with each place weighted by its attention."""
-    return run.list_mean(run.train.popularity, run.fold.protocol.place_weights)
+    return run.weighted_mean(run.train.popularity)
 
 
 @metric("Blockbusters on top", "lower", "share")
-def top_blockbusters(run: Run) -> Array:
+def top_blockbusters(run: Shown) -> Array:
     """The share of a list's first three places that hold one of the most popular 1% of the items."""
-    return run.list_mean(run.train.blockbusters, np.arange(run.lists.shape[1]) < FIRST_PLACES)
+    return run.top_mean(run.train.blockbusters)
 
 
 def by_place(run: Run) -> pd.DataFrame:

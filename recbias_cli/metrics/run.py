@@ -12,6 +12,7 @@ from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array, kernel
 from recbias_cli.ranking.compiled import COMPILED
 from recbias_cli.ranking.ranker import EMPTY, exposure_of
+from recbias_cli.ranking.restraint import FIRST_PLACES
 from recbias_cli.serving import discounts, jensen_shannon
 
 GROUPS = ("niche", "diverse", "blockbuster", "new")
@@ -129,6 +130,14 @@ class Run:
     def train(self) -> Ratings:
         return self.fold.train
 
+    @property
+    def protocol(self) -> Protocol:
+        return self.fold.protocol
+
+    @property
+    def n_lists(self) -> float:
+        return int(np.count_nonzero(self.lengths))
+
     @cached_property
     def filled(self) -> Array:
         return np.asarray(self.lists != EMPTY)
@@ -194,10 +203,17 @@ class Run:
             test, scores = test.select(eligible), scores[eligible]
         return _ordered(test.indptr, test.values, scores.astype(float), self.users, self.fold.protocol.top_n)
 
-    def list_mean(self, of_items: Array, of_places: Array | None = None) -> Array:
-        """The mean of an item statistic over each list's items that have it, or NaN. Places may have weights."""
-        weights = np.ones(self.lists.shape[1]) if of_places is None else of_places.astype(float)
-        return _list_means(self.lists, of_items.astype(float), weights)
+    def list_mean(self, of_items: Array) -> Array:
+        """The mean of an item statistic over each list's items that have it, or NaN."""
+        return _list_means(self.lists, of_items.astype(float), np.ones(self.lists.shape[1]))
+
+    def weighted_mean(self, of_items: Array) -> Array:
+        """The same, with each place weighted by its attention."""
+        return _list_means(self.lists, of_items.astype(float), self.protocol.place_weights.astype(float))
+
+    def top_mean(self, of_items: Array) -> Array:
+        """The same over the first places."""
+        return _list_means(self.lists, of_items.astype(float), 1.0 * (np.arange(self.lists.shape[1]) < FIRST_PLACES))
 
 
 @kernel

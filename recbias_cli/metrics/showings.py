@@ -1,0 +1,64 @@
+"""What a metric of exposure sees. Lists give it, and so does a log of what was shown, so it is written once."""
+
+import typing
+from dataclasses import dataclass
+
+import numpy as np
+
+from recbias_cli.data.ratings import Ratings
+from recbias_cli.metrics.run import Protocol
+from recbias_cli.numerics import Array, ratio
+
+
+class Shown(typing.Protocol):
+    """`Run` or `Tally`. A mean is one for each list of a run, and one over all showings of a tally."""
+
+    @property
+    def train(self) -> Ratings: ...
+
+    @property
+    def protocol(self) -> Protocol: ...
+
+    @property
+    def n_lists(self) -> float: ...
+
+    @property
+    def exposure(self) -> Array: ...
+
+    @property
+    def weighted_exposure(self) -> Array: ...
+
+    @property
+    def hits_by_item(self) -> Array: ...
+
+    def list_mean(self, of_items: Array) -> Array: ...
+
+    def weighted_mean(self, of_items: Array) -> Array: ...
+
+    def top_mean(self, of_items: Array) -> Array: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Counts for each item, from a part of a log. A click is a hit."""
+
+    train: Ratings  # the catalogue, and what says how popular an item is
+    protocol: Protocol
+    n_lists: float
+    exposure: Array
+    hits_by_item: Array
+    top_exposure: Array  # in the first places
+    weighted_exposure: Array
+
+    def list_mean(self, of_items: Array) -> Array:
+        return _mean(of_items, self.exposure)
+
+    def weighted_mean(self, of_items: Array) -> Array:
+        return _mean(of_items, self.weighted_exposure)
+
+    def top_mean(self, of_items: Array) -> Array:
+        return _mean(of_items, self.top_exposure)
+
+
+def _mean(of_items: Array, counts: Array) -> Array:
+    return ratio(np.dot(of_items.astype(float), counts), counts.sum())
