@@ -46,11 +46,20 @@ Feedback: TypeAlias = Literal["ratings", "implicit"]
 Zeros: TypeAlias = Literal["drop", "keep"]
 
 
+def word_for(source: DataSource) -> str:
+    """One that can name a folder."""
+    if not isinstance(source, str | os.PathLike):
+        return "data"
+    return re.sub(r"[^\w-]+", "-", Path(source).name.partition(".")[0]) or "data"
+
+
 @dataclass(eq=False, kw_only=True)
 class DataOptions(Options):
     """Data"""
 
-    dataset: DataSource = param("demo", "A named data set or your own file.", metavar="NAME|PATH", path=True)
+    dataset: DataSource | None = param(
+        None, "A named data set or your own file; by default demo.", metavar="NAME|PATH", path=True
+    )
     items: Source | None = param(None, "The catalogue: a file with a row per item.", metavar="PATH", path=True)
     users: Source | None = param(None, "A file with a row per user, for --by.", metavar="PATH", path=True)
     columns: str | None = param(
@@ -78,10 +87,11 @@ class DataOptions(Options):
 
     @property
     def dataset_name(self) -> str:
-        """A word for the data that can name a folder."""
-        if not isinstance(self.dataset, str | os.PathLike):
-            return "data"
-        return re.sub(r"[^\w-]+", "-", Path(self.dataset).name.partition(".")[0]) or "data"
+        return word_for(self.source)
+
+    @property
+    def source(self) -> DataSource:
+        return "demo" if self.dataset is None else self.dataset
 
     @property
     def filters(self) -> bool:
@@ -249,7 +259,7 @@ class Setup(
     0.2
     """
 
-    dataset: DataSource = parameters(DataOptions)["dataset"].as_field()  # noqa: RUF009
+    dataset: DataSource | None = parameters(DataOptions)["dataset"].as_field()  # noqa: RUF009
     algo: AlgorithmSpecs = parameters(AlgorithmOptions)["algo"].as_field()  # noqa: RUF009
 
     def __post_init__(self) -> None:

@@ -2,7 +2,7 @@
 
 from recbias_cli.data.dataset import Dataset
 from recbias_cli.datasets import loading
-from recbias_cli.parameters import configure
+from recbias_cli.parameters import configure, convert
 from recbias_cli.settings import DataOptions, DataSource, Source
 
 
@@ -21,5 +21,6 @@ def load(
     >>> load(log, items=pd.DataFrame({"item": [10, 11, 12]}))
     <Dataset DataFrame: 3 pairs, 2 users, 3 items>
     """
+    dataset = convert(dataset, DataSource, "dataset")
     given = configure(DataOptions, "load", {"dataset": dataset, "items": items, "users": users, **options})
     return loading.load(given, for_later=True).dataset

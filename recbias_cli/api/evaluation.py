@@ -77,7 +77,11 @@ def evaluate(
     if per_user + per_place + bool(columns) > 1:
         raise InputError("per_user, per_place and by each decide what a row is, so ask for one at a time")
     curve = MetricOptions(attention=attention).attention_curve
-    data = configure(DataOptions, "evaluate", {"dataset": train, "items": items, "users": users, **options})
+    data = configure(
+        DataOptions,
+        "evaluate",
+        {"dataset": convert(train, DataSource, "train"), "items": items, "users": users, **options},
+    )
     loaded, tested = load(data, has_test=test is not None), test is not None
     groupings = group_by_all(loaded.dataset, columns)
     chosen = list_metrics(tested)

@@ -12,7 +12,7 @@ from recbias_cli.messages import Inapplicable, InputError
 from recbias_cli.metrics.run import Fold
 from recbias_cli.models.fitted import Fitted
 from recbias_cli.numerics import stream
-from recbias_cli.parameters import check_range
+from recbias_cli.parameters import check_range, convert
 from recbias_cli.ranking.ranker import Lists
 from recbias_cli.running.algorithms import parse_all
 from recbias_cli.running.candidates import candidates_from, find_candidates
@@ -62,6 +62,7 @@ class Recommender:
         >>> Recommender("pop-rank").fit(pd.DataFrame({"user": [1, 2], "item": [10, 11]}))
         Recommender('pop-rank')
         """
+        train = convert(train, DataSource, "train")
         loaded, workload = prepare(Setup(train, items=items, seed=self._seed, seen=self._seen), tested=False)
         fold, model = workload.fold(), self._algorithm.model
         if reason := self._algorithm.obstacle(fold.train):

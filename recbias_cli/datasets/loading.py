@@ -98,7 +98,7 @@ def _reading(options: DataOptions, by_time: bool, for_later: bool) -> Reading:
 
 
 def _open(options: DataOptions, reading: Reading, has_test: bool) -> tuple[Dataset, Log, dict[str, float]]:
-    source, published = options.dataset, dict[str, float]()
+    source, published = options.source, dict[str, float]()
     name, _, shape = source.partition(":") if isinstance(source, str) else ("", "", "")
     if isinstance(source, Dataset):
         dataset = source if reading.keep_repeats else replace(source, log=source.log.merged(reading.by_time))

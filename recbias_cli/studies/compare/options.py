@@ -49,7 +49,7 @@ class CompareOptions(Options):
 
     def setups(self, setup: Setup) -> list[tuple[str | None, Setup]]:
         """One for each data set, with any name that it was given."""
-        datasets = _listed(setup.dataset if self.dataset is None else self.dataset)
+        datasets = _listed(setup.source if self.dataset is None else self.dataset)
         names = [name for name, _ in datasets]
         tests = _one_each("test", setup.test if self.test is None else self.test, names)
         validations = _one_each("validation", setup.validation if self.validation is None else self.validation, names)
