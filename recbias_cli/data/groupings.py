@@ -13,12 +13,15 @@ from scipy import sparse
 
 from recbias_cli.data.dataset import Attributes, Dataset
 from recbias_cli.data.ratings import Ratings, positions
-from recbias_cli.messages import InputError, unknown
+from recbias_cli.data.spellings import is_id_name, last_word, parse_numbers
+from recbias_cli.messages import InputError, counted, log, unknown
 from recbias_cli.numerics import Array, Sparse
 
 NONE = "(none)"  # the group of those with an empty cell, or without a row
 BINS, MOST_LEVELS = 5, 25
-CODES = re.compile(r"(id|code|no|number|key|zip|supplier|seller|vendor|provider|brand|store|shop|category|segment)$")
+OWNERS = ("supplier", "seller", "vendor", "provider", "brand", "store", "shop", "category", "subcategory", "segment")
+NUMERIC = "[-+]?[0-9.,' \u00a0\u202f]*[0-9](?:[eE][-+]?[0-9]+)?"
+CURRENCY = "^(-?)[$€£¥₹]\\s*|\\s*[$€£¥₹%]$"
 
 Kind = Literal["item", "user"]
 
@@ -58,15 +61,15 @@ class Grouping:
 
 
 def group_by(dataset: Dataset, spec: str) -> Grouping:
-    """`spec` is `[item.|user.]COLUMN[:BINS|:each]`."""
-    match = re.fullmatch(r"(?:(item|user)\.)?(.+?)(?::(\d{1,3}|each))?", spec.strip())
+    """`spec` is `[item.|user.]COLUMN[:BINS|:each|:split]`."""
+    match = re.fullmatch(r"(?:(item|user)\.)?(.+?)(?::(\d{1,3}|each|split))?", spec.strip())
     if not match:
         raise InputError("--by takes the name of a column of the items or the users")
     kind, name, bins = match.groups()
     of, attributes, column = _find_column(dataset, name, kind)
     codes, cells = pd.factorize(attributes.columns[column])
-    values = _binned(cells, codes, column, bins) or _split(cells.tolist())
-    if not _plain(column).endswith(("id", "code", "key")):
+    values = _binned(cells, codes, column, bins) or _split(cells.tolist(), at_commas=bins == "split")
+    if not is_id_name(column):
         values = _one_spelling_each(values, np.bincount(codes))
     labels = list(dict.fromkeys(label for own in values for label in own))
     labels = [*_in_order(labels), NONE]
@@ -108,18 +111,21 @@ def _plain(name: str) -> str:
 
 def _binned(cells: Array, codes: Array, column: str, bins: str | None) -> list[list[str]] | None:
     """Each different cell's bin, of about equally many members; None if the column is not to be binned."""
-    texts = pd.Series(cells, dtype="str")
-    numbers = pd.to_numeric(texts.str.replace(r"^(-?\d+),(\d\d?)$", r"\1.\2", regex=True), errors="coerce").to_numpy(
-        float
-    )
+    if bins in ("each", "split"):
+        return None
+    numbers = _numbers(cells, column)
     known = np.isfinite(numbers)
-    if bins == "each" or known[codes].sum() <= 0.9 * (texts != "").to_numpy()[codes].sum():
-        if bins not in (None, "each"):
+    if known[codes].sum() <= 0.9 * (cells != "")[codes].sum():
+        if bins:
             raise InputError(f"column {column!r} does not hold numbers, so it cannot be cut into {bins} bins")
         return None
     whole = (numbers[known] % 1 == 0).all()
-    if bins is None and (CODES.search(_plain(column)) or known.sum() <= (MOST_LEVELS if whole else BINS)):
+    is_code = is_id_name(column) or (whole and last_word(column) in OWNERS)
+    if bins is None and (is_code or known.sum() <= (MOST_LEVELS if whole else BINS)):
         return None
+    if (unread := ~known & (cells != "")).any():
+        members = counted(int(unread[codes].sum()), "cell")
+        log.warning(f"column {column!r}: {members} such as {cells[unread][0]!r} without a number went to {NONE}")
     shares = np.linspace(0, 1, max(1, int(bins or BINS)) + 1)[1:]
     bin_of = np.searchsorted(np.unique(np.quantile(numbers[codes][known[codes]], shares, method="lower")), numbers)
     ends = pd.Series(numbers[known]).groupby(bin_of[known]).agg(["min", "max"])
@@ -127,15 +133,35 @@ def _binned(cells: Array, codes: Array, column: str, bins: str | None) -> list[l
     return [[names[place]] if is_known else [] for place, is_known in zip(bin_of, known, strict=True)]
 
 
-def _split(cells: list[str]) -> list[list[str]]:
-    """At `|`; and at commas or semicolons if the pieces recur, as tags do and the halves of `Acme, Inc.` do not."""
+def _numbers(cells: Array, column: str) -> Array:
+    """NaN for a cell without one. Beside whole numbers of three digits, 1,024 is a thousand."""
+    texts = pd.Series(cells, dtype="str").str.replace(CURRENCY, r"\1", regex=True)
+    numeric = texts.str.fullmatch(NUMERIC).to_numpy(bool)
+    numbers = np.full(len(cells), np.nan)
+    if texts[numeric].str.contains("[^-+0-9.eE]").any():
+        hundreds = bool(texts.str.fullmatch("[0-9]{3}").any())
+        numbers[numeric], doubtful = parse_numbers(texts[numeric].to_numpy(), counts=hundreds)
+        if doubtful is not None:
+            cell = cells[numeric][doubtful]
+            raise InputError(
+                f"column {column!r}: {cell!r} may be a decimal or thousands; save it without thousands marks"
+            )
+    else:
+        numbers[numeric] = pd.to_numeric(texts[numeric], errors="coerce").to_numpy(float)
+    return numbers
 
-    def at(separators: str) -> list[list[str]]:
-        bare = (re.sub(r"^\[(.*)\]$", r"\1", cell) for cell in cells)
-        return [list(filter(None, (piece.strip(" '\"") for piece in re.split(separators, cell)))) for cell in bare]
 
-    plain, listed = [list(filter(None, map(str.strip, cell.split("|")))) for cell in cells], at("[|,;]")
-    return min(plain, listed, key=lambda values: len({label for own in values for label in own}))
+def _split(cells: list[str], at_commas: bool) -> list[list[str]]:
+    """At `|`, in a list in brackets, and at semicolons if the pieces recur. A comma may be part of a name."""
+
+    def values(cell: str, separators: str) -> list[str]:
+        if not (cell.startswith("[") and cell.endswith("]")):
+            return list(filter(None, map(str.strip, re.split(f"[{separators}]", cell))))
+        quoted = [text for _, text in re.findall(r"""(['"])(.*?)\1(?=[, \]])""", cell)]
+        return list(filter(None, quoted or map(str.strip, cell[1:-1].split(","))))
+
+    ways = ([values(cell, separators) for cell in cells] for separators in (["|;,"] if at_commas else ["|;", "|"]))
+    return min(ways, key=lambda way: len({label for labels in way for label in labels}))
 
 
 def _one_spelling_each(values: list[list[str]], counts: Array) -> list[list[str]]:

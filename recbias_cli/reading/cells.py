@@ -5,11 +5,11 @@ import unicodedata
 from contextlib import suppress
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbias_cli.data.ratings import id_order, inverse_permutation, positions
+from recbias_cli.data.spellings import TRUTH, parse_numbers
 from recbias_cli.messages import log
 from recbias_cli.numerics import Array
 from recbias_cli.reading.formulas import unguarded
@@ -17,11 +17,9 @@ from recbias_cli.reading.header import NUMBER
 from recbias_cli.reading.names import ROW_NUMBER
 from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, holds, is_packed
 
-GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
-TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 PLACEHOLDERS = ("null", "\\n", "none", "nan", "na")  # in lower case
-WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d*)([.,]0{1,2})?")  # pandas adds the .0 in a column with a gap
-ROUNDED_ID = r"\d[.,]\d+[eE]\+\d\d"  # what a spreadsheet or a float makes of a long number
+WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d*)([.,](0{1,2}|0{4,}))?")  # from a float or a decimal; 1.000 may be a thousand
+ROUNDED_ID = r"-?\d([.,]\d+)?[eE]\+\d\d"  # what a spreadsheet or a float makes of a long number
 EXACT_FLOATS = 2**53
 MANY_ROWS = 20  # with fewer, nothing can be told from how often values recur
 NEARLY = 1.01  # real tables have a few exceptions to every rule
@@ -78,12 +76,12 @@ def are_empty(sheet: Sheet, column: int) -> Array:
 def ids(sheet: Sheet, column: int, known: Array | None = None) -> tuple[Array, Array]:
     """A column's ids in id order, and each row's position among them. `known` ids keep their spelling."""
     names, codes = distinct(sheet, column)
+    if (code := _first_rounded(sheet.columns[column], names)) >= 0:
+        advice = "a spreadsheet rounded it, or a float did, so export the ids as text"
+        raise sheet.error(int(np.argmax(codes == code)), column, "is not an id", advice)
     if pa.types.is_integer(sheet.columns[column].type) and not sheet.columns[column].null_count:
         order = np.argsort(pa.array(names, pa.string()).cast(sheet.columns[column].type).to_numpy())
         return names[order], inverse_permutation(order)[codes]
-    if (code := _first_match(names, f"^{ROUNDED_ID}$")) >= 0:
-        advice = "a spreadsheet rounded it, or a float did, so export the ids as text"
-        raise sheet.error(int(np.argmax(codes == code)), column, "is not an id", advice)
     if (code := _first_match(names, r"^$|\n")) >= 0:
         raise sheet.error(int(np.argmax(codes == code)), column, "is not an id")
     spellings = _one_spelling_each(names.tolist(), known)
@@ -91,6 +89,16 @@ def ids(sheet: Sheet, column: int, known: Array | None = None) -> tuple[Array, A
     unique = unique[id_order(unique)]
     _warn_of_lookalikes(sheet, column, unique)
     return unique, positions(np.array(spellings, dtype=object), unique)[codes]
+
+
+def _first_rounded(cells: Column, names: Array) -> int:
+    """Of the ids that have lost their last digits, or -1."""
+    if pa.types.is_float32(cells.type) and pc.max(pc.abs(cells)).as_py() >= 2**24:
+        return int(np.argmax(names.astype(float)))
+    long = [name for name in names[:SAMPLE_ROWS] if len(name) > 15]
+    if len(long) >= 5 and all(re.fullmatch("[0-9]{15}0+", name) for name in long):  # a spreadsheet keeps 15 digits
+        return int(np.argmax(names == long[0]))
+    return -1 if pa.types.is_integer(cells.type) else _first_match(names, f"^{ROUNDED_ID}$")
 
 
 def _first_match(texts: Array, pattern: str) -> int:
@@ -177,8 +185,11 @@ def is_about(sheet: Sheet, column: int, subject: int) -> bool:
 
 def looks_numeric(sheet: Sheet, column: int) -> bool:
     """Whether most of a column's first cells are numbers."""
-    first = sample(sheet, column)
-    return 2 * sum(bool(NUMBER.fullmatch(cell) or cell.lower() in TRUTH) for cell in first) > len(first)
+    return are_numbers(sample(sheet, column))
+
+
+def are_numbers(texts: list[str]) -> bool:
+    return 2 * sum(bool(NUMBER.fullmatch(text) or text.lower() in TRUTH) for text in texts) > len(texts)
 
 
 def holds_words(sheet: Sheet, column: int) -> bool:
@@ -195,31 +206,12 @@ def numbers(sheet: Sheet, column: int, counts: bool = False, infinite: bool = Fa
         with suppress(pa.ArrowException):
             values = sheet.columns[column].cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     if values is None:
-        values = _local_numbers(sheet, column, counts)
+        spellings, codes = distinct(sheet, column)
+        parsed, doubtful = parse_numbers(spellings, counts)
+        if doubtful is not None:
+            row = int(np.argmax(codes == doubtful))
+            raise sheet.error(row, column, "may be a decimal or thousands", "save it without thousands marks")
+        values = parsed[codes]
     if not (readable := ~np.isnan(values) if infinite else np.isfinite(values)).all():
         raise sheet.error(int(np.argmin(readable)), column, "is not a number")
     return values
-
-
-def _local_numbers(sheet: Sheet, column: int, counts: bool) -> Array:
-    """Numbers with a decimal comma or thousands marks; NaN for anything else."""
-    names, codes = distinct(sheet, column)
-    texts = pd.Series(names, dtype="str").str.normalize("NFKC").str.lower().str.replace("\u2212", "-").replace(TRUTH)
-    texts = texts.str.replace("[ '\u2019]([0-9]{3})", r"\1", regex=True)
-    texts = texts.str.replace(r"^\((.+)\)$", r"-\1", regex=True).str.replace(r"^(.+)-$", r"-\1", regex=True)  # ledgers
-    for mark, other in (".,", ",."):
-        marked = texts[texts.str.contains(mark, regex=False)]
-        whole_part = marked.str.replace(rf"\{other}\d+$", "", regex=True)
-        if len(marked) and whole_part.str.fullmatch(GROUPED[mark].pattern).all():
-            among_plain = len(marked) < len(texts)
-            if (
-                (counts and (among_plain or mark == ","))
-                or texts.str.contains(other, regex=False).any()
-                or (marked.str.count(rf"\{mark}") > 1).any()
-            ):
-                texts = texts.str.replace(mark, "", regex=False)
-            elif among_plain:
-                row = int(np.argmax(codes == marked.index[0]))
-                raise sheet.error(row, column, "may be a decimal or thousands", "save it without thousands marks")
-    values = pd.to_numeric(texts.str.replace(",", ".", regex=False), errors="coerce")
-    return np.asarray(values.to_numpy(dtype=float, na_value=np.nan)[codes])
