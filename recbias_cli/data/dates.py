@@ -1,6 +1,7 @@
 """A log's times as dates, for people. The times themselves only order the rows, whatever their unit."""
 
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -8,12 +9,12 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 def date_of(time: float) -> str | None:
     """From seconds since 1970 or any thousandth of them, or from a number such as 20240131. None for a mere counter.
 
-    >>> date_of(1706659200), date_of(1706659200000), date_of(20240131), date_of(17)
-    ('2024-01-31', '2024-01-31', '2024-01-31', None)
+    >>> date_of(1706659200), date_of(1706659200000), date_of(20240131), date_of(17), date_of(20241399)
+    ('2024-01-31', '2024-01-31', '2024-01-31', None, None)
     """
     if 19000101 <= time <= 20991231:
-        digits = str(int(time))
-        return f"{digits[:4]}-{digits[4:6]}-{digits[6:]}"
+        with suppress(ValueError):
+            return date.fromisoformat(str(int(time))).isoformat()
     if ticks := ticks_per_second(time):
         return (EPOCH + timedelta(seconds=float(time / ticks))).date().isoformat()
     return None

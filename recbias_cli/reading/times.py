@@ -13,7 +13,9 @@ from recbias_cli.numerics import Array
 from recbias_cli.reading.cells import are_empty, distinct, looks_numeric, numbers, sample
 from recbias_cli.reading.sheet import SAMPLE_ROWS, Sheet
 
-DAY_AND_MONTH = r"^(\d{1,2})([./-])(\d{1,2})[./-](\d{4}|\d{2})\b,?"
+THREE_NUMBERS = r"^([0-9]{1,2})([./-])([0-9]{1,2})[./-]([0-9]{4}|[0-9]{1,2})(?:\b,?|T)"
+ZONE_NAME = r"(?:GMT|UTC)?([-+][0-9:]{4,5}) (?:[A-Z]{3,5}|[-+][0-9]+|\(.*\))(?: m=.*)?$"  # Go's and JavaScript's
+PLAINLY_ORDERED = r"^[0-9]{4}[^0-9]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*[0-9]{2}"
 OFFSET = r"[T ][0-9:. ]+[-+][0-9:]+ *$"  # from UTC, after an ISO 8601 time
 FAR_YEAR = r"(?:0\d|1[0-6]|2[2-9]|[3-9]\d)\d\d-"  # pandas 2 reads only the years 1677 to 2262
 CLOCK_ONLY = re.compile(r"\d{1,2}:\d\d(:[\d.]+)?\s*([ap]m)?", re.IGNORECASE)
@@ -57,14 +59,19 @@ def read_times(sheet: Sheet, column: int) -> Array:
         raise UnusableTimes(str(sheet.error(int(np.argmax(gaps)), column, "is not a time")))
     if CLOCK_ONLY.fullmatch(str(sheet.columns[column][0])):
         raise UnusableTimes(str(sheet.error(0, column, "is a time of day", "put the date in the same cell")))
-    if looks_numeric(sheet, column) and not re.match(DAY_AND_MONTH, str(sheet.columns[column][0])):
-        return numbers(sheet, column)
+    if looks_numeric(sheet, column) and not re.match(THREE_NUMBERS, str(sheet.columns[column][0])):
+        moments = numbers(sheet, column)
+        if moments.min() > 1e6 and moments.max() < 32e6 and (abs(moments % 10_000 - 2000) < 100).all():
+            raise _two_ways(sheet, 0, column, "may end in its year")
+        return moments
     names, codes = distinct(sheet, column)
     texts = _year_first(sheet, column, pd.Series(names, dtype="str"), codes)
+    texts = texts.str.replace(ZONE_NAME, r"\1", regex=True)
     dates = _iso_dates(texts)
     if (unread := dates.isna()).any():
         with warnings.catch_warnings(action="ignore"):
-            worded = texts[unread & texts.str.contains(r"\d.*\d")]
+            worded = texts[unread & texts.str.contains(PLAINLY_ORDERED)]
+            worded = worded.str.replace("(?:GMT|UTC) ?([-+])", r"\1", regex=True)  # dateutil would turn the sign
             dates = dates.combine_first(
                 pd.to_datetime(worded, format="mixed", errors="coerce", utc=True).dt.as_unit("us")
             )
@@ -88,17 +95,34 @@ def _iso_dates(texts: "pd.Series[str]") -> "pd.Series[pd.Timestamp]":
 
 
 def _year_first(sheet: Sheet, column: int, texts: "pd.Series[str]", codes: Array) -> "pd.Series[str]":
-    """Rewrite 31/01/2024 or 1/31/24 as 2024-1-31, in the one order that the whole column allows."""
-    parts = texts[texts.str.contains(DAY_AND_MONTH.replace("(", "(?:"))].str.extract(DAY_AND_MONTH)
+    """Rewrite 31/01/2024 or 1/31/24 as 2024-01-31, in the one order that the whole column allows."""
+    parts = texts[texts.str.contains(re.sub(r"\((?!\?)", "(?:", THREE_NUMBERS))].str.extract(THREE_NUMBERS)
     if parts.empty:
         return texts
-    first, second, year = (parts[index].astype(int) for index in (0, 2, 3))
-    day_first = bool((first > 12).any() or ((parts[1] == ".").all() and (second <= 12).all()))
-    if not day_first and (second <= 12).all() and (first != second).any():
-        row = int(np.argmax(codes == (first != second).idxmax()))
-        raise UnusableTimes(str(sheet.error(row, column, "may be day or month first", "write dates as 2024-01-31")))
-    day, month = (first, second) if day_first else (second, first)
+    first, second, third = (parts[index].astype(int) for index in (0, 2, 3))
+    orders = {"day": (third, second, first), "month": (third, first, second), "year": (first, second, third)}
+    runs_through_the_days = first.nunique() >= 28 and first.nunique() > third.nunique() and first.max() <= 31
+    allowed = {
+        "day": (parts[3].str.len() > 1).all(),
+        "month": (parts[3].str.len() > 1).all() and ((parts[1] != ".").any() or (second > 12).any()),
+        "year": (parts[0].str.len() == 2).all() and (parts[3].str.len() < 4).all() and not runs_through_the_days,
+    }
+    fitting = {
+        lead: np.column_stack([year, month, day])
+        for lead, (year, month, day) in orders.items()
+        if allowed[lead] and month.between(1, 12).all() and day.between(1, 31).all()
+    }
+    mostly = "day" if (first > 12).sum() >= (second > 12).sum() else "month"  # to find the cell that fits no order
+    likeliest, *others = fitting.values() or [np.column_stack(orders[mostly])]
+    if others and (differs := (np.array(others) != likeliest).any(axis=(0, 2))).any():
+        row = int(np.argmax(codes == parts.index[differs][0]))
+        raise _two_ways(sheet, row, column, f"may be {' or '.join(fitting)} first")
+    year, month, day = (pd.Series(values, parts.index).astype(int) for values in likeliest.T)
     year = year.mask(year < 69, year + 2000).mask(year.between(69, 99), year + 1900)
-    clock = texts[parts.index].str.replace(DAY_AND_MONTH, "", regex=True)
-    dates = year.astype(str) + "-" + month.astype(str).str.zfill(2) + "-" + day.astype(str).str.zfill(2) + clock
-    return dates.where(month <= 12, "").combine_first(texts).sort_index()
+    clock = texts[parts.index].str.replace(THREE_NUMBERS, "", regex=True).str.strip()
+    dates = year.astype(str) + "-" + month.astype(str).str.zfill(2) + "-" + day.astype(str).str.zfill(2)
+    return (dates + " " + clock).str.strip().where(month <= 12, "").combine_first(texts).sort_index()
+
+
+def _two_ways(sheet: Sheet, row: int, column: int, problem: str) -> UnusableTimes:
+    return UnusableTimes(str(sheet.error(row, column, problem, "write dates as 2024-01-31")))
