@@ -41,7 +41,7 @@ def holds_events(sheet: Sheet, column: int) -> bool:
     """Whether its cells are a word or two such as `view` or `cart_add`."""
     phrases = [re.split(r"[\W_]+", cell.lower()) for cell in set(cells.sample(sheet, column))]
     words = {word for phrase in phrases if len(phrase) <= 3 for word in ("".join(phrase), *phrase)}
-    return not words.isdisjoint(names.EVENT_TYPES)
+    return not words.isdisjoint(names.EVENT_TYPES) or sum([word] in phrases for word in names.EVENT_WORDS) > 1
 
 
 def choose_events(sheet: Sheet, column: int, wanted: str | None, must_have_all: bool) -> Sheet:

@@ -83,6 +83,8 @@ def _test_columns(sheet: Sheet, own: Told, shared: Told, train: Log) -> Told:
     """The data set's column names count where the test file has them, and its column numbers where it has no names."""
     if own.columns:
         return own
+    if sheet.header and sheet.header[:2] == ["key", "items"]:  # a dictionary of lists
+        return replace(own, columns={"user": "key"})
     if sheet.header is not None and USER.candidates(sheet) and ITEM.candidates(sheet):
         by_name = {role: name for role, name in shared.columns.items() if not name.isdecimal()}
         return own.preferring(sheet, by_name | train.column_names)
@@ -143,7 +145,7 @@ def _values(sheet: Sheet, told: Told, roles: Roles, reading: Reading, train: Rat
         if reading.feedback == "ratings" and train is None:
             advice = f"; name it, as in {told.advice(sheet, value='NAME')}" * (sheet.width > 2)
             raise InputError(f"{sheet.source} has no column of ratings{advice}")
-        if reading.feedback != "implicit" and "value" not in told.columns and roles.event is None:
+        if reading.feedback != "implicit" and "value" not in told.columns:
             check_for_unnamed_ratings(sheet, told, roles)
         return Values(sheet, np.ones(len(sheet)), "implicit")
     if not reading.scale and (blank := cells.are_empty(sheet, roles.value)).any():

@@ -1,14 +1,17 @@
 """The columns of a log of ratings, clicks or plays, and checks that they are what they were taken for."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from recbias_cli.data.ratings import Ratings
+from recbias_cli.data.spellings import is_id_name
 from recbias_cli.messages import InputError
 from recbias_cli.reading import cells, names, times
-from recbias_cli.reading.columns import ITEM, USER, Role, Told
+from recbias_cli.reading.columns import ITEM, USER, Role, Told, shown
 from recbias_cli.reading.events import find_event_column, holds_events
+from recbias_cli.reading.records import is_list
 from recbias_cli.reading.shapes import ask_for_ids, has_item_first
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.values import LONGEST_SCALE
@@ -16,6 +19,7 @@ from recbias_cli.reading.values import LONGEST_SCALE
 ORDER = ("user", "item", "value", "time")
 VALUE = Role("value", [["rating"], [*names.RATING, *names.AMOUNT, "score"], [*names.RELEVANCE, *names.ANY_VALUE]])
 TIME = Role("time", [["timestamp"], names.TIME], times.same_moments)
+RATING_WORD = re.compile("rating|score|star|grade|vote|eventvalue")
 MOSTLY_ONCE = 0.7  # of the items; in the sparsest public logs it is 0.6
 
 
@@ -63,14 +67,16 @@ def find_roles(sheet: Sheet, told: Told, train: Ratings | None) -> tuple[Roles, 
 def check_for_unnamed_ratings(sheet: Sheet, told: Told, roles: Roles) -> None:
     """A log without a value column may have its ratings under an unusual name."""
     for column in sorted(set(range(sheet.width)) - set(vars(roles).values())):
-        is_an_id = sheet.plain_name(column).endswith("id") or cells.is_row_number(sheet, column)
-        if is_an_id or not cells.looks_numeric(sheet, column):
+        is_an_id = sheet.header and (is_id_name(sheet.header[column]) or cells.is_row_number(sheet, column))
+        if is_an_id or not cells.are_numbers(cells.sample(sheet, column) or ["0"]) or is_list(sheet.columns[column]):
             continue
-        if not 1 < len(cells.distinct(sheet, column)[0]) <= LONGEST_SCALE:
+        levels = [level for level in cells.distinct(sheet, column)[0][: 2 * LONGEST_SCALE] if level]
+        is_short = len(levels) <= LONGEST_SCALE or RATING_WORD.search(sheet.plain_name(column))
+        if len(levels) < 2 or not is_short or not cells.are_numbers(levels):
             continue
         if not (cells.is_about(sheet, column, roles.item) or cells.is_about(sheet, column, roles.user)):
             raise InputError(
-                f"{sheet.source}: column {sheet.name(column)} may hold ratings; say {told.advice(sheet, value=column)} "
+                f"{sheet.source}: {shown(sheet, [column])} may hold ratings; say {told.advice(sheet, value=column)} "
                 f"if it does, or {told.advice(sheet, value=None)} to ignore it"
             )
 

@@ -53,12 +53,13 @@ RELEVANCE = _words("relevance relevant rel")  # of a test pair
 TIME = _words("timestamp time datetime date ts unixtime unixreviewtime epoch eventtime createdat tdat ratedon ratedat")
 TIME += _words("updatedat eventdate ratingdate reviewdate orderdate invoicedate")
 
-EVENT = _words("event interaction action behavior behaviour activity", ("type", "name"))
+EVENT = _words("event interaction action behavior behaviour activity feedback engagement", ("type", "name", "kind"))
 EVENT += _words("event behavior behaviour")
-MAYBE_EVENT = _words("action activity interaction type")  # or something about the item, such as a genre
+MAYBE_EVENT = _words("action activity interaction type kind verb")  # or something about the item, such as a genre
 EVENT_TYPES = _words("view viewed pageview pv click clicked impression purchase purchased buy transaction order")
 EVENT_TYPES += _words("cart addtocart removefromcart checkout wishlist fav like dislike play skip return refund")
 EVENT_TYPES += _words("returned refunded cancelled canceled")
+EVENT_WORDS = _words("read star share watch listen bookmark comment favorite favourite download save hide")  # if alone
 
 RANK = _words("rank position pos ranking order slot ranks rnk")
 SCORE = _words("score prediction predictedrating pred ypred predscore similarity est estimate probability scores")

@@ -317,6 +317,22 @@ def test_event_types_are_counted_and_chosen(name, header):
         read(log, events="purchse,view")
 
 
+@pytest.mark.parametrize("name", ["feedback_type", "signal"])
+def test_event_types_under_other_names(name):
+    log = saved(pd.concat([PAIRS.assign(**{name: "star"}), PAIRS[:50].assign(**{name: "read"})]))
+    with pytest.raises(api.InputError, match=f"star {len(LOG)}, read 50.*--events"):
+        read(log)
+    assert read(log, events="star") == rows_of(PAIRS)
+
+
+@pytest.mark.parametrize("name", ["EVENT_VALUE", "mark", "stars_paid"])
+def test_an_unused_column_beside_the_event_type_may_hold_ratings(name):
+    views = pd.concat([PAIRS] * 2).assign(EVENT_TYPE="VIEW")
+    log = saved(pd.concat([views, PAIRS.assign(EVENT_TYPE="RATING", **{name: LOG["rating"]})]))
+    assert advised(log, events="rating") == rows_of(LOG)
+    assert len(read(log, events="view")) == len(LOG)
+
+
 def test_facts_about_the_item_are_neither_events_nor_ratings():
     log = PAIRS.assign(type=np.where(LOG["item"] % 2, "play", "film"), year=1990 + LOG["item"] % 9)
     assert read(saved(log)) == rows_of(PAIRS)
