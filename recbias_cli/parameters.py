@@ -9,7 +9,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
+import pandas as pd
+
 from recbias_cli.messages import InputError, unknown
+from recbias_cli.reading.frames import as_frame
 
 T = TypeVar("T")
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
@@ -162,6 +165,8 @@ def _scalar(value: object, kind: Any) -> object:
         return os.fspath(value)
     if kind is Any or (kind is not float and isinstance(value, kind)):
         return value
+    if kind is pd.DataFrame and (frame := as_frame(value)) is not None:
+        return frame
     raise ValueError(value)
 
 

@@ -1,51 +1,62 @@
 """The columns of a file that has a row, or several, for each item or user."""
 
 import unicodedata
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbias_cli.data.dataset import Attributes
+from recbias_cli.data.spellings import is_id_name
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
 from recbias_cli.reading import cells
-from recbias_cli.reading.columns import Role, Told
+from recbias_cli.reading.columns import Role, Told, any_if_equal
 from recbias_cli.reading.records import is_list
 from recbias_cli.reading.sheet import Sheet
 
 
 def find_key(sheet: Sheet, told: Told, role: Role, known: Array) -> int:
-    """Of the columns that may hold the ids, the one that has the data's."""
+    """Of the columns that are named or placed as ids, the one that has the data's."""
     if (column := told.column(sheet, role.name)) is not None:
         return column
     flat = [column for column in range(sheet.width) if not is_list(sheet.columns[column])]
     named = [column for column in role.candidates(sheet) if column in flat]
     found = {column: cells.count_among(sheet, column, known) for column in named}
     if not any(found.values()):
-        unique = [column for column in flat if column == 0 or cells.never_repeats(sheet, column, fewest=1)]
-        found = {column: cells.count_among(sheet, column, known) for column in named + unique}
+        found = {
+            column: cells.count_among(sheet, column, known) for column in flat if _may_be_key(sheet, column, known)
+        }
+    if not any(found.values()):
+        if named or sheet.header is None:
+            return [*named, 0][0]
+        raise told.ask(sheet, f"which column holds the {role.name}?", role.name)
     best = [column for column, count in found.items() if count >= 0.9 * max(found.values())]
     best = [column for column in best if not cells.is_row_number(sheet, column)] or best
-    if len(best) < 2 or not any(found.values()):
-        return best[0] if best else 0
     sizes = {column: len(cells.distinct(sheet, column)[0]) for column in best}
     finest = [column for column in best if sizes[column] == max(sizes.values())]
-    if len(finest) > 1 and len({tuple(cells.as_text(sheet, column).to_pylist()) for column in finest}) > 1:
+    if any_if_equal(sheet, finest) is None:
         raise told.which(sheet, role.name, finest)
     return finest[0]
 
 
+def _may_be_key(sheet: Sheet, column: int, known: Array) -> bool:
+    """Numbers such as ages match some ids by chance, so they need a name that says id."""
+    if sheet.header is None or not cells.looks_numeric(sheet, column):
+        return column == 0 or cells.never_repeats(sheet, column, fewest=1)
+    if cells.is_row_number(sheet, column):
+        return cells.count_among(sheet, column, known) == min(len(known), len(sheet))
+    return is_id_name(sheet.header[column]) and cells.never_repeats(sheet, column, fewest=1)
+
+
 def attributes_from(sheet: Sheet, key: int, ids: Array, rows: Array) -> Attributes:
-    """Every column but the key, by its name or else its number. `rows` says whose each row is."""
+    """Every column but the key, by its name or, without a header, its number. `rows` says whose each row is."""
     columns = {}
-    for column in range(sheet.width):
-        name = sheet.header[column] if sheet.header and sheet.header[column] else str(column + 1)
-        try:
-            if column != key:
+    for column, name in enumerate(sheet.header or map(sheet.name, range(sheet.width))):
+        if column != key and name:
+            with suppress(InputError):  # such as a picture, or lists of lists
                 columns[name] = gathered(sheet, [column], rows, len(ids), "|")
-        except InputError:  # such as a picture, or lists of lists
-            continue
     return Attributes(ids, columns)
 
 

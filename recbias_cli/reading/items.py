@@ -82,11 +82,9 @@ def _find_title(sheet: Sheet, key: int) -> int | None:
 
 def _is_text(sheet: Sheet, column: int) -> bool:
     """Words that are not the same for every item."""
-    own = sheet.columns[column]
-    if is_list(own):
-        return bool(pa.types.is_string(own.type.value_type) or pa.types.is_large_string(own.type.value_type))
-    return (
-        not pa.types.is_binary(own.type)
-        and cells.holds_words(sheet, column)
-        and len(cells.distinct(sheet, column)[0]) > 1
-    )
+    kind = sheet.columns[column].type
+    if is_list(sheet.columns[column]):
+        return kind.value_type in (pa.string(), pa.large_string())
+    if pa.types.is_binary(kind) or cells.is_row_number(sheet, column):
+        return False
+    return cells.holds_words(sheet, column) and len(cells.distinct(sheet, column)[0]) > 1

@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
@@ -18,9 +17,10 @@ from recbias_cli.messages import InputError, log, too_large
 from recbias_cli.progress import progress_bar
 from recbias_cli.reading import workbooks
 from recbias_cli.reading.delimited import read_delimited
+from recbias_cli.reading.frames import as_frame
 from recbias_cli.reading.header import HeaderNames
 from recbias_cli.reading.parts import find_parts, join_parts
-from recbias_cli.reading.records import frame_sheet, matrix_sheet, parquet_sheet
+from recbias_cli.reading.records import IN_MEMORY, frame_sheet, matrix_market_sheet, matrix_sheet, parquet_sheet
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.settings import DataSource
 
@@ -36,10 +36,10 @@ def describe(source: DataSource) -> str:
 
 def read_sheet(source: DataSource, names: HeaderNames) -> Sheet:
     """The table in `source`. `names` are those that mark its header."""
-    if isinstance(source, pd.DataFrame):
-        sheet = frame_sheet(source)
-    elif sparse.issparse(source):
-        sheet = matrix_sheet(source)
+    if sparse.issparse(source):
+        sheet = matrix_sheet("matrix", IN_MEMORY, source)
+    elif (frame := as_frame(source)) is not None:
+        sheet = frame_sheet(frame)
     elif not isinstance(source, str | Path):
         raise InputError(f"expected a path or a DataFrame, not {type(source).__name__}")
     elif (path := Path(source).expanduser()).is_dir():
@@ -57,6 +57,8 @@ def _file_sheet(path: Path, names: HeaderNames) -> Sheet:
         first = next(pieces, b"")
         if first.startswith(b"PAR1"):
             return parquet_sheet(name, path if size == path.stat().st_size else b"".join([first, *pieces]), MAX_BYTES)
+        if first.startswith(b"%%MatrixMarket"):
+            return matrix_market_sheet(name, b"".join([first, *pieces]), MAX_BYTES)
         if name.lower().endswith(workbooks.ENDINGS):
             return workbooks.workbook_sheet(name, b"".join([first, *pieces]), names)
         with progress_bar(size // PIECE, "piece", quiet=not log.isEnabledFor(logging.INFO)) as progress:

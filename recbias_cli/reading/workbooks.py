@@ -49,4 +49,7 @@ def _rows(page: Any, merges: bool) -> list[list[object]]:
 
 
 def _cell_text(cell: object) -> str:
+    """A spreadsheet keeps 15 digits. A longer number is spelt as it shows there, which no id may be."""
+    if isinstance(cell, int | float) and abs(cell) >= 1e15:
+        return np.format_float_scientific(float(cell), trim="0")
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)

@@ -104,14 +104,18 @@ def test_one_line_says_how_the_file_was_read(caplog):
         ("user,item,rating\n", "no rows"),
         ("a\nb\nc\n", "only one column"),
         (b"\x89PNG\0\0", "not text"),
-        ('{"user": 1, "item": 2}\n', "JSON"),
+        ('{"user": {"0": 1}, "item": {"0": 2}}\n', "one JSON object"),
+        ('{"who": [1, 1], "what": [2, 3]}', "which column holds the user"),
+        ("%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 4\n", "as Matrix Market"),
+        ("user,item\n1,7E+18\n", "a spreadsheet rounded it"),
+        ("user,item\n" + "".join(f"1,70000000000000{n}0000\n" for n in range(6)), "a spreadsheet rounded it"),
         ('Title\n\nuser,item,rating,note\n1,2,3,"a\nb"\n\n1,3,good,\n', "line 7, column 'rating': 'good'"),
         ("user,item,rating\n1,2,3\n1,3\n2,2,4\n", "line 3, column 'rating': the empty cell"),
         ("user,item,rating\n1,2,3\n1,3,3,5\n2,2,4\n", "line 3: 4 values"),
         ("user,item,rating\n1,9.78E+12,3\n", "a spreadsheet rounded it"),
         ('user,item,rating\n1,"2,3\n1,3,4\n2,2,5\n', "line 2"),
         ("who,what,much\n1,2,3\n1,3,4\n", "--columns"),
-        ("user,item,mark\n1,2,3\n1,3,4\n", "'mark' may hold ratings"),
+        ("user,item,mark\n1,2,3\n1,3,4\n", "'mark' .such as '3'. may hold ratings"),
         ("user,item,rating,rating\n1,2,3,4\n", "value=3 or --columns value=4"),
         ("1,1,1\n1,2,1\n2,1,2\n2,2,5\n", "--feedback"),
         ("user,item,value\n1,1,40\n1,2,75\n", "--feedback"),
@@ -119,7 +123,7 @@ def test_one_line_says_how_the_file_was_read(caplog):
         ("user,item,rating\n1,1,-1\n1,2,7\n1,3,9\n", "are -1, which may mean 'unrated'"),
         ("user,item,value\n1,1,0\n1,2,0\n", "--feedback"),
         ("user,item,liked\n1,1,True\n1,2,False\n", "--zeros"),
-        ("user,item,happy\n1,1,True\n1,2,False\n", "'happy' may hold ratings"),
+        ("user,item,happy\n1,1,True\n1,2,False\n", "'happy' .such as 'True'. may hold ratings"),
         ("user,item,plays\n1,1,-2\n1,2,7\n", "is not a count"),
         ("user;item;weight\n1;1;1.024\n1;2;7\n", "decimal or thousands"),
         ("user,item,rating,date\n1,1,3,2024-01-01\n1,2,3,soon\n", "line 3, column 'date'"),
@@ -181,6 +185,10 @@ def test_repeats_are_counted_aloud(caplog):
         ("13/01/2024", "01/02/2024", "02/01/2024"),
         ("1/13/24 3:00 PM", "2/1/24 9:00 AM", "1/2/24 9:00 AM"),
         ("12.01.2024", "01.02.2024", "02.01.2024"),
+        ("99-01-13", "99-02-01", "98-12-02"),
+        ("13/01/99", "01/02/99", "02/01/99"),
+        ("2024-01-02 04:00:00 +0000 UTC", "2024-01-02 01:00:00.5 -0800 PST m=+0.1", "2024-01-02 09:00:00 +0800 +08"),
+        ("Tue Jan 02 2024 04:00:00 GMT+0000 (GMT)", "2 Jan 2024 01:00 GMT-8", "Tue Jan 02 2024 09:00:00 GMT+0800 (X)"),
         ("13 Jan 2024", "1 February 2024", "2 Jan 2024"),
         ("2024-01-02T01:00:00Z", "2024-01-01T23:00:00-05:00", "2024-01-02T01:00:00+02:00"),
         ("2024-01-02T04:00:00+02:00", "2024-01-02T03:00:00", "2024-01-02T01:00:00"),
@@ -202,7 +210,24 @@ def test_a_gap_in_a_frame_of_objects_is_not_a_word(gap, other):
     assert frame["maker"][2] is gap
 
 
-@pytest.mark.parametrize(("dates", "cause"), [(("01/02/2024", "03/01/2024"), "day or month"), (("0", "0"), "the same")])
+@pytest.mark.parametrize("spelling", ["%d/%m/%y", "%m/%d/%y", "%d.%m.%y"])
+def test_short_years_are_read_where_the_days_run_through_a_month(spelling):
+    days = pd.date_range("2023-12-01", periods=70)
+    data = read_ratings(pd.DataFrame({"user": 1, "item": range(70), "date": days.strftime(spelling)}))
+    assert pd.to_datetime(data.times, unit="s").tolist() == days.tolist()
+
+
+@pytest.mark.parametrize(
+    ("dates", "cause"),
+    [
+        (("01/02/2024", "03/01/2024"), "day or month"),
+        (("24-01-31", "24-02-01"), "day or year"),
+        (("24/01/31", "24/02/01"), "day or year"),
+        (("24.01.31 10:00", "24.02.01 09:00"), "day or year"),
+        (("31012024", "01022024"), "end in its year"),
+        (("0", "0"), "the same"),
+    ],
+)
 def test_unusable_times_matter_only_to_a_time_split(dates, cause):
     data = read("user,item,rating,date\n" + "".join(f"1,{item},4,{date}\n" for item, date in enumerate(dates)))
     with pytest.raises(InputError, match=f"--split time.*{cause}"):
