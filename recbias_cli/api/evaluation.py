@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ from recbias_cli.studies.common.preparation import lowest_relevant
 
 
 def evaluate(
-    lists: ListSources | NDArray[np.integer],
+    lists: ListSources | Mapping[Any, Any] | NDArray[np.integer],
     train: DataSource,
     test: DataSource | None = None,
     top_n: int | Sequence[int] = TOP_N,
@@ -44,8 +44,8 @@ def evaluate(
 ) -> pd.DataFrame:
     """Accuracy and bias of ready-made lists, as `audit` measures them.
 
-    lists: `user`, `item` and a `rank` or `score`; or a mapping from names to such tables; or an array with a row
-        of item numbers for each row of a matrix.
+    lists: `user`, `item` and a `rank` or `score`; or a dictionary with each user's items; or a mapping from
+        names to either; or an array with a row of item numbers for each row of a matrix.
     train: What the model learnt from: a DataFrame, a Dataset, a SciPy matrix or a path.
     test: The held-out interactions. Its users who have a history are measured; without it, all who have a list.
     top_n: One cut-off or several.
@@ -86,12 +86,15 @@ def evaluate(
     groupings = group_by_all(loaded.dataset, columns)
     chosen = list_metrics(tested)
     if names:
-        chosen = select(names, chosen | column_metrics(group_by_all(loaded.dataset, columns_in(names)), tested))
+        chosen = select(
+            names, chosen | column_metrics(group_by_all(loaded.dataset, [*columns, *columns_in(names)]), tested)
+        )
     protocol = Protocol(max(cutoffs), keep_seen=data.seen == "keep", attention=curve)
     fold = _fold(loaded, test, convert(relevant, float | Literal["any"] | None, "relevant"), protocol)
 
     frames, known = {}, loaded.known(fold.train)
-    for recs in read_recs(_as_table(lists), known):
+    tables = _as_table(lists)
+    for recs in read_recs(tables, known):
         parts, (own, placed) = [], place_in(fold, recs, known.item_ids)
         widened = own.train is not fold.train
         measured = fold.tested_users if tested else np.flatnonzero(placed.lengths)
@@ -107,7 +110,7 @@ def evaluate(
     frame = evaluation.stacked(frames)
     if per_user and (whole := [name for name in names if name not in frame]):
         raise InputError(f"{whole[0]} is a figure of all lists together, so it has no value per user")
-    named = len(frames) > 1 or isinstance(lists, dict)
+    named = len(frames) > 1 or isinstance(tables, Mapping)
     return loaded.dataset.with_own_ids(frame if named else frame.drop(columns="algorithm"))
 
 
@@ -130,7 +133,7 @@ def _fold(loaded: Loaded, test: DataSource | None, relevant: float | str | None,
     return Fold(train, held, replace(protocol, relevant=lowest_relevant(relevant, train, held)))
 
 
-def _as_table(lists: ListSources | NDArray[np.integer]) -> ListSources:
+def _as_table(lists: ListSources | Mapping[Any, Any] | NDArray[np.integer]) -> ListSources:
     if not isinstance(lists, np.ndarray):
         table: ListSources = convert(lists, ListSources, "lists")
         return table

@@ -147,7 +147,7 @@ class Told:
         if sheet.header is None and set(self.order[:2]) <= columns.keys() <= set(self.order):
             text = ",".join(columns.get(role, "") for role in self.order).rstrip(",")
         else:
-            text = ",".join(f"{role}={name}" for role, name in columns.items())
+            text = ",".join(f"{role}={name}" for role, name in columns.items() if role != name or role in roles)
         return f"{self.option} {shlex.quote(text)}"
 
 

@@ -85,6 +85,6 @@ def _is_text(sheet: Sheet, column: int) -> bool:
     kind = sheet.columns[column].type
     if is_list(sheet.columns[column]):
         return kind.value_type in (pa.string(), pa.large_string())
-    if pa.types.is_binary(kind) or cells.is_row_number(sheet, column):
+    if kind in (pa.binary(), pa.large_binary()) or cells.is_row_number(sheet, column):
         return False
     return cells.holds_words(sheet, column) and len(cells.distinct(sheet, column)[0]) > 1

@@ -23,6 +23,7 @@ from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, unified
 JSON_START = re.compile(rb'^\s*(?P<array>\[\s*)?\{\s*"', re.MULTILINE)
 IN_MEMORY = "in memory"
 TEXT = pd.StringDtype("pyarrow")  # keeps a gap, which "str" spells as "nan" or "None" in pandas 2
+VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 PANDAS_TYPES = ("period", "interval")
 JSON_BLOCK = 1 << 24  # bytes; also the longest line
 
@@ -181,7 +182,7 @@ def _fields(name: str, column: Column) -> Iterator[tuple[str, Column]]:
     elif pa.types.is_map(column.type):
         entry = pa.struct([("item", column.type.key_type), ("score", column.type.item_type)])
         yield from _fields(name, column.cast(pa.list_(entry)))
-    elif is_list(column) and pa.types.is_struct(column.type.value_type):
+    elif is_list(column) and not _is_plain(column.type.value_type):
         offsets = np.append(0, np.cumsum(pc.list_value_length(column).fill_null(0).to_numpy()))
         for inner, values in _fields(name, pc.list_flatten(column)):
             yield inner, pa.chunked_array([pa.LargeListArray.from_arrays(offsets, values.combine_chunks())])
@@ -189,15 +190,16 @@ def _fields(name: str, column: Column) -> Iterator[tuple[str, Column]]:
         yield name, _plain_cells(column)
 
 
+def _is_plain(kind: Any) -> bool:
+    return bool(pa.types.is_primitive(kind) or kind in (pa.string(), pa.large_string()))
+
+
 def _plain_cells(column: Column) -> Column:
-    """In the types that the readers know: texts of one kind, and whole decimals without their zeros."""
+    """Texts in a type that Arrow can filter, which Polars' views are not, and whole decimals without their zeros."""
     kind = column.type
-    if is_list(column):
-        is_view = pa.types.is_string_view(kind.value_type) or pa.types.is_dictionary(kind.value_type)
-        return column.cast(pa.large_list(pa.string())) if is_view else column
     if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
         return column.cast(pa.dictionary(pa.int32(), pa.string()))
     if pa.types.is_decimal(kind):
         with suppress(pa.ArrowInvalid):
             return column.cast(pa.decimal128(38, 0))
-    return column.cast(pa.large_string()) if pa.types.is_string_view(kind) else column
+    return column.cast(VIEWS[kind]) if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind) else column

@@ -42,8 +42,8 @@ def check_keyed_by_user(sheet: Sheet, told: Told, known_items: Array) -> None:
     elif anchors := sheet.named([*names.ANCHOR, *names.ITEM]):
         stems = (sheet.plain_name(one).rstrip("0123456789") for one in range(sheet.width) if one != anchors[0])
         if any(stem and stem in (*names.PLACE, *names.SEVERAL) for stem in stems) or sheet.named(["1"]):
-            question = told.ask(sheet, "its lists seem to be keyed by an item. Or which column holds the user?", "user")
-            raise InputError(f"{question}; {FOR_ITEMS}")
+            question = f"its lists seem to be keyed by an item; {FOR_ITEMS}. If not, which column holds the user?"
+            raise told.ask(sheet, question, "user")
 
 
 def find_roles(sheet: Sheet, told: Told, key_role: Role, item_role: Role, data: Ids) -> RecsRoles:

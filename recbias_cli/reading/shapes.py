@@ -59,10 +59,9 @@ def ask_for_ids(
     """The question for a table whose names do not say where the ids are."""
     missing = [role for role, column in zip(told.order, (key, item), strict=False) if column is None or key == item]
     question = f"column holds the {' and which the '.join(missing)}?"
-    error = told.ask(sheet, f"{reason}. Which {question}" if reason else f"which {question}", *missing)
     if item is None and sheet.width > 3 and _is_matrix(sheet, [one for one in range(sheet.width) if one != (key or 0)]):
-        return InputError(f"{error}. But it {MATRIX}")
-    return error
+        return told.ask(sheet, f"it {MATRIX}. If it is none, which {question}", *missing)
+    return told.ask(sheet, f"{reason}. Which {question}" if reason else f"which {question}", *missing)
 
 
 def has_item_first(sheet: Sheet, data: Ids) -> bool:

@@ -343,9 +343,9 @@ def test_liked_turns_ratings_into_implicit_feedback():
     pd.testing.assert_frame_equal(api.accuracy(api.Setup(LOG, "ease", liked=4))["table14_summary"], by_hand)
 
 
-@pytest.mark.parametrize("split", [{"split": "time", "holdout": 0.5}, {"test": PAIRS}])
+@pytest.mark.parametrize("split", [{"split": "time", "holdout": 0.5}, {"test": PAIRS.assign(time=2)}])
 def test_with_seen_keep_buying_again_is_a_hit(split):
-    log = PAIRS if "test" in split else pd.concat([PAIRS.assign(time=1), PAIRS.assign(time=2)])
+    log = PAIRS.assign(time=1) if "test" in split else pd.concat([PAIRS.assign(time=1), PAIRS.assign(time=2)])
     result = api.audit(api.Setup(log, "pop-rank", seen="keep", top_n=1, **split))["audit"]
     assert result["precision_all"][:2].tolist() == [PAIRS["item"].value_counts().max() / 40] * 2
 

@@ -57,9 +57,7 @@ class Experiment:
     def run(self) -> Result:
         result = self.study.run(self.setup, self.options)
         first, *others = setups_of(self.setup, self.options)
-        tables = (
-            [] if self.published is None or others else beside_published(result, self.published, str(first.source))
-        )
+        tables = [] if self.published is None or others else beside_published(result, self.published, str(first.source))
         facts = {"experiment": self.title, **result.facts}
         return replace(result, tables=result.tables | {table.name: table for table in tables}, facts=facts)
 
