@@ -23,7 +23,7 @@ from recbias_cli.metrics.by_column import describe_metric
 from recbias_cli.output.cells import printable
 from recbias_cli.output.labels import label_of
 from recbias_cli.output.result import Chart, Table
-from recbias_cli.output.style import IN_A_COLUMN, RC, looks
+from recbias_cli.output.style import IN_A_COLUMN, RC, fillings, looks
 
 Series = dict[str, pd.DataFrame]
 Styles = dict[str, dict[str, Any]]
@@ -73,7 +73,7 @@ def _views(chart: Chart, frame: pd.DataFrame) -> list[View]:
 def _key(chart: Chart, styles: Styles) -> tuple[list[Artist], list[str]]:
     line: dict[str, Any] = {"linestyle": ""} if chart.kind == "points" else {}
     entries: list[tuple[Artist, str]] = [
-        (Patch(**_filling(style)) if chart.kind == "bars" else Line2D([], [], **style | line), _short(label))
+        (Patch(**fillings(styles)[label]) if chart.kind == "bars" else Line2D([], [], **style | line), _short(label))
         for label, style in styles.items()
     ]
     entries += [(Line2D([], [], **LIMIT), chart.limit[0])] if chart.limit else []
@@ -134,16 +134,10 @@ def _side_by_side(axes: Axes, chart: Chart, view: View, styles: Styles) -> None:
     for index, (label, rows) in enumerate(view.series.items()):
         known = rows.dropna(subset=view.y)
         places = categories.get_indexer(pd.Index(known[chart.x])) - 0.4 + width * (index + 0.5)
-        axes.bar(places, known[view.y], width, **_filling(styles[label]))
+        axes.bar(places, known[view.y], width, **fillings(styles)[label])
     axes.set_xticks(range(len(categories)), [_short(str(name)) for name in categories])
     axes.set_xlim(-0.5, len(categories) - 0.5)
     axes.grid(False, axis="x")
-
-
-def _filling(style: dict[str, Any]) -> dict[str, Any]:
-    """An algorithm's variants, whose markers are not full, are hatched."""
-    hatch = {"full": "", "none": "///", "left": "...", "right": "xxx", "top": "---"}.get(style["fillstyle"], "+++")
-    return {"facecolor": style["color"], "edgecolor": "white", "hatch": hatch}
 
 
 def _lines(axes: Axes, chart: Chart, view: View, styles: Styles) -> None:

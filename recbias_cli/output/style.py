@@ -14,6 +14,7 @@ from recbias_cli.ranking.registry import RERANKERS
 COLOURS = ("#000000", "#E69F00", "#56B4E9", "#009E73", "#9A8700", "#0072B2", "#D55E00", "#CC79A7")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<", "h", ">")
 DASHES = ("-", "--", ":", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (8, 3)))
+HATCHES = ("", "///", "...", "xxx", "---")
 PLACES = {name: place for place, name in enumerate([*MODELS, *RERANKERS])}
 PLACES |= {"none": 0, "head": 6, "tail": 5}
 
@@ -65,3 +66,15 @@ def looks(labels: Sequence[str]) -> dict[str, dict[str, Any]]:
             "linestyle": DASHES[variant % len(DASHES)],
         }
     return styles
+
+
+def fillings(styles: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """The same for bars, which have no marker: a colour that is taken gives way to a free one, or else is hatched."""
+    free = [colour for colour in COLOURS if all(style["color"] != colour for style in styles.values())]
+    taken: list[str] = []
+    found = {}
+    for label, style in styles.items():
+        colour = free.pop(0) if style["color"] in taken and free else style["color"]
+        found[label] = {"facecolor": colour, "edgecolor": "white", "hatch": HATCHES[taken.count(colour) % len(HATCHES)]}
+        taken.append(colour)
+    return found

@@ -10,7 +10,7 @@ from recbias_cli.models.registry import DEFAULT, MODELS
 from recbias_cli.output.figures import _for_the_screen, draw
 from recbias_cli.output.formats import as_csv, as_latex, as_markdown
 from recbias_cli.output.result import Chart, Table
-from recbias_cli.output.style import looks
+from recbias_cli.output.style import fillings, looks
 from recbias_cli.output.terminal import show_table
 from tests.support import SMALL_NAME
 
@@ -114,3 +114,4 @@ def test_categories_get_bars_and_no_line():
     assert not axes.lines and [label.get_text() for label in axes.get_xticklabels()] == ["niche", "new"]
     bars = [(round(bar.get_center()[0]), bar.get_height()) for bar in axes.patches]
     assert bars == [(0, 0.2), (0, 0.4), (1, 0.1)]
+    assert len({str(filling) for filling in fillings(looks(list(MODELS))).values()}) == len(MODELS)
