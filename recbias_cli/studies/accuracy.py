@@ -12,7 +12,7 @@ from recbias_cli.metrics.bias import overlap
 from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.metrics.registry import METRICS, select
 from recbias_cli.output.result import Chart, Table
-from recbias_cli.output.summary import Summary
+from recbias_cli.output.summary import ACCURACY_NOTE, Summary
 from recbias_cli.parameters import Options, param
 from recbias_cli.running.runner import Runner
 from recbias_cli.settings import (
@@ -30,6 +30,7 @@ from recbias_cli.studies.stats import dataset_table
 ACCURACY = [name for name, metric in METRICS.items() if metric.kind == "accuracy"]
 SHOWN = ["algorithm", "rmse", "precision_ts", "recall_ts", "ndcg_ts", "precision_all", "recall_all", "ndcg_all"]
 SUMMARY = ("ndcg_all", "avg_popularity", "tail_share", "items_recommended", "gini")
+KEY_FIGURES = ("ndcg_all", "catalogue_share", "tail_share", "list_overlap")
 BY_GROUP = ["precision_all", "recall_all", "ndcg_all", "avg_popularity", "tail_share"]
 
 
@@ -83,7 +84,8 @@ def _summary(compared: Comparison) -> Summary | None:
         one.label: compared.exposures(one)[0] for one in compared.algorithms if one.label in (best.name, other.name)
     }
     bands, bars = exposure_bars(compared.workload.split.train(), showings)
-    return Summary(best.name, verdict, key_figures(best.row.to_dict(), other.row.to_dict(), other.name), bands, bars)  # type: ignore[arg-type]
+    figures = key_figures(KEY_FIGURES, dict(best.row), dict(other.row), other.name)
+    return Summary(best.name, verdict, figures, bands, bars, notes=[ACCURACY_NOTE])
 
 
 def _groups(compared: Comparison) -> pd.DataFrame:

@@ -1,25 +1,16 @@
 """What an audit's numbers say, in plain sentences."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from recbias_cli.data.groupings import Grouping
 from recbias_cli.messages import counted
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.intervals import Estimate, estimate
-from recbias_cli.metrics.registry import list_metrics, select
+from recbias_cli.metrics.registry import select
 from recbias_cli.output.labels import label_of
-from recbias_cli.output.summary import LOSERS, Summary
 from recbias_cli.studies.audit.changes import MAIN, TOO_FEW, Change
 from recbias_cli.studies.audit.subjects import ODDITIES, Subject
-from recbias_cli.studies.common.summaries import (
-    PLAIN,
-    concentration,
-    exposure_bars,
-    key_figures,
-    losers,
-)
 from recbias_cli.studies.common.wording import change_in_words
 
 ALIKE = 0.1  # a change whose whole interval is within this is no change to speak of
@@ -81,7 +72,7 @@ def against(change: Change) -> Iterator[str]:
     if "ndcg_all" in moved:
         is_chance = rows["change"]["ndcg_all"] and not _direction(rows, "ndcg_all")
         accuracy = f" Its accuracy: {moved.pop('ndcg_all')}{', which may be chance' if is_chance else ''}."
-    yield f"{_bias_verdict(change)}: {', '.join(moved.values())}.{accuracy}"
+    yield f"{bias_verdict(change)}: {', '.join(moved.values())}.{accuracy}"
     yield change.basis
 
 
@@ -93,7 +84,7 @@ def _direction(rows: pd.DataFrame, name: str) -> int:
     return int(rows["change_low"][name] > 0) - int(rows["change_high"][name] < 0)
 
 
-def _bias_verdict(change: Change) -> str:
+def bias_verdict(change: Change) -> str:
     rows = change.overall.loc[["gini", "avg_popularity"]]
     label, baseline = change.subject.label, change.baseline.label
     directions = {_direction(rows, name) for name in rows.index} - {0}
@@ -101,29 +92,3 @@ def _bias_verdict(change: Change) -> str:
         return f"There are too few users to tell whether {label} is more or less biased than {baseline}"
     words = {(): "as biased as", (1,): "more biased than", (-1,): "less biased than"}
     return f"{label} is {words.get(tuple(directions), 'biased otherwise than')} {baseline}"
-
-
-def summarise(
-    subject: Subject, bestsellers: Subject, change: Change | None, groupings: Sequence[Grouping], failure: str | None
-) -> Summary:
-    """Beside the earlier lists if there is a `change` from them, else beside the yardstick of bestsellers."""
-    label = subject.label
-    if change is None:
-        run, other = subject.run, bestsellers.run_of(subject.users)
-        metrics = {name: one for name, one in list_metrics(bool(len(run.fold.test))).items() if name in PLAIN}
-        verdict = f"The model {label} {concentration(run)}."
-        figures = key_figures(evaluate(run, metrics).means, evaluate(other, metrics).means, "Bestsellers only")
-        showings = {"Bestsellers only": other.exposure, label: run.exposure}
-    else:
-        run, other, table = change.after, change.before, change.overall
-        verdict = _bias_verdict(change)
-        if _known(table, "ndcg_all"):
-            moved = change_in_words(table["change"]["ndcg_all"])
-            verdict += f", and its accuracy is {moved if _direction(table, 'ndcg_all') else 'not clearly different'}"
-        verdict += "."
-        figures = key_figures(dict(table["value"]), dict(table["baseline"]), "Before", table.reset_index())
-        showings = {f"Before: {change.baseline.label}": other.exposure, f"After: {label}": run.exposure}
-    bands, bars = exposure_bars(run.train, showings)
-    verdict = f"{failure} {verdict}" if failure else verdict
-    lost = losers(run, groupings, other if change and change.paired else None)
-    return Summary(label, verdict, figures, bands, bars, {LOSERS: lost}, alarm=failure is not None)

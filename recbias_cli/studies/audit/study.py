@@ -28,6 +28,7 @@ from recbias_cli.running.tasks import Workload
 from recbias_cli.settings import GroupOptions, ListSources, RecsOptions, Setup, Source
 from recbias_cli.studies.audit import findings
 from recbias_cli.studies.audit.changes import COLUMNS, MAIN, Change, compare
+from recbias_cli.studies.audit.first_page import first_page, with_checks
 from recbias_cli.studies.audit.gate import Limit, unsoundness
 from recbias_cli.studies.audit.subjects import ODDITIES, Subject, offered_in, subject_of
 from recbias_cli.studies.common.breakdowns import column_tables, joinable_tables, places_table
@@ -125,10 +126,10 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
         for one in gated
     }
     main = next((one for one in gated if failed[one.label] or one.label in mix_ups), subjects[-1])
-    failure = "These lists do not pass the release checks." if failed[main.label] else None
-    if main.label in mix_ups:
-        failure = "These lists seem to hold the wrong ids: do not trust the figures."
-    page = findings.summarise(main, references["pop-rank"], changes.get(main.label), groupings, failure)
+    page = first_page(
+        main, references["pop-rank"], changes.get(main.label), metrics, groupings, funnels[main.label], setup.seed
+    )
+    page = with_checks(page, failed[main.label], main.label in mix_ups, bool(limits))
     tables.append(_examples(main, changes.get(main.label)))
     breaches = [breach for found in failed.values() for breach in found]
     return Draft(loaded, workload, tables, sentences, breaches, summary=page)

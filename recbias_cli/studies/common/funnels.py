@@ -26,7 +26,8 @@ def funnel_table(grouping: Grouping, frame: pd.DataFrame, candidates: str) -> Ta
     """`candidates` says what they are."""
     title = f"From the catalogue to a hit: items by {grouping.name}"
     about = f"The candidates are {candidates}. No re-ranker can help an item that is not among them."
-    return Table(f"funnel_by_{grouping.name}", title, frame, rows_shown=10, about=about)
+    shown = [name for name in frame.columns if not name.endswith("_before")]
+    return Table(f"funnel_by_{grouping.name}", title, frame, shown, rows_shown=10, about=about)
 
 
 def funnel_findings(funnels: Funnels, whose: str) -> Iterator[str]:
@@ -36,7 +37,7 @@ def funnel_findings(funnels: Funnels, whose: str) -> Iterator[str]:
         lost = lost.sort_values("items", ascending=False, kind="stable")
         if lost.empty:
             column = column_in_words(grouping.name)
-            yield sentence(f"{whose}, no {column} group is lost at any one step from the catalogue to the lists")
+            yield sentence(f"{whose}, no group by {column} is lost at any one step from the catalogue to the lists")
         for step in (step for step in STEPS if step in set(lost["lost_at"])):
             first, *others = lost[lost["lost_at"] == step].to_dict("records")
             also = f" The same step loses {listed([short(one['group']) for one in others], NAMED)}." * bool(others)

@@ -74,10 +74,14 @@ def side_by_side(
 
 def changes_table_by(by: str, frame: pd.DataFrame, suffix: str = "") -> Table:
     """Of a frame from `side_by_side`."""
-    first = next((name for name in ("showings", *OF_USERS) if f"{name}_change" in frame), "")
-    shown = ["algorithm", "group", "users", "items", *(f"{first}_{ending}" for ending in ENDINGS.values())]
-    shown += ["tail_share_before", "tail_share_after", "hits_before", "hits_after"]
-    shown = [name for name in dict.fromkeys(shown) if name in frame]
+    if "items" in frame:
+        shown = ["group", "showings_before", "showings_after", "showings_change", "hits_before", "hits_after"]
+    else:
+        first = next(name for name in OF_USERS if f"{name}_change" in frame)
+        shown = ["group", "users", *(f"{first}_{ending}" for ending in ENDINGS.values())]
+    if "algorithm" in frame and frame["algorithm"].nunique() > 1:
+        shown.insert(0, "algorithm")
+    shown = [name for name in shown if name in frame]
     return Table(f"changes_by_{by}", f"Before and after, by {by}{suffix}", frame, shown, rows_shown=10)
 
 

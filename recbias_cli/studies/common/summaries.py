@@ -1,49 +1,135 @@
-"""The parts of the report's first page, from a model's lists and any earlier ones."""
+"""The parts of the report's first page, from a model's lists and any earlier ones.
+
+A frame of `changes` has a row for each metric, by name: `baseline`, `value`, and the change with its interval.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from recbias_cli.data.groupings import Grouping
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.metrics.by_column import FEWEST, group_means
-from recbias_cli.metrics.evaluation import evaluate
-from recbias_cli.metrics.registry import METRICS, select
-from recbias_cli.metrics.run import NEW, Run
-from recbias_cli.numerics import Array, mean_of, ratio
+from recbias_cli.messages import counted
+from recbias_cli.metrics.registry import METRICS, Metric
+from recbias_cli.metrics.run import Run
+from recbias_cli.numerics import Array, ratio
 from recbias_cli.output.summary import KeyFigure, Tone
-from recbias_cli.studies.common.wording import change_in_words, percent
+from recbias_cli.studies.common.wording import change_in_words, listed, metric_in_words, percent, sentence
 
-PLAIN = {
-    "ndcg_all": "Accuracy of the lists",
+COSTS, NEW_USERS = "What it costs", "New users"  # the titles of blocks
+TERMS = (
+    "A hit is a recommended item that its user went on to choose. Recall is the share of a user's choices that their "
+    "list held. Accuracy runs from 0 to 1, and is 1 if each list starts with them."
+)
+LABELS = {
+    "items_hit": "Different items chosen",
+    "hits": "Hits in 1,000 lists",
+    "items_recommended": "Different items shown",
     "catalogue_share": "Catalogue that is shown",
     "tail_share": "Picks that are not popular items",
     "list_overlap": "Picks that two users share",
 }
-TASTES = ("People with niche tastes", "People with mixed tastes", "People with mainstream tastes")
-MOST_LOSERS = 4
+IN_A_SENTENCE = 4  # metrics
+MANY_NEW_USERS = 0.05  # of the test users
 
 
 def key_figures(
-    now: Mapping[str, float], other: Mapping[str, float], beside: str, changes: pd.DataFrame | None = None
+    names: Sequence[str], now: Mapping[str, float], other: Mapping[str, float], beside: str
 ) -> list[KeyFigure]:
-    """`beside` says what `other` is. With `changes`, those that are more than chance are marked good or bad."""
+    """`beside` says what `other` is."""
+    return [
+        KeyFigure(_label(name), _value(now[name], METRICS[name]), f"{beside}: {_value(other[name], METRICS[name])}")
+        for name in names
+        if np.isfinite(now.get(name, np.nan))
+    ]
+
+
+def changed_figures(
+    names: Sequence[str], changes: pd.DataFrame, metrics: Mapping[str, Metric], lists: int
+) -> list[KeyFigure]:
+    """Those that are named, and the largest other cost. Only a change beyond chance is marked as good or bad."""
+    names = [name for name in names if name in metrics and pd.notna(changes["value"][name])]
     figures = []
-    for name, label in PLAIN.items():
-        if np.isfinite(now.get(name, np.nan)):
-            tone: Tone = "plain"
-            value, words = percent(now[name]), f"{beside}: {percent(other[name])}"
-            if name == "ndcg_all":
-                value, words = f"{now[name]:.3f}", f"{beside}: {other[name]:.3f}"
-            if changes is not None:
-                row = changes[changes["metric"] == name].iloc[0]
-                if name == "ndcg_all" and np.isfinite(row["change"]):
-                    words += f" (now {change_in_words(row['change'])})"
-                if now[name] != other[name] and not row["change_low"] <= 0 <= row["change_high"]:
-                    tone = "good" if METRICS[name].merit(now[name] - other[name]) > 0 else "bad"
-            figures.append(KeyFigure(label, value, words, tone))
+    for name in [*names, *[name for name in worsened(changes, metrics) if name not in names][:1]]:
+        row, metric = changes.loc[name], metrics[name]
+        scale = 1000 / lists if name == "hits" else 1
+        old, new = (_value(scale * changes[side][name], metric) for side in ("baseline", "value"))
+        tone = tone_of(changes, name, metric)
+        words = "Within chance. " * (tone == "plain" and old != new) + f"Before: {old}."
+        if np.isfinite([row["change_low"], row["change_high"]]).all() and row["change"]:
+            words += f" Change: {row['change']:+.1%} (likely {row['change_low']:+.1%} to {row['change_high']:+.1%})."
+        figures.append(KeyFigure(_label(name), new, words.replace("-", "\N{MINUS SIGN}"), tone))
     return figures
+
+
+def tone_of(changes: pd.DataFrame, name: str, metric: Metric) -> Tone:
+    """A change from 0 has no relative interval. It counts if it is a loss, so that no cost goes unsaid."""
+    old, new, low, high = (changes[column][name] for column in ("baseline", "value", "change_low", "change_high"))
+    gain = metric.merit(new) - metric.merit(old)
+    is_clear = low > 0 or high < 0
+    if metric.better == "neither":
+        return "plain"
+    if gain < 0 and (is_clear or old == 0):
+        return "bad"
+    return "good" if gain > 0 and is_clear else "plain"
+
+
+def moved(changes: pd.DataFrame, names: Sequence[str]) -> str:
+    """As in `precision is 18% lower and recall 19% lower`."""
+    parts: list[str] = []
+    for name in names:
+        old, new = abs(changes["baseline"][name]), abs(changes["value"][name])
+        words = change_in_words(new / old - 1) if old else "up from 0" if new else "unchanged"
+        parts.append(f"{metric_in_words(name)} {'is ' * (not parts)}{words}")
+    return listed(parts)
+
+
+def worsened(changes: pd.DataFrame, metrics: Mapping[str, Metric]) -> list[str]:
+    """Every metric that got worse by more than chance, the largest change first."""
+    names = [name for name, metric in metrics.items() if tone_of(changes, name, metric) == "bad"]
+    sizes = np.abs(ratio(changes["value"][names].abs().to_numpy(), changes["baseline"][names].abs().to_numpy(), 1) - 1)
+    return [names[place] for place in np.argsort(-sizes, kind="stable")]
+
+
+def costs(changes: pd.DataFrame, metrics: Mapping[str, Metric]) -> Iterator[str]:
+    """All of those, a few of one kind to a sentence."""
+    names = worsened(changes, metrics)
+    for kind in ("accuracy", "bias"):
+        related = [name for name in names if metrics[name].kind == kind]
+        for start in range(0, len(related), IN_A_SENTENCE):
+            yield sentence(moved(changes, related[start : start + IN_A_SENTENCE]))
+    if changes["change_low"].notna().any():
+        yield f"{'Nothing else' if names else 'Nothing'} that was measured got worse by more than chance."
+
+
+def in_counts(changes: pd.DataFrame, lists: int) -> str:
+    """As in `people choose 188 more different items, and a thousand lists get 5 fewer hits`."""
+
+    def more(name: str, noun: str, scale: float = 1) -> str:
+        count = round(scale * (changes["value"][name] - changes["baseline"][name]))
+        if not count:
+            return f"as many {noun}s"
+        return counted(abs(count), f"{'more' if count > 0 else 'fewer'} {noun}")
+
+    if "hits" not in changes.index:
+        return f"the lists show {more('items_recommended', 'different item')}"
+    hits = more("hits", "hit", 1000 / lists)
+    return f"people choose {more('items_hit', 'different item')}, and a thousand lists get {hits}"
+
+
+def new_users(run: Run, lists: Array, label: str) -> list[str]:
+    """If many test users have no history. `lists` has a row for every user."""
+    tested = run.fold.tested_users
+    new = tested[run.train.profile_sizes[tested] == 0]
+    if not len(new) or len(new) < MANY_NEW_USERS * len(tested):
+        return []
+    unlisted = np.count_nonzero(run.fold.run(lists, new).lengths == 0)
+    share = percent(len(new) / len(tested))
+    text = f"{len(new):,} of the {len(tested):,} test users ({share}) are new, and the figures above leave them out."
+    if unlisted:
+        who = "They" if unlisted == len(new) else f"{unlisted:,} of them"
+        text += f" {who} get no list from {label}, so they need another, such as the latest bestsellers."
+    return [text]
 
 
 def exposure_bars(train: Ratings, showings: Mapping[str, Array]) -> tuple[list[str], dict[str, list[float]]]:
@@ -63,56 +149,19 @@ def exposure_bars(train: Ratings, showings: Mapping[str, Array]) -> tuple[list[s
 
 
 def concentration(run: Run) -> str:
-    """The verdict's core: how narrow the lists are."""
+    """How narrow the lists are, to follow the model's name."""
     shown = np.sort(run.exposure)[::-1]
     half = int(np.searchsorted(np.cumsum(shown), shown.sum() / 2)) + 1
-    never = percent(float(np.mean(shown == 0)))
-    return f"gives half of all recommendations to {half:,} of {len(shown):,} items, and never shows {never} of them"
+    never = np.count_nonzero(shown == 0)
+    rest = f"never shows {never:,} of them" if never else "shows every one"
+    return f"gives half of all recommendations to {half:,} of {len(shown):,} items, and {rest}"
 
 
-def losers(run: Run, groupings: Sequence[Grouping], before: Run | None = None) -> list[str]:
-    """One sentence for each column and for the tastes, of those who lose most: against `before`, or as things are."""
-    sentences: list[str] = []
-    for grouping in groupings:
-        if grouping.of == "item":
-            sentences += _item_losers(run, grouping, before)
-        else:
-            groups = grouping.within(run.train)
-            names = [f"Users whose {grouping.name} is {label}" for label in groups.labels[groups.real]]
-            sentences += _user_losers(run, names, groups.members[run.users][:, groups.real], before)
-    tastes = (run.fold.groups[run.users, None] == np.arange(NEW)).astype(float)
-    return [*sentences, *_user_losers(run, TASTES, tastes, before)][:MOST_LOSERS]
+def _label(name: str) -> str:
+    return LABELS.get(name) or metric_in_words(name).removeprefix("the ").capitalize()
 
 
-def _item_losers(run: Run, grouping: Grouping, before: Run | None) -> Iterator[str]:
-    def shares(own: Run, counts: Array) -> "pd.Series[float]":
-        groups = grouping.within(own.train)
-        return pd.Series(ratio(groups.sums(counts), counts.sum(), otherwise=0), groups.labels)[groups.real]
-
-    now = shares(run, run.exposure)
-    due = shares(before, before.exposure) if before else shares(run, run.train.popularity)
-    shortfall = (due - now).dropna()
-    if len(shortfall) and shortfall.max() > 0:
-        worst = str(shortfall.idxmax())
-        had = (
-            f"had {percent(due[worst])} of the recommendations"
-            if before
-            else f"has {percent(due[worst])} of people's choices"
-        )
-        gets = f"now gets {percent(now[worst])}" if before else f"gets {percent(now[worst])} of the recommendations"
-        never = f" Never shown: {(now == 0).sum():,} of {len(now):,}." * bool((now == 0).any())
-        yield f"By {grouping.name}: {worst} {had}, but {gets}.{never}"
-
-
-def _user_losers(run: Run, names: Sequence[str], members: Array, before: Run | None) -> Iterator[str]:
-    if not len(run.fold.test):
-        return
-    now = evaluate(run, select(["ndcg_all"])).values["ndcg_all"]
-    means, _, counts = group_means(now, members)
-    due = mean_of(now)
-    if before:
-        due = group_means(evaluate(before, select(["ndcg_all"])).values["ndcg_all"], members)[0]
-    changes = np.where(counts >= FEWEST, ratio(means, due, otherwise=1) - 1, 0)
-    if len(changes) and changes.min() < -0.005:
-        than = "than before" if before else "than the average"
-        yield f"{names[int(changes.argmin())]} get lists that are {percent(-changes.min())} less accurate {than}."
+def _value(value: float, metric: Metric) -> str:
+    if metric.unit == "share":
+        return f"{value:.1%}"
+    return f"{value:,.0f}" if metric.unit in ("hits", "items") or abs(value) >= 100 else f"{value:.3f}"

@@ -11,17 +11,11 @@ from recbias_cli.metrics.by_column import FEWEST, group_means
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import select
 from recbias_cli.numerics import ratio
-from recbias_cli.output.summary import LOSERS, Summary
 from recbias_cli.studies.common.funnels import funnel_findings
-from recbias_cli.studies.common.summaries import (
-    concentration,
-    exposure_bars,
-    key_figures,
-    losers,
-)
-from recbias_cli.studies.common.wording import change_in_words, percent
+from recbias_cli.studies.common.wording import short
 from recbias_cli.studies.mitigate.budget import ALL, LAST_PLACES, last_hits
 from recbias_cli.studies.mitigate.choice import Frontier
+from recbias_cli.studies.mitigate.first_page import why_nothing
 from recbias_cli.studies.mitigate.outcome import Outcome
 
 NEGLIGIBLE = 0.0005  # a relative change that would be printed as 0.0%
@@ -41,17 +35,6 @@ WORDS = {
     "tail_recall": "the share of relevant tail items that are found (tail_recall)",
 }
 GUARDS = {"tail_hits": "lowers the hits in the tail", "last_places": "fills the last places with misses"}
-FIXES = {
-    "none": "keeps the model's lists",
-    "portable": "gives each item a factor, which favours those that few people are shown and some would take up",
-    "worth": "learns which recommendations people really take up, and favours the likely ones that few others get",
-    "exposure": "holds back items that many other people are shown",
-    "gems": "favours little-known items that their few users like",
-    "discount": "holds back popular items",
-    **dict.fromkeys(
-        ("xquad", "calibrated", "pba"), "brings each list's share of popular items nearer to its user's own"
-    ),
-}
 
 
 def breaches(outcome: Outcome) -> list[str]:
@@ -61,31 +44,38 @@ def breaches(outcome: Outcome) -> list[str]:
     for group, rows in overruns.groupby("group", sort=False):
         row = rows.iloc[int(rows["change"].argmin())]
         loser = "it" if group == ALL else f"the group {group}"
+        loss = f"{-row['change']:.1%} of {row['metric']} at {row['top_n']} places"
+        interval = f"{-row['change_high']:.1%} to {-row['change_low']:.1%}"
         sentences.append(
-            f"{outcome.fixed}: on test data {loser} loses {-row['change']:.1%} of {row['metric']} at {row['top_n']} "
-            f"places, and the whole 95% interval ({-row['change_high']:.1%} to {-row['change_low']:.1%}) is past the "
-            f"budget of {row['budget']:.1%}"
+            f"the fix for {short(outcome.label)}: on test data {loser} loses {loss}, and the whole 95% interval "
+            f"({interval}) is past the budget of {row['budget']:.1%}"
         )
     return sentences
 
 
 def findings(outcome: Outcome, frontier: Frontier, more_relevant: bool) -> Iterator[str]:
     """`more_relevant` says whether --relevant any would make use of more held-out data."""
-    options, label = outcome.options, outcome.label
+    options, label = outcome.options, short(outcome.label)
     for breach in breaches(outcome):
         yield f"Do not ship {breach}."
     budget = f"at most {options.max_loss:.1%} of its hits, recall and nDCG"
     more_data = " --relevant any makes use of more of the held-out data." * more_relevant
     if outcome.changes_nothing:
         goal = _words(options.objective)
-        advice = "More held-out data would narrow the bounds, or you could raise --max-loss."
-        yield f"Nothing improves {goal} for {label} and is sure to cost {budget}: its lists stay. {advice}{more_data}"
+        why = " ".join(why_nothing(outcome, frontier))
+        yield f"Nothing improves {goal} for {label} and is sure to cost {budget}: its lists stay. {why}{more_data}"
         yield from _against_the_full_fix(outcome)
         yield from _held_back(frontier)
         yield from _against_trending(outcome)
         yield from funnel_findings(outcome.funnels, f"with {label}")
         return
-    yield f"The best fix for {label} that validation data shows to cost {budget} is {outcome.fixed}."
+    point = outcome.point
+    fix = (
+        f"{short(point.name)} at {point.method.dial.parameter} {point.strength:g}"
+        if point.method
+        else "the floors alone"
+    )
+    yield f"The best fix for {label} that validation data shows to cost {budget} is {fix} (in full in chosen.csv)."
     for metric in dict.fromkeys([options.objective, "items_hit", *options.budgeted, "tail_hits", "items_recommended"]):
         yield from _moved(outcome, metric)
     yield from _past_the_budget(outcome, more_data)
@@ -103,65 +93,12 @@ def findings(outcome: Outcome, frontier: Frontier, more_relevant: bool) -> Itera
     yield _worse(outcome)
 
 
-def summary(outcome: Outcome) -> Summary:
-    before, after = (
-        dict(zip(outcome.changes["metric"], outcome.changes[row], strict=True)) for row in ("baseline", "chosen")
-    )
-    label, budget = outcome.label, f"{outcome.options.max_loss * 100:g}%"
-    state, lost = f"The model {label} {concentration(outcome.before)}", losers(outcome.before, outcome.groupings)
-    if outcome.changes_nothing:
-        bands, bars = exposure_bars(outcome.before.train, {label: outcome.before.exposure})
-        figures = [replace(figure, change="No change") for figure in key_figures(before, before, "")]
-        fix = f"None is advised: no fix that was tried is sure to help and to cost at most {budget} of the accuracy."
-        return Summary(
-            label,
-            f"{state}; no fix was found within the budget.",
-            figures,
-            bands,
-            bars,
-            {LOSERS: lost, "The fix": [fix]},
-        )
-    hits, accuracy = (change_in_words(outcome.change(name)["change"]) for name in ("hits", outcome.options.accuracy))
-    cost = f"the number of picks that people take up is {hits}, and accuracy is {accuracy}"
-    if breaches(outcome):
-        loser = "it" if ALL in outcome.budget.query("overrun")["group"].tolist() else "a group of users"
-        verdict = f"Do not ship this fix: {loser} loses more than was allowed. Over all users, {cost}."
-    elif outcome.options.objective in ("tail_share", "avg_popularity"):
-        old, new = percent(before["tail_share"]), percent(after["tail_share"])
-        state = f"The model {label} gives {old} of its picks to less popular items"
-        verdict = f"{state}. With the fix it is {new}; {cost}."
-    else:
-        old, new = (f"{means['items_hit']:,.0f}" for means in (before, after))
-        verdict = f"With the fix, people take up {new} different items, against {old} with {label} alone; {cost}."
-    showings = {"Before": outcome.before.exposure, "With the fix": outcome.after.exposure}
-    bands, bars = exposure_bars(outcome.after.train, showings)
-    figures, fix = key_figures(after, before, "Before", outcome.changes), _the_fix(outcome, cost, budget)
-    return Summary(
-        label, verdict, figures, bands, bars, {LOSERS: lost, "The fix": [fix]}, alarm=bool(breaches(outcome))
-    )
-
-
-def _the_fix(outcome: Outcome, cost: str, budget: str) -> str:
-    method, change = outcome.point.name, outcome.change(outcome.options.accuracy)
-    does = FIXES.get(method, "adds your own re-ranker" if ":" in method else "changes a setting of the model")
-    if outcome.options.min_showings:
-        does += ", and makes room for every group that was to be shown, as far as it can"
-    likely = f"likely from {change['change_low']:+.1%} to {change['change_high']:+.1%}"
-    of_users = [grouping for grouping in outcome.groupings if grouping.of == "user"]
-    sentences = [
-        f"The fix {does}.",
-        f"On data that was kept apart, {cost} ({likely}), where a loss of {budget} was allowed.",
-        *losers(outcome.judged[1], of_users, outcome.judged[0])[:1],
-    ]
-    return " ".join(sentences)
-
-
 def _moved(outcome: Outcome, metric: str) -> Iterator[str]:
     row = outcome.change(metric)
     if np.isfinite(row["baseline"]) and (row["baseline"] or row["chosen"]):
         interval = f" ({row['change']:+.1%}; 95% interval {row['change_low']:+.1%} to {row['change_high']:+.1%})"
         ends = f"from {_number(row['baseline'])} to {_number(row['chosen'])}"
-        yield f"On test data, {_words(metric)} goes {ends}{interval if abs(row['change_high']) < 1 else ''}."
+        yield f"On test data, {_words(metric)} goes {ends}{interval if np.isfinite(row['change_high']) else ''}."
 
 
 def _past_the_budget(outcome: Outcome, more_data: str) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,7 @@ class Outcome:
     before: Run
     after: Run
     judged: tuple[Run, Run]  # the same two, of the users who had no part in the choice
+    judged_on: str  # the held-out data, in words
     rows: pd.DataFrame  # of both, with intervals
     alternatives: pd.DataFrame  # both, with any best ranking, full fix and yardstick
     changes: pd.DataFrame
@@ -59,6 +61,15 @@ class Outcome:
     @property
     def changes_nothing(self) -> bool:
         return self.fixed == self.label
+
+    @property
+    def overruns(self) -> bool:
+        return bool(self.budget["overrun"].any())
+
+    @cached_property
+    def overall(self) -> pd.DataFrame:
+        """The changes by metric, under the names that an audit has for them."""
+        return self.changes.set_index("metric").rename(columns={"chosen": "value"})
 
     def change(self, metric: str) -> "pd.Series[float]":
         return self.changes[self.changes["metric"] == metric].iloc[0]
@@ -100,6 +111,7 @@ def judge(stages: Stages, frontier: Frontier, groupings: Sequence[Grouping], ful
         before=test.fold.run(lists["baseline"].items, test.users),
         after=run,
         judged=(test.judged(lists["baseline"]), test.judged(fixed)),
+        judged_on=_judged_on(stages),
         rows=pd.DataFrame(rows, pd.Index(lists, name="row")).reset_index(),
         alternatives=pd.DataFrame.from_dict(alternatives, orient="index").reset_index(names="row"),
         changes=changes_table(before, after, ("baseline", "chosen"), metrics),
@@ -111,6 +123,14 @@ def judge(stages: Stages, frontier: Frontier, groupings: Sequence[Grouping], ful
         groupings=groupings,
         options=frontier.options,
     )
+
+
+def _judged_on(stages: Stages) -> str:
+    test = stages.test
+    split = test.workload.split.description
+    if len(test.judges) < len(test.users):
+        return f"{split}, for the half of its users who had no part in the choice"
+    return f"the last period of {split}" if len(test.fold.test) < len(test.workload.split.test()) else split
 
 
 def _head(label: str, point: Point | None, has_floors: bool = False) -> dict[Any, Any]:
@@ -155,6 +175,7 @@ def tables_of(frontier: Frontier, outcome: Outcome) -> list[Table]:
     chart = Chart(objective, [accuracy], "form", ringed="chosen", limit=floor)
     changes = outcome.changes.set_index("metric").loc[list(dict.fromkeys([*main, *outcome.metrics]))].reset_index()
     shown = ["method", "strength", *main[:-1]]
+    of_groups = ["row", "group", "users", *dict.fromkeys(["hits", accuracy]), "avg_popularity", "tail_share"]
     runs = {outcome.label: outcome.before, outcome.fixed: outcome.after}
     new_users = np.setdiff1d(outcome.after.fold.tested_users, outcome.after.users)
     places = dict(zip(("baseline", "chosen"), map(by_place, outcome.judged), strict=True))
@@ -190,7 +211,9 @@ def tables_of(frontier: Frontier, outcome: Outcome) -> list[Table]:
             rows_shown=int((outcome.budget["group"] == ALL).sum()),
         ),
         replace(places_table("chosen_places", "By place in the list, on test data", places, "row"), printed=True),
-        Table("chosen_groups", "By user group, on test data", outcome.groups, printed=False),
+        Table(
+            "chosen_groups", "By user group, on test data", outcome.groups, of_groups, printed=outcome.changes_nothing
+        ),
         *_changes_by_group(outcome),
         *_funnel_tables(outcome),
         _examples(outcome),
@@ -207,7 +230,8 @@ def _changes_by_group(outcome: Outcome) -> list[Table]:
     groupings = outcome.groupings
     changes = pd.concat([*by_users(before, after, select(OF_USERS), groupings), *by_items(before, after, groupings)])
     frames = side_by_side(changes, before, after, groupings)
-    return [changes_table_by(by, frame, ", on test data") for by, frame in frames.items()]
+    tables = (changes_table_by(by, frame, ", on test data") for by, frame in frames.items())
+    return [replace(table, printed=not outcome.changes_nothing) for table in tables]
 
 
 def _funnel_tables(outcome: Outcome) -> list[Table]:

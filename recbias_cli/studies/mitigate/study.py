@@ -25,6 +25,7 @@ from recbias_cli.studies.common.portable import is_portable, portable_files
 from recbias_cli.studies.common.preparation import Named, check_candidates, prepare_by_time, with_a_split
 from recbias_cli.studies.mitigate import findings, periods
 from recbias_cli.studies.mitigate.choice import Frontier, choose
+from recbias_cli.studies.mitigate.first_page import first_page
 from recbias_cli.studies.mitigate.methods import choose_methods
 from recbias_cli.studies.mitigate.options import MitigateOptions
 from recbias_cli.studies.mitigate.outcome import Outcome, fit, judge, tables_of
@@ -102,12 +103,15 @@ def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:
     if stages.by_time and not outcome.changes_nothing:
         tables.append(periods.periods_table(stages, frontier, outcome.lists))
         sentences += periods.findings(tables[-1].frame)
+    met = None
     if wanted:
         pool = stages.test.pool
         met = floors.table(pool, pool.lists.top(n), outcome.lists, over_budget=needed is not None)
         tables.append(Table("min_showings", "Each group's showings, on test data", met, printed=False))
         sentences += showings.findings(met, pool, options.recs is not None, needed)
-    return Draft(loaded, workload, tables, sentences, findings.breaches(outcome), documents, findings.summary(outcome))
+    page = first_page(outcome, frontier, met, setup.seed)
+    facts = {"judged_on": outcome.judged_on}
+    return Draft(loaded, workload, tables, sentences, findings.breaches(outcome), documents, page, facts=facts)
 
 
 def _to_serve(stages: Stages, outcome: Outcome, some_floors: bool) -> tuple[list[Table], dict[str, object]]:
@@ -117,7 +121,7 @@ def _to_serve(stages: Stages, outcome: Outcome, some_floors: bool) -> tuple[list
     replaced = replaced_share(stage.pool.lists, lists, history.n_items) if "learnt" in setting else 0.0
     setting = setting | {"chosen": setting["data"] | {"replaced": replaced}}
     setting["chosen"]["users"] = int(np.count_nonzero(stages.test.pool.sizes[stages.test.users]))
-    setting["chosen"]["rejected"] = bool(findings.breaches(outcome))
+    setting["chosen"]["rejected"] = outcome.overruns
     if some_floors and stage.floors:
         setting["chosen"]["floors"] = int((stage.floors.thresholds < NEVER).sum())
     frame = stacked({outcome.fixed: lists_frame(lists, history.user_ids, history.item_ids)})
