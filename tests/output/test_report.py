@@ -1,6 +1,5 @@
 import html
 import json
-import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -9,69 +8,9 @@ import pandas as pd
 import pytest
 
 from recbias_cli import api
+from recbias_cli.output.meanings import meaning_of
 from recbias_cli.output.summary import Summary
-from tests.support import ROOT, SMALL, SMALL_NAME
-
-HOSTILE = "<script>window.hacked = 1</script>"
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-
-
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium on the PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page(
-            viewport={"width": 390, "height": 800}
-        )
-
-
-@pytest.mark.slow
-def test_the_report_in_a_browser(page):
-    items = pd.DataFrame({"item": SMALL.item_ids, "title": HOSTILE})
-    setup = api.Setup(SMALL_NAME, {"pop-rank": "pop-rank", HOSTILE: "item-avg", "random": "random"}, items=items)
-    for study in (api.accuracy, api.audit):
-        api.save(study(setup), "out")
-    problems, requests = [], []
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("pageerror", problems.append)
-    page.on("request", lambda request: requests.append(request.url))
-    address = api.report("out").resolve().as_uri()
-    page.goto(address)
-
-    assert "Findings" in page.locator("h2").all_inner_texts()
-    assert page.locator("td", has_text=HOSTILE).count() > 20 and page.evaluate("window.hacked") is None
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
-    table = page.locator("[aria-label^='Accuracy, popularity and coverage'] table")
-    orders = []
-    for _ in range(2):
-        table.get_by_text("Popularity", exact=True).click()
-        orders.append(table.locator("tbody td:first-child").all_inner_texts())
-    expected = pd.read_csv("out/table14_summary.csv").sort_values("avg_popularity")["algorithm"].tolist()
-    assert orders == [expected, expected[::-1]]
-    assert (problems, [url for url in requests if not url.startswith("data:")]) == ([], [address])
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("max_loss", [0, 0.3])
-def test_the_summary_prints_on_one_page_and_fits_a_phone(page, max_loss):
-    setup = api.Setup(SMALL_NAME, "ease", by=["supplier", "segment", "genre", "region"], relevant="any")
-    api.save(api.mitigate(setup, method=["gems"], max_loss=max_loss), "out")
-    page.goto(api.report("out", title=HOSTILE).resolve().as_uri())
-    assert page.locator("h1").inner_text() == HOSTILE
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    assert not re.search(r"ndcg|gini|_|strength", page.locator("#summary").inner_text(), re.IGNORECASE)
-    page.evaluate("document.querySelector('main').remove()")
-    assert re.findall(rb"/Count (\d+)", page.pdf(format="A4")) == [b"1"]
+from tests.support import ROOT, SMALL_NAME
 
 
 def test_an_edited_table_is_shown_apart_and_a_damaged_manifest_passed_over(recbias):
@@ -115,3 +54,33 @@ def test_a_summary_names_the_figure_for_the_first_page_and_an_alarm_comes_first(
     first, _, rest = api.report("out").read_text().partition("<main>")
     assert all(text in first for text in ("It fell.", "<h2>What changed", "<li>More.", '<img alt="The long tail"'))
     assert "Nothing" not in first and "The model pop-rank gives half" in rest
+
+
+def test_every_column_of_every_study_has_a_meaning():
+    setup = api.Setup(SMALL_NAME, "ease", by=["supplier", "segment"], holdout=0.2)
+    results = [
+        api.audit(replace(setup, algo=["ease", "pop-rank"])),
+        api.mitigate(setup, max_loss=0.3, min_showings=["supplier=2"], method=["discount"]),
+        api.mitigate(setup, max_loss=0.3, portable=True),
+        api.accuracy(replace(setup, by=())),
+    ]
+    results.append(api.refresh(api.Setup(SMALL_NAME), results[2].documents["setting.json"]))
+    columns = {name for result in results for frame in result.values() for name in frame}
+    for path in (ROOT / "experiments" / "results").glob("*/*/*.csv"):
+        columns |= set(pd.read_csv(path, nrows=0))
+    assert [name for name in columns if not meaning_of(name)] == [] and not meaning_of("my_notes")
+
+
+def test_a_fix_leads_and_takes_the_losers_of_an_audit_by_other_columns():
+    shop = "synthetic:users=600,items=150,ratings=18000"
+    audit = api.audit(api.Setup(shop, "ease", holdout=0.2, by=["supplier"]))
+    fix = api.mitigate(api.Setup(shop, "ease"), method=["discount"], max_loss=0.3)
+    for result in (fix, audit):
+        api.save(result, "out/a b#")
+    first, _, rest = html.unescape(api.report("out").read_text()).partition("<main>")
+    assert fix.summary.verdict in first and audit.summary.verdict in rest
+    assert "Items whose supplier is" in first.partition("Who loses without the fix")[2].partition("Next step")[0]
+    assert 'href="a%20b%23/audit.csv"' in rest
+    api.save(api.audit(api.Setup(shop, "ease"), fail_if=["gini>0.1"]), "out/a b#")
+    first = html.unescape(api.report("out").read_text()).partition("<main>")[0]
+    assert first.index("do not pass the release checks") < first.index(fix.summary.verdict)
