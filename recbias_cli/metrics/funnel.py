@@ -40,13 +40,12 @@ def _lost_at(steps: list[str], counts: Array, others: Array) -> Array:
     """The counts are steps x groups, with the catalogue first.
 
     A group that is never shown is lost where its last item is. Any other is lost at the first step where it keeps
-    far fewer of its items than the rest do, by more than chance, or else at the last if it has no hit.
+    far fewer of its items than the rest do, by more than chance.
     """
     had = counts[:-1]
     kept = np.minimum(counts[1:], had)  # a file may show an item that has no history
     usual = np.minimum(1, ratio(others[1:], others[:-1], otherwise=0))
     thins_out = (kept < LEAST_KEPT * usual * had) & (bdtr(kept, had, usual) < ALPHA / kept.size)
     is_gone = np.cumsum(counts[:0:-1], axis=0)[::-1] == 0
-    shown = steps.index("shown")
-    conditions = [*is_gone[: shown + 1], *thins_out, *is_gone[shown + 1 :]]
-    return np.select(conditions, [*steps[: shown + 1], *steps, *steps[shown + 1 :]], "")
+    until_shown = steps.index("shown") + 1
+    return np.select([*is_gone[:until_shown], *thins_out], [*steps[:until_shown], *steps], "")

@@ -62,7 +62,7 @@ MEANINGS = {
     "items_with_history": "How many of the items have an interaction in the training part.",
     "candidate_items": "How many of them are among any user's candidates.",
     "items_shown": "How many of them are in any measured user's list.",
-    "lost_at": "The step at which the group loses its last item, or keeps under half the share that other items keep.",
+    "lost_at": "Where a group that is never shown loses its last item, or any other keeps under half the usual share.",
     # Real lists
     "example": "The number of the user among the examples. It is not their id.",
     "taste": "Whether the user's history holds little-known items (niche), bestsellers (blockbuster) or both.",

@@ -116,9 +116,9 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
         sentences += findings.about_model(one, references, groups)
         if setup.names_a_split and "trending" in references:
             sentences += findings.against_trending(one, references["trending"], setup.seed)
+        sentences += funnel_findings(funnels[one.label], f"with {short(one.label)}")
         if one.label in changes:
             sentences += findings.against(changes[one.label])
-        sentences += funnel_findings(funnels[one.label], f"with {short(one.label)}")
 
     gated = subjects[options.baseline is not None :]
     failed = {

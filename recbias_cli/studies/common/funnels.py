@@ -50,11 +50,13 @@ def where_lost(row: Mapping[Any, Any]) -> str:
 
     def of_the(step: str, earlier: str, noun: str) -> str:
         kept = int(row[STEPS[step]])
+        if row[earlier] == 1:
+            return f"their only {noun} never"
         return f"{f'only {kept:,}' if kept else 'none'} of their {counted(int(row[earlier]), noun)}"
 
     match row["lost_at"]:
         case "history":
-            return f"lost for lack of a history: {of_the('history', 'items', 'item')} had ever been chosen"
+            return f"lost for lack of a history: {of_the('history', 'items', 'item')} got chosen before"
         case "candidates":
             offered = of_the("candidates", "items_with_history", "known item")
             return f"lost before any re-ranker can help: {offered} became anyone's candidate"
