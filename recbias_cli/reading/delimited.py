@@ -7,7 +7,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain
 from typing import Any, Self
 
@@ -20,7 +19,7 @@ from pyarrow import csv as arrow_csv
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
 from recbias_cli.reading.header import HeaderNames, locate_table, text_sheet
-from recbias_cli.reading.quotes import never_closed, row_that_swallows_others, with_closed_quotes
+from recbias_cli.reading.quotes import never_closed, row_that_swallows_others, unescaped, with_closed_quotes
 from recbias_cli.reading.records import JSON_START, json_sheet
 from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, holds
 
@@ -43,11 +42,12 @@ def read_delimited(source: str, raw: bytes, names: HeaderNames, more: Iterable[b
     encoding = decoded.original_encoding
     text = re.sub(r"\Asep=.(?=\n)", "", _whole_lines(source, decoded))  # Excel's hint
     del decoded, raw  # here and below: a large file is held as few times as may be
-    if text.isspace():
+    if not re.search(r'[^\s"]', text):
         raise InputError(f"{source} is empty")
     if JSON_START.search(text[:200].encode()):
         return json_sheet(source, text.encode())
-    separator = max(SEPARATORS, key=partial(_regularity, text[:SAMPLE_CHARACTERS], names=names))
+    samples = {text[:SAMPLE_CHARACTERS], unescaped(text[:SAMPLE_CHARACTERS])}
+    separator = max(SEPARATORS, key=lambda mark: max(_regularity(sample, mark, names) for sample in samples))
     delimiter = _normalised("\n", separator)[1]
     pieces = chain([text], (_whole_lines(source, decode(piece)) for piece in more))
     texts = (_normalised(piece, separator)[0] for piece in pieces)

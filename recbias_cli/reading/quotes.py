@@ -33,7 +33,7 @@ def with_closed_quotes(source: str, pieces: Iterator[str], delimiter: str) -> It
             text += more
             closed = _as_csv(text, delimiter, cell)
         if closed is None and always:
-            rest = min((_after_cells(spelt, delimiter, LOOSE) for spelt in (text, _unescaped(text))), key=len)
+            rest = min((_after_cells(spelt, delimiter, LOOSE) for spelt in (text, unescaped(text))), key=len)
             raise never_closed(source, line + text.count("\n") - rest.count(b"\n"))
         line += text.count("\n")
         yield (text, False) if closed is None else (closed, '"' in text)
@@ -67,12 +67,13 @@ def _as_csv(text: str, delimiter: str, cell: str) -> str | None:
     """With quotes inside quotes doubled, where Spark writes a backslash. None if it does not consist of such cells."""
     if '"' not in text:
         return text
-    spellings = [text, _unescaped(text)] if '\\"' in text else [text]
+    spellings = [text, unescaped(text)] if '\\"' in text else [text]
     cells = [STRICT, cell] if len(spellings) > 1 else [cell]
     return next((spelt for one in cells for spelt in spellings if not _after_cells(spelt, delimiter, one)), None)
 
 
-def _unescaped(text: str) -> str:
+def unescaped(text: str) -> str:
+    """With each quote after a backslash doubled instead."""
     return "\\\\".join(part.replace('\\"', '""') for part in text.split("\\\\"))
 
 

@@ -78,11 +78,11 @@ def matrix_market_sheet(name: str, raw: bytes, most_bytes: int) -> Sheet:
     from scipy.io import mminfo, mmread
 
     try:
-        _, _, entries, _, field, _ = mminfo(io.BytesIO(raw))
+        rows, columns, entries, _, field, symmetry = mminfo(io.BytesIO(raw))
         if 16 * entries > most_bytes:
             raise too_large(name, most_bytes)
-        if field == "complex":
-            raise ValueError("its values are complex numbers")
+        if field == "complex" or not entries or (symmetry != "general" and rows != columns):  # some crash SciPy
+            raise ValueError(f"a {field} {symmetry} matrix of {rows} x {columns} with {entries} entries is no log")
         return matrix_sheet(name, "Matrix Market", mmread(io.BytesIO(raw + b"\n")), first_id=1)
     except (ValueError, OverflowError) as error:
         raise InputError(f"cannot read {name} as Matrix Market: {error}") from None

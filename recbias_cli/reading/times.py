@@ -15,7 +15,10 @@ from recbias_cli.reading.sheet import SAMPLE_ROWS, Sheet
 
 THREE_NUMBERS = r"^([0-9]{1,2})([./-])([0-9]{1,2})[./-]([0-9]{4}|[0-9]{1,2})(?:\b,?|T)"
 ZONE_NAME = r"(?:GMT|UTC)?([-+][0-9:]{4,5}) (?:[A-Z]{3,5}|[-+][0-9]+|\(.*\))(?: m=.*)?$"  # Go's and JavaScript's
-PLAINLY_ORDERED = r"^[0-9]{4}[^0-9]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*[0-9]{2}"
+MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z.]*"
+PLAINLY_ORDERED = (  # the year first, or a month's name and a year; any other text leaves dateutil to guess
+    rf"^\d{{4}}(?:Q|[-/.] ?\d+[-/.]|[-/ ]{MONTH})|{MONTH}.*\b\d{{4}}\b|\d[- /]?{MONTH}[- /]?\d\d\b|{MONTH} \d+, \d\d\b"
+)
 OFFSET = r"[T ][0-9:. ]+[-+][0-9:]+ *$"  # from UTC, after an ISO 8601 time
 FAR_YEAR = r"(?:0\d|1[0-6]|2[2-9]|[3-9]\d)\d\d-"  # pandas 2 reads only the years 1677 to 2262
 CLOCK_ONLY = re.compile(r"\d{1,2}:\d\d(:[\d.]+)?\s*([ap]m)?", re.IGNORECASE)
