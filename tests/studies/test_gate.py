@@ -51,7 +51,8 @@ def test_listed_only_excuses_missing_lists_and_nothing_else(lists):
 
 
 @pytest.mark.parametrize(
-    "limit", ["ndcg_all<-0.02", "gini>90", "tail_share>=20", "hits<-120%", "short_lists<-1", "gini_by_supplier>2"]
+    "limit",
+    ["ndcg_all<-0.02", "ndcg_all<0", "gini>90", "tail_share>=20", "hits<-120%", "short_lists<-1", "gini_by_supplier>2"],
 )
 def test_a_limit_that_can_never_fire_is_refused(limit, lists):
     with pytest.raises(api.InputError, match="can never fire"):

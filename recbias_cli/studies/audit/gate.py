@@ -43,7 +43,7 @@ class Limit:
         if self.relative:
             low, high = -100 if low == 0 else -math.inf, math.inf
         unit = "%" * self.relative
-        if self.sign.startswith("<") and self.value < low:
+        if self.sign.startswith("<") and not SIGNS[self.sign](low, self.value):
             fact = f"is never below {low:g}{unit}"
         elif self.sign.startswith(">") and self.value > high:
             fact = f"is never above {high:g}{unit}"
