@@ -42,8 +42,6 @@ def read_delimited(source: str, raw: bytes, names: HeaderNames, more: Iterable[b
     encoding = decoded.original_encoding
     text = re.sub(r"\Asep=.(?=\n)", "", _whole_lines(source, decoded))  # Excel's hint
     del decoded, raw  # here and below: a large file is held as few times as may be
-    if not re.search(r'[^\s"]', text):
-        raise InputError(f"{source} is empty")
     if JSON_START.search(text[:200].encode()):
         return json_sheet(source, text.encode())
     samples = {text[:SAMPLE_CHARACTERS], unescaped(text[:SAMPLE_CHARACTERS])}
@@ -54,6 +52,8 @@ def read_delimited(source: str, raw: bytes, names: HeaderNames, more: Iterable[b
     later = ((piece, False) for piece in texts) if delimiter == UNIT else with_closed_quotes(source, texts, delimiter)
     text, quoted = next(later)
     rows, ends = _sample(text[:SAMPLE_CHARACTERS], delimiter, quoted)
+    if not any(cell.strip() for row in rows for cell in row):
+        raise InputError(f"{source} is empty" + f" in its first {len(rows)} lines" * (len(rows) == SAMPLE_ROWS))
     start, has_header = locate_table(rows, names)
     first, below = rows[start], [row for row in rows[start + 1 :] if any(map(str.strip, row))]
     skipped, titles = ends[start - 1] if start else 0, sum(map(any, rows[:start]))

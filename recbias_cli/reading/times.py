@@ -17,7 +17,8 @@ THREE_NUMBERS = r"^([0-9]{1,2})([./-])([0-9]{1,2})[./-]([0-9]{4}|[0-9]{1,2})(?:\
 ZONE_NAME = r"(?:GMT|UTC)?([-+][0-9:]{4,5}) (?:[A-Z]{3,5}|[-+][0-9]+|\(.*\))(?: m=.*)?$"  # Go's and JavaScript's
 MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z.]*"
 PLAINLY_ORDERED = (  # the year first, or a month's name and a year; any other text leaves dateutil to guess
-    rf"^\d{{4}}(?:Q|[-/.] ?\d+[-/.]|[-/ ]{MONTH})|{MONTH}.*\b\d{{4}}\b|\d[- /]?{MONTH}[- /]?\d\d\b|{MONTH} \d+, \d\d\b"
+    rf"^\d{{4}}(?:Q|[-/.] ?\d+[-/.]|[-/ ]{MONTH})|{MONTH}.*\b(?:1[6-9]|2\d)\d\d\b"
+    rf"|\d[- /]?{MONTH}[- /]?\d\d\b|{MONTH} \d+, \d\d\b"
 )
 OFFSET = r"[T ][0-9:. ]+[-+][0-9:]+ *$"  # from UTC, after an ISO 8601 time
 FAR_YEAR = r"(?:0\d|1[0-6]|2[2-9]|[3-9]\d)\d\d-"  # pandas 2 reads only the years 1677 to 2262
@@ -64,7 +65,7 @@ def read_times(sheet: Sheet, column: int) -> Array:
         raise UnusableTimes(str(sheet.error(0, column, "is a time of day", "put the date in the same cell")))
     if looks_numeric(sheet, column) and not re.match(THREE_NUMBERS, str(sheet.columns[column][0])):
         moments = numbers(sheet, column)
-        if moments.min() > 1e6 and moments.max() < 32e6 and (abs(moments % 10_000 - 2000) < 100).all():
+        if _may_end_in_the_year(moments):
             raise _two_ways(sheet, 0, column, "may end in its year")
         return moments
     names, codes = distinct(sheet, column)
@@ -82,6 +83,13 @@ def read_times(sheet: Sheet, column: int) -> Array:
     if np.isnan(seconds).any():
         raise sheet.error(int(np.argmax(np.isnan(seconds))), column, "is not a date or time")
     return seconds
+
+
+def _may_end_in_the_year(moments: Array) -> bool:
+    """As 31012024 and 310124 do, which are in no order as numbers."""
+    if moments.min() > 1e6 and moments.max() < 32e6:
+        return bool((abs(moments % 10_000 - 2000) < 100).all())
+    return bool(moments.min() > 1e4 and moments.max() < 32e4 and np.isin(moments // 100 % 100, range(1, 13)).all())
 
 
 def _iso_dates(texts: "pd.Series[str]") -> "pd.Series[pd.Timestamp]":

@@ -101,6 +101,11 @@ def test_one_line_says_how_the_file_was_read(caplog):
     ("content", "message"),
     [
         ("", "is empty"),
+        ('\n""\n', "is empty"),
+        ("%%MatrixMarket matrix array real general\n0 2\n", "as Matrix Market"),
+        ("user,item,date\n1,1,Dec 30\n1,2,Jan 02\n", "'Dec 30' is not a date"),
+        ("user,item,date\n1,1,Oct-20\n1,2,Mar-22\n", "'Oct-20' is not a date"),
+        ("user,item,date\n1,1,13 01 2024\n1,2,01 02 2024\n", "'13 01 2024' is not a date"),
         ("user,item,rating\n", "no rows"),
         ("a\nb\nc\n", "only one column"),
         (b"\x89PNG\0\0", "not text"),
@@ -185,6 +190,8 @@ def test_repeats_are_counted_aloud(caplog):
         ("13/01/2024", "01/02/2024", "02/01/2024"),
         ("1/13/24 3:00 PM", "2/1/24 9:00 AM", "1/2/24 9:00 AM"),
         ("12.01.2024", "01.02.2024", "02.01.2024"),
+        ("13-JAN-24", "01-FEB-24", "02-JAN-24"),
+        ('"Jan 13, 2024 3:00 PM"', "February 1st 2024", "2024/1/2 9:00 AM"),
         ("99-01-13", "99-02-01", "98-12-02"),
         ("13/01/99", "01/02/99", "02/01/99"),
         ("2024-01-02 04:00:00 +0000 UTC", "2024-01-02 01:00:00.5 -0800 PST m=+0.1", "2024-01-02 09:00:00 +0800 +08"),
@@ -225,6 +232,7 @@ def test_short_years_are_read_where_the_days_run_through_a_month(spelling):
         (("24/01/31", "24/02/01"), "day or year"),
         (("24.01.31 10:00", "24.02.01 09:00"), "day or year"),
         (("31012024", "01022024"), "end in its year"),
+        (("310124", "010224"), "end in its year"),
         (("0", "0"), "the same"),
     ],
 )
