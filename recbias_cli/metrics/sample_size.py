@@ -24,7 +24,7 @@ def users_to_rule_out(loss: float, before: Run, after: Run) -> float:
     """That more than this share of the hits is lost; infinite if that much is."""
     old = (1 - loss) * before.hits.sum(axis=1)
     new = after.hits.sum(axis=1)
-    return max(SMALLEST, _scaled(1, float(ratio(new.mean() - old.mean(), math.sqrt(old.var() + new.var()), 0))))
+    return _scaled(1, float(ratio(new.mean() - old.mean(), math.sqrt(old.var() + new.var()), 0)))
 
 
 def users_to_confirm(metric: Metric, before: Run, after: Run, seed: int = 0) -> float:

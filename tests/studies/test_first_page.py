@@ -183,3 +183,17 @@ def test_a_failed_gate_says_why_and_a_page_without_a_test_part_claims_no_hits():
     assert summary.verdict.startswith("Do not ship") and "fewer different items" in summary.verdict
     assert "which is > 0.6" in summary.blocks["Limits that were crossed"][0]
     assert " hit" not in str(asdict(summary))
+
+
+def test_a_clear_loss_of_hits_is_not_sent_to_an_ab_test_as_if_it_were_a_gain():
+    [step] = api.audit(api.Setup(SHOP, ["ease", "random"], holdout=0.2)).summary.blocks["Next step"]
+    assert step.startswith("On these figures no A/B test is likely to rule out a loss of over 2% of the hits")
+
+
+def test_a_loss_past_the_budget_that_may_be_chance_is_no_reason_to_ship(monkeypatch):
+    monkeypatch.setattr(Budget, "bounds", lambda *_: {"all": 0})
+    setup = api.Setup(SHOP, "ease", relevant="any")
+    options = {"method": ["discount"], "objective": "gini", "no_guards": True, "max_group_loss": 1}
+    loss = -api.mitigate(setup, **options)["chosen_budget"].query("group == 'all'")["change"].min()
+    result = api.mitigate(setup, max_loss=loss - 0.001, **options)
+    assert result.summary.verdict.startswith("Test this fix before you ship it: it lost more") and not result.breaches

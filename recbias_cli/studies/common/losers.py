@@ -42,19 +42,21 @@ def losers(run: Run, groupings: Sequence[Grouping], funnels: Funnels, before: Ru
     if len(sentences) > MOST_SENTENCES:
         more = counted(len(sentences) - MOST_SENTENCES, "more such gap")
         return [*sentences[:MOST_SENTENCES], f"The tables by group show {more}."]
-    return sentences or _nobody(list(of_users), of_items, bool(before))
+    return sentences or _nobody(list(of_users), [grouping.name for grouping in of_items])
 
 
-def _nobody(of_users: Sequence[str], of_items: Sequence[Grouping], has_changed: bool) -> list[str]:
-    gaps = []
-    if of_users:
-        columns = listed(list(map(column_in_words, of_users)))
-        gaps.append(f"no users by {columns} get lists that are {LESS_ACCURATE:.0%} less accurate than other users'")
-    if of_items:
-        columns = listed([column_in_words(grouping.name) for grouping in of_items])
-        gaps.append(f"no items by {columns} get {FEWER_SHOWINGS:.0%} fewer showings than their share of the choices")
-    than_before = ", nor does any group lose that much by the change" * has_changed
-    return [f"Nobody clearly loses. Beyond chance, {', and '.join(gaps)}{than_before}."] if gaps else []
+def _nobody(of_users: Sequence[str], of_items: Sequence[str]) -> list[str]:
+    """The arguments name the columns that were looked at."""
+    if not (of_users or of_items):
+        return []
+    columns = listed([column_in_words(name) for name in (*of_users, *of_items)])
+    gaps = [f"{LESS_ACCURATE:.0%} in accuracy"] * bool(of_users) + [f"{FEWER_SHOWINGS:.0%} in showings"] * bool(
+        of_items
+    )
+    return [
+        f"Nobody clearly loses. Among the groups by {columns} that are large enough to judge, none has a gap that is "
+        f"both beyond chance and at least {' or '.join(gaps)}."
+    ]
 
 
 def _less_accurate_than_before(

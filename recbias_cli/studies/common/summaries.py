@@ -55,8 +55,9 @@ def changed_figures(
         scale = 1000 / lists if name == "hits" else 1
         old, new = (_value(scale * changes[side][name], metric) for side in ("baseline", "value"))
         tone = tone_of(changes, name, metric)
-        words = "Within chance. " * (tone == "plain" and old != new) + f"Before: {old}."
-        if np.isfinite([row["change_low"], row["change_high"]]).all() and row["change"]:
+        has_interval = bool(np.isfinite([row["change_low"], row["change_high"]]).all() and row["change"])
+        words = "Within chance. " * (has_interval and tone == "plain") + f"Before: {old}."
+        if has_interval and metric.bounds[0] >= 0:  # a share of a negative number says little
             words += f" Change: {row['change']:+.1%} (likely {row['change_low']:+.1%} to {row['change_high']:+.1%})."
         figures.append(KeyFigure(_label(name), new, words.replace("-", "\N{MINUS SIGN}"), tone))
     return figures

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from recbias_cli.messages import counted
+from recbias_cli.metrics.by_column import FEWEST
 from recbias_cli.output.summary import LOSERS, Summary
 from recbias_cli.studies.common.losers import losers
 from recbias_cli.studies.common.summaries import (
@@ -90,15 +91,16 @@ def _verdict(outcome: Outcome, floors: pd.DataFrame | None) -> str:
     past = _past_the_budget(outcome)
     overruns = past[past["overrun"]]
     gains = tone_of(changes, options.objective, outcome.metrics[options.objective]) == "good"
-    if floors is not None:
-        gains |= (floors["showings"] >= floors["wanted"]).sum() > (floors["baseline"] >= floors["wanted"]).sum()
+    reached = 0 if floors is None else _at_their_floor(floors, "showings") - _at_their_floor(floors, "baseline")
     if len(overruns):
         group = ALL if ALL in set(overruns["group"]) else overruns["group"].iloc[0]
         loser = "it loses" if group == ALL else f"{_users(outcome, group)} lose"
         decision = f"Do not ship this fix: {loser} clearly more than the budget allows."
     elif ALL in set(past["group"]):
         decision = "Test this fix before you ship it: it lost more than the budget allows, though perhaps by chance."
-    elif not gains:
+    elif len(outcome.judged[1].users) < FEWEST:
+        decision = "Test this fix before you ship it: there were too few users to judge it."
+    elif not gains and reached <= 0:
         decision = "Test this fix before you ship it: it keeps the budget, but shows no clear gain."
     else:
         kept = "no group is clearly past its budget" if len(past) else "it keeps the budget"
@@ -106,6 +108,8 @@ def _verdict(outcome: Outcome, floors: pd.DataFrame | None) -> str:
     sentences = [decision, f"With it, {in_counts(changes, len(outcome.judged[1].users))}."]
     if options.objective not in ("items_hit", "hits"):
         sentences.append(sentence(moved(changes, [options.objective])))
+    if reached > 0 and not gains:
+        sentences.append(f"It gives the wanted showings to {counted(reached, 'more group')} of items.")
     losses = [name for name in worsened(changes, outcome.metrics) if name not in ("hits", options.objective)]
     if main := [name for name in losses if name in options.budgeted] or losses[:1]:
         sentences.append(f"Among its costs, {moved(changes, main)}.")
@@ -174,9 +178,13 @@ def _what_it_does(outcome: Outcome) -> str:
 
 def _floors(floors: pd.DataFrame | None) -> Iterator[str]:
     for column, rows in () if floors is None else floors.groupby("column", sort=False):
-        old, new = ((rows[side] >= rows["wanted"]).sum() for side in ("baseline", "showings"))
-        wanted = f"get the wanted {rows['wanted'].iloc[0]:,} showings"
+        old, new = (_at_their_floor(rows, side) for side in ("baseline", "showings"))
+        wanted = f"get the wanted {counted(rows['wanted'].iloc[0], 'showing')}"
         yield f"Of the {len(rows):,} groups by {column_in_words(str(column))}, {new:,} {wanted} (before: {old:,})."
+
+
+def _at_their_floor(floors: pd.DataFrame, side: str) -> int:
+    return int((floors[side] >= floors["wanted"]).sum())
 
 
 def _next_step(outcome: Outcome, seed: int) -> str:
@@ -206,13 +214,13 @@ def why_nothing(outcome: Outcome, frontier: Frontier) -> tuple[str, str]:
     excess, group, bound = worst_bound(nearest)
     if excess <= 0 or (nearest.broken_guards and not options.no_guards):
         reason = "Each fix that makes a gain leans more to popular items, or fills its last places with misses."
-        return reason, "If that is acceptable, choose again with --no-guards."
+        return reason, "To allow such a fix, choose again with --no-guards."
     who, option = ("all users", "--max-loss") if group == ALL else (_users(outcome, group), "--max-group-loss")
     reason = (
         f"Even the safest fix that makes a gain might cost {who} {bound:.1%} in hits, recall or accuracy, "
         f"where {(bound - excess) * 100:g}% is allowed."
     )
-    return reason, f"More held-out data would narrow that doubt, or you could allow a larger loss with {option}."
+    return reason, f"More held-out data would narrow the margins, or you could allow a larger loss with {option}."
 
 
 def _users(outcome: Outcome, group: str) -> str:
