@@ -20,7 +20,7 @@ from recbias_cli.numerics import Array, Sparse
 NONE = "(none)"  # the group of those with an empty cell, or without a row
 BINS, MOST_LEVELS = 5, 25
 OWNERS = ("supplier", "seller", "vendor", "provider", "brand", "store", "shop", "category", "subcategory", "segment")
-NUMERIC = "[-+]?[0-9.,' \u00a0\u202f]*[0-9](?:[eE][-+]?[0-9]+)?"
+NUMERIC = "[-+]?[0-9.,' ]*[0-9](?:[eE][-+]?[0-9]+)?"
 CURRENCY = "^(-?)[$€£¥₹]\\s*|\\s*[$€£¥₹%]$"
 
 Kind = Literal["item", "user"]
@@ -135,7 +135,7 @@ def _binned(cells: Array, codes: Array, column: str, bins: str | None) -> list[l
 
 def _numbers(cells: Array, column: str) -> Array:
     """NaN for a cell without one. Beside whole numbers of three digits, 1,024 is a thousand."""
-    texts = pd.Series(cells, dtype="str").str.replace(CURRENCY, r"\1", regex=True)
+    texts = pd.Series(cells, dtype="str").str.normalize("NFKC").str.replace(CURRENCY, r"\1", regex=True)
     numeric = texts.str.fullmatch(NUMERIC).to_numpy(bool)
     numbers = np.full(len(cells), np.nan)
     if texts[numeric].str.contains("[^-+0-9.eE]").any():

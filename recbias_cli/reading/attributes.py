@@ -13,6 +13,7 @@ from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
 from recbias_cli.reading import cells
 from recbias_cli.reading.columns import Role, Told, any_if_equal
+from recbias_cli.reading.events import are_nobody
 from recbias_cli.reading.records import is_list
 from recbias_cli.reading.sheet import Sheet
 
@@ -39,6 +40,15 @@ def find_key(sheet: Sheet, told: Told, role: Role, known: Array) -> int:
     if any_if_equal(sheet, finest) is None:
         raise told.which(sheet, role.name, finest)
     return finest[0]
+
+
+def without_gaps(sheet: Sheet, key: int, kind: str, known: Array) -> Sheet:
+    """Without the rows whose id is missing, such as a row of units."""
+    gaps = are_nobody(sheet, key)
+    if gaps.any():
+        ids, codes = cells.distinct(sheet, key)
+        gaps &= ~cells.are_among(ids, known)[codes]
+    return sheet.without(gaps, f"with no {kind}")
 
 
 def _may_be_key(sheet: Sheet, column: int, known: Array) -> bool:

@@ -115,6 +115,7 @@ def _one_spelling_each(names: list[str], known: Array | None) -> list[str]:
     accented = [name for name in names if not name.isascii()]
     if not accented:
         return names
+    names = [unicodedata.normalize("NFKC", name) if name.isdecimal() else name for name in names]  # full-width digits
     spelt_first = [*sorted(accented), *(name for name in theirs if not name.isascii())]
     usual = {unicodedata.normalize("NFC", name): name for name in spelt_first}
     return [usual.get(unicodedata.normalize("NFC", name), name) for name in names]

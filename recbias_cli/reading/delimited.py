@@ -237,6 +237,6 @@ def _parse(source: str, text: str, delimiter: str, quoted: bool, skip: int, widt
 
 
 def _cells(row: str, delimiter: str, quoted: bool) -> list[str]:
-    """Of a row that is not as wide as the table. A comment has none."""
+    """Of a row that is not as wide as the table. A comment or a Markdown fence has none."""
     rows, _ = _sample(row[:SAMPLE_CHARACTERS], delimiter, quoted)
-    return rows[0] if rows and not row.startswith("#") else []
+    return rows[0] if rows and not row.startswith(("#", "```")) else []

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbias_cli.messages import InputError, log
+from recbias_cli.numerics import Array
 from recbias_cli.reading import cells, names
 from recbias_cli.reading.columns import Role, Told
 from recbias_cli.reading.header import DIGIT
@@ -70,18 +71,22 @@ def choose_events(sheet: Sheet, column: int, wanted: str | None, must_have_all: 
 
 
 def without_guests(sheet: Sheet, user: int) -> Sheet:
+    guests = are_nobody(sheet, user)
+    if guests.mean() > 0.5 and cells.never_repeats(sheet.only(~guests), user):
+        advice = "each user is named only once, as in a pivot table, so fill the names down"
+        raise sheet.error(int(np.argmax(guests)), user, "is not an id", advice)
+    return sheet.without(guests, "with no user")
+
+
+def are_nobody(sheet: Sheet, column: int) -> Array:
     """A word such as NULL stands for nobody only among ids that could not be that word."""
-    ids, codes = cells.distinct(sheet, user)
+    ids, codes = cells.distinct(sheet, column)
     words = pc.utf8_lower(pc.utf8_trim_whitespace(pa.array(ids, pa.string())))
     nobody = {"", "\\n"}
     suspect = pc.is_in(words, pa.array([*NOBODY, *nobody]))
     if not pc.any(suspect).as_py():
-        return sheet
+        return np.zeros(len(sheet), dtype=bool)
     others = words.filter(pc.invert(suspect)).to_pylist()
     if len(sheet) >= cells.MANY_ROWS and all(map(DIGIT.search, others)):
         nobody |= set(NOBODY) - (set() if all(map(PLAIN_NUMBER.fullmatch, others)) else {"na"})
-    guests = pc.is_in(words, pa.array(nobody)).to_numpy(zero_copy_only=False)[codes]
-    if len(sheet) - guests.sum() == len(others) >= cells.MANY_ROWS and guests.mean() > 0.5:
-        advice = "each user is named only once, as in a pivot table, so fill the names down"
-        raise sheet.error(int(np.argmax(guests)), user, "is not an id", advice)
-    return sheet.without(guests, "with no user")
+    return np.asarray(pc.is_in(words, pa.array(nobody)).to_numpy(zero_copy_only=False)[codes])

@@ -14,7 +14,7 @@ from recbias_cli.reading.columns import ITEM, USER, Told, describe
 from recbias_cli.reading.events import choose_events, without_guests
 from recbias_cli.reading.log_columns import Roles, check_for_unnamed_ratings, find_roles, parse_columns
 from recbias_cli.reading.records import IN_MEMORY
-from recbias_cli.reading.shapes import long_form
+from recbias_cli.reading.shapes import long_form, without_padding
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.sources import read_sheet
 from recbias_cli.reading.values import Scale, Values, off_the_scale, read_values, tally
@@ -101,6 +101,8 @@ def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None =
         sheet = choose_events(sheet, roles.event, reading.events, must_have_all=train is None)
     sheet = without_guests(sheet, roles.user)
     sheet = sheet.without(cells.are_empty(sheet, roles.item), "with no item")
+    if sheet.listed:
+        sheet = without_padding(sheet, roles.item, () if train is None else train.item_ids)
     if train is not None and roles.value is not None and _only_says_relevant(sheet, roles.value, train):
         sheet = sheet.without(cells.numbers(sheet, roles.value) <= 0, "judged not relevant")
         roles, told = replace(roles, value=None), replace(told, columns={**told.columns, "value": ""})

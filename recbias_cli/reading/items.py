@@ -9,7 +9,7 @@ from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
 from recbias_cli.reading import cells, names
-from recbias_cli.reading.attributes import attributes_from, find_key, gathered
+from recbias_cli.reading.attributes import attributes_from, find_key, gathered, without_gaps
 from recbias_cli.reading.columns import Role, Told
 from recbias_cli.reading.names import noun_of
 from recbias_cli.reading.records import is_list
@@ -59,7 +59,7 @@ def items_from(sheet: Sheet, told: Told, known: Array) -> Items:
     """The id, the title, and as text every other column of words. An item's several rows add up."""
     key = find_key(sheet, told, KEY, known)
     title = told.column(sheet, "title") if "title" in told.columns else _find_title(sheet, key)
-    sheet = sheet.without(cells.are_empty(sheet, key), "with no item")
+    sheet = without_gaps(sheet, key, "item", known)
     worded = [column for column in range(sheet.width) if column not in (key, title) and _is_text(sheet, column)]
     item_ids, items = cells.ids(sheet, key, known)
 

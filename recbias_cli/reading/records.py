@@ -62,6 +62,8 @@ def _frame_column(cells: "pd.Series[Any]") -> Column:
         if any(map(pd.api.types.is_list_like, first)) or pd.api.types.infer_dtype(first) == "decimal":
             with suppress(pa.ArrowException, OverflowError):  # mixed contents are text
                 return pa.array(cells)
+            if all(isinstance(cell, list) and all(map(pd.api.types.is_scalar, cell)) for cell in cells):
+                return pa.array([["" if pd.isna(one) else str(one) for one in cell] for cell in cells])
     is_text = cells.dtype == object or isinstance(cells.dtype, pd.IntervalDtype) or cells.dtype.kind == "c"
     return pa.array(cells.astype(TEXT) if is_text else cells)
 

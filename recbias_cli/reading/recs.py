@@ -12,7 +12,7 @@ import pandas as pd
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array, stable_order
 from recbias_cli.reading import cells, names
-from recbias_cli.reading.columns import Told, describe, shown
+from recbias_cli.reading.columns import Told, describe
 from recbias_cli.reading.formulas import unguarded
 from recbias_cli.reading.recs_columns import (
     ANCHOR,
@@ -25,13 +25,12 @@ from recbias_cli.reading.recs_columns import (
     check_keyed_by_user,
     find_roles,
 )
-from recbias_cli.reading.shapes import long_form
+from recbias_cli.reading.several_lists import check_one_list_each, repeats_that_are_no_ties, several_lists
+from recbias_cli.reading.shapes import long_form, without_padding
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.sources import read_sheet
 from recbias_cli.settings import ListSources, Source
 
-MOST_MODELS = 50
-PADDING = ("", "-1", "-1.0", "[PAD]")  # in place of an item
 MASKED = -3.4e38  # libraries give a place that they could not fill the lowest float32, or -inf
 
 Anchor = Literal["user", "item"]
@@ -121,7 +120,7 @@ def _read(name: str | None, source: Source, known: Known, told: Told, alone: boo
     _check_ids(sheet, "item", item_ids, items, known.item_ids, known.item_ids)
     labels, models = _models(sheet, roles.model, name)
     lists = users if len(labels) == 1 else models.astype(np.int64) * len(user_ids) + users
-    _check_one_list_each(sheet, told, roles, lists, items)
+    check_one_list_each(sheet, told, roles, lists, items)
     order, scores, tied = _ranking(sheet, told, roles, lists, scores)
 
     columns = {told.order[0] if role == "key" else role: column for role, column in vars(roles).items()}
@@ -161,9 +160,7 @@ def _open(source: Source, known: Known, told: Told, alone: bool) -> tuple[Sheet,
 
 def _without_padding(sheet: Sheet, roles: RecsRoles, known_items: Array) -> tuple[Sheet, Array | None]:
     """The rows that recommend something, and their scores."""
-    spellings, codes = cells.distinct(sheet, roles.item)
-    if padding := set(PADDING).intersection(spellings).difference(known_items):
-        sheet = sheet.without(np.isin(spellings, list(padding))[codes], "that only pad a list")
+    sheet = without_padding(sheet, roles.item, known_items)
     column = roles.score if roles.distance is None else roles.distance
     if column is None:
         return sheet, None
@@ -186,37 +183,6 @@ def _models(sheet: Sheet, column: int | None, name: str | None) -> tuple[list[st
     return labels, models
 
 
-def _check_one_list_each(sheet: Sheet, told: Told, roles: RecsRoles, lists: Array, items: Array) -> None:
-    def varies_in_a_list(values: Array) -> bool:
-        one_of_each = np.zeros(lists.max() + 1, dtype=values.dtype)
-        one_of_each[lists] = values
-        return bool((one_of_each[lists] != values).any())
-
-    many_models = roles.model is not None and len(cells.distinct(sheet, roles.model)[0]) > MOST_MODELS
-    if roles.model is not None and many_models and cells.decides(sheet, roles.model, roles.key):
-        raise _several_lists(sheet, told, f"{shown(sheet, [roles.model])} names single lists, not models")
-    if sheet.listed and varies_in_a_list(sheet.lines):
-        raise _several_lists(sheet, told, "a key is on several lines")
-    others = [
-        one for one in range(sheet.width) if one not in vars(roles).values() and not cells.is_row_number(sheet, one)
-    ]
-    for column in set(others).intersection(sheet.named(names.REQUEST)):
-        if not cells.never_repeats(sheet, column) and varies_in_a_list(cells.distinct(sheet, column)[1]):
-            raise _several_lists(sheet, told, f"{shown(sheet, [column])} tells them apart")
-    if others and roles.rank is None and "model" not in told.columns:
-        some = lists % (len(lists) // 100_000 + 1) == 0
-        pairs = lists[some].astype(np.int64) * (items.max() + 1) + items[some]
-        if len(np.unique(pairs)) < 0.95 * len(pairs):
-            raise _several_lists(sheet, told, f"their items repeat, and it has {shown(sheet, others)}")
-
-
-def _several_lists(sheet: Sheet, told: Told, sign: str) -> InputError:
-    return InputError(
-        f"{sheet.source} has several lists per {told.order[0]}: {sign}. Measure a log of served lists with recbias "
-        f"monitor --log PATH; or, if a column names a few models, say {told.advice(sheet, model='NAME')}"
-    )
-
-
 def _ranking(
     sheet: Sheet, told: Told, roles: RecsRoles, lists: Array, scores: Array | None
 ) -> tuple[Array, Array, Array]:
@@ -233,24 +199,13 @@ def _ranking(
     same = [follows & np.append(False, key[1:] == key[:-1]) for key in (ranks, scores) if key is not None]
     if ranks is not None and same[0].any():
         items = cells.distinct(sheet, roles.item)[1][order]
-        if (again := _repeats_that_are_no_ties(ranks, same, lists[order], items)).any():
-            raise _several_lists(sheet, told, f"a rank repeats in {sheet.where(order[np.argmax(again)])}")
+        if (again := repeats_that_are_no_ties(ranks, same, lists[order], places_in_lists(lists[order]), items)).any():
+            raise several_lists(sheet, told, f"a rank repeats in {sheet.where(order[np.argmax(again)])}")
     if scores is None:
         scores = -(places_in_lists(lists[order]) + 1.0 if ranks is None else ranks)
     elif ranks is not None and np.isnan(scores).any():
         scores = _filled_in(scores, ranks, lists[order])
     return order, scores, np.logical_and.reduce(same) if same else np.zeros(len(order), dtype=bool)
-
-
-def _repeats_that_are_no_ties(ranks: Array, same: list[Array], lists: Array, items: Array) -> Array:
-    """A tie is between different items. It has equal scores, or the ranks after it leave it room, as in 1, 2, 2, 4."""
-    repeats, *equal_scores = same
-    if equal_scores:
-        no_tie = ~equal_scores[0]
-    else:
-        crowded = ~repeats & (ranks < min(ranks.min(), 1) + places_in_lists(lists))
-        no_tie = np.isin(lists, lists[crowded]) | (3 * repeats.sum() > len(ranks))
-    return np.asarray(repeats & (no_tie | np.append(False, items[1:] == items[:-1])))
 
 
 def _scores(sheet: Sheet, column: int, may_lack: bool) -> Array:

@@ -1,6 +1,7 @@
 """Other shapes of table to the usual one, which has a row for each user and item."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Protocol
 
@@ -19,6 +20,7 @@ from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, holds
 ONWARDS = re.compile(r"([0-9]+)-")  # `2-`: this column and all that follow, as `cut` has it
 TREC_RUN = ["user", "Q0", "item", "rank", "score", "algorithm"]
 MATRIX = "looks like a matrix of users by items; give a row for each user and item, as pandas' melt makes them"
+PADDING = ("", "-1", "-1.0", "[PAD]")
 BESIDE_ITEMS = (*names.SCORE, *names.SCORE_OR_OUTCOME, *names.DISTANCE, *names.RATING, *names.RANK)
 WIDEST_RECORD = 5  # columns: a row number, a user, an item and two numbers, any of which may look like an item
 
@@ -59,9 +61,18 @@ def ask_for_ids(
     """The question for a table whose names do not say where the ids are."""
     missing = [role for role, column in zip(told.order, (key, item), strict=False) if column is None or key == item]
     question = f"column holds the {' and which the '.join(missing)}?"
-    if item is None and sheet.width > 3 and _is_matrix(sheet, [one for one in range(sheet.width) if one != (key or 0)]):
+    if not item and sheet.width > 3 and _is_matrix(sheet, [one for one in range(sheet.width) if one != (key or 0)]):
         return told.ask(sheet, f"it {MATRIX}. If it is none, which {question}", *missing)
     return told.ask(sheet, f"{reason}. Which {question}" if reason else f"which {question}", *missing)
+
+
+def without_padding(sheet: Sheet, item: int, known_items: Iterable[str] = ()) -> Sheet:
+    """Libraries fill a short list up with a mark that is no item."""
+    spellings, codes = cells.distinct(sheet, item)
+    padding = set(PADDING).intersection(spellings)
+    if padding and (padding := padding.difference(known_items)):
+        return sheet.without(np.isin(spellings, list(padding))[codes], "that only pad a list")
+    return sheet
 
 
 def has_item_first(sheet: Sheet, data: Ids) -> bool:

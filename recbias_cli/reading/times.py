@@ -86,10 +86,12 @@ def read_times(sheet: Sheet, column: int) -> Array:
 
 
 def _may_end_in_the_year(moments: Array) -> bool:
-    """As 31012024 and 310124 do, which are in no order as numbers."""
-    if moments.min() > 1e6 and moments.max() < 32e6:
-        return bool((abs(moments % 10_000 - 2000) < 100).all())
-    return bool(moments.min() > 1e4 and moments.max() < 32e4 and np.isin(moments // 100 % 100, range(1, 13)).all())
+    """As 31012024 and 310124 do, which are in no order as numbers. A count of days lies closer together."""
+    low, high = moments.min(), moments.max()
+    if high - low < 1e4 or low < 1e4 or high > 32e6:
+        return False
+    fits = abs(moments % 10_000 - 2000) < 100 if low > 1e6 else np.isin(moments // 100 % 100, range(1, 13))
+    return bool(fits.all())
 
 
 def _iso_dates(texts: "pd.Series[str]") -> "pd.Series[pd.Timestamp]":

@@ -4,7 +4,7 @@ from recbias_cli.data.dataset import Attributes
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
 from recbias_cli.reading import cells, names
-from recbias_cli.reading.attributes import attributes_from, find_key
+from recbias_cli.reading.attributes import attributes_from, find_key, without_gaps
 from recbias_cli.reading.columns import Role, Told
 from recbias_cli.reading.sources import read_sheet
 from recbias_cli.settings import Source
@@ -18,7 +18,7 @@ def read_users(source: Source, known: Array, columns: str | None = None, key_nam
     told = Told.parse("--users-columns", columns, ["user"])
     sheet = read_sheet(source, told.header_names(KEY, ABOUT))
     key = find_key(sheet, told.preferring(sheet, {"user": key_name} if key_name else {}), KEY, known)
-    sheet = sheet.without(cells.are_empty(sheet, key), "with no user")
+    sheet = without_gaps(sheet, key, "user", known)
     ids, rows = cells.ids(sheet, key, known)
     log.info(sheet.account(len(rows), f"({sheet.layout}; user={sheet.name(key)}): {counted(len(ids), 'user')}"))
     missing = int((~cells.are_among(known, ids)).sum())

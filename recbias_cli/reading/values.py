@@ -12,7 +12,7 @@ from recbias_cli.reading import cells, names
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.settings import Feedback, Zeros
 
-SHORT_SCALE = 13  # the longest scale in common use, Yahoo's
+SHORT_SCALE = 13  # the longest scale in common use: school grades from F to A+
 LONGEST_SCALE = 100
 RARE = 0.05  # a share of the rows
 CLIFF = 50  # how many times rarer than the level below it a top level must be to be a slip

@@ -144,9 +144,10 @@ def test_a_json_part_may_hold_one_record():
         {str(user): list(map(str, items)) for user, items in LISTS.items()},
         {user: {item: -rank for rank, item in reversed(list(enumerate(items)))} for user, items in LISTS.items()},
         {user: [(item, 0.5) for item in items] for user, items in LISTS.items()},
+        {user: [str(items[0]), *items[1:], None] for user, items in LISTS.items()},
         {user: [*items, -1] for user, items in LISTS.items()},
     ],
-    ids=["numbers", "texts", "scores", "pairs", "padded"],
+    ids=["numbers", "texts", "scores", "pairs", "mixed", "padded"],
 )
 def test_a_dictionary_of_lists(lists):
     expected = api.evaluate(LONG, LOG)

@@ -161,6 +161,7 @@ WIDE = LOG.pivot(index="user", columns="item", values="rating")
 MATRICES = {
     "gaps": WIDE,
     "some items missing": WIDE.iloc[:, ::2],
+    "items by users": WIDE.T.iloc[:, ::2],
     "titles": WIDE.add_prefix("The Thing "),
     "numbered names": WIDE.set_axis(range(WIDE.shape[1]), axis=1).add_prefix("item"),
     "few ratings each": WIDE.where(WIDE.notna().cumsum(axis=1) <= 2),
@@ -261,6 +262,7 @@ def test_other_layouts_with_a_line_for_each_user():
     assert read(saved(BY_USER.apply(pd.Series), index=True)) == rows_of(PAIRS)
     assert read(saved(BY_USER.apply(pd.Series), index=True, header=False)) == rows_of(PAIRS)
     assert read(saved(BY_USER.rename("items"), index=True)) == read(BY_USER.to_frame()) == rows_of(PAIRS)
+    assert read(BY_USER.apply(pd.Series).fillna(-1).add_prefix("item")) == rows_of(PAIRS)
     equally_long = pd.DataFrame(BY_USER.str[:8].tolist(), BY_USER.index)
     assert len(answered(saved(equally_long, index=True, header=False), "1,2-")) == 8 * len(BY_USER)
 
@@ -370,6 +372,18 @@ def test_an_item_file_finds_its_ids(layout):
 @pytest.mark.parametrize("header", [True, False])
 def test_a_bare_list_of_ids_is_a_catalogue(header):
     assert api.load(LOG, items=saved(pd.DataFrame({"sku": range(1, 81)}), header=header)).log.n_items == 80
+
+
+@pytest.mark.parametrize("line", ["```", "-,EUR"], ids=["a Markdown fence", "a row of units"])
+def test_a_line_without_an_id_adds_no_item(line):
+    rows = [f"{item},{item}.50" for item in range(1, 81)]
+    assert api.load(LOG, items=written(["item,price", line, *rows])).log.n_items == 80
+
+
+def test_full_width_digits_are_the_same_id():
+    assert read(
+        saved(LOG.assign(user=LOG["user"].astype(str).mask(LOG.index < 9, lambda ids: ids.str.replace("1", "\uff11"))))
+    ) == rows_of(LOG)
 
 
 def test_an_id_keeps_its_spelling_and_is_matched_across_files():
