@@ -31,7 +31,8 @@ def frame_of_lists(lists: Mapping[Any, Any]) -> pd.DataFrame | None:
         isinstance(key, str) and key.isidentifier() and names.plain(key) in column_names for key in lists
     ):
         return None
-    if all(isinstance(items, LISTS) for items in lists.values()):
+    if all(isinstance(items, LISTS) for items in lists.values() if items is not None):
+        lists = {key: () if items is None else items for key, items in lists.items()}
         return pd.DataFrame({"key": list(lists), "items": list(map(list, lists.values()))})
     if not all(isinstance(scores, Mapping) for scores in lists.values()):
         return None

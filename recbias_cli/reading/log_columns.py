@@ -20,6 +20,7 @@ ORDER = ("user", "item", "value", "time")
 VALUE = Role("value", [["rating"], [*names.RATING, *names.AMOUNT, "score"], [*names.RELEVANCE, *names.ANY_VALUE]])
 TIME = Role("time", [["timestamp"], names.TIME], times.same_moments)
 RATING_WORD = re.compile("rating|score|star|grade|vote|eventvalue")
+WORDED_RATING = re.compile(r"[0-9.,]+ ?(stars?|(/|out of) ?(5|10)( stars)?)", re.IGNORECASE)
 MOSTLY_ONCE = 0.7  # of the items; in the sparsest public logs it is 0.6
 
 
@@ -67,18 +68,23 @@ def find_roles(sheet: Sheet, told: Told, train: Ratings | None) -> tuple[Roles, 
 def check_for_unnamed_ratings(sheet: Sheet, told: Told, roles: Roles) -> None:
     """A log without a value column may have its ratings under an unusual name."""
     for column in sorted(set(range(sheet.width)) - set(vars(roles).values())):
-        is_an_id = sheet.header and (is_id_name(sheet.header[column]) or cells.is_row_number(sheet, column))
-        if is_an_id or not cells.are_numbers(cells.sample(sheet, column) or ["0"]) or is_list(sheet.columns[column]):
+        if sheet.header and (is_id_name(sheet.header[column]) or cells.is_row_number(sheet, column)):
+            continue
+        ignore = f"{told.advice(sheet, value=None)} to ignore it"
+        first = cells.sample(sheet, column)
+        if first and all(map(WORDED_RATING.fullmatch, first)):
+            raise InputError(
+                f"{sheet.source}: {shown(sheet, [column])} may hold ratings; make them numbers, or say {ignore}"
+            )
+        if is_list(sheet.columns[column]) or (first and not cells.are_numbers(first)):
             continue
         levels = [level for level in cells.distinct(sheet, column)[0][: 2 * LONGEST_SCALE] if level]
         is_short = len(levels) <= LONGEST_SCALE or RATING_WORD.search(sheet.plain_name(column))
         if len(levels) < 2 or not is_short or not cells.are_numbers(levels):
             continue
         if not (cells.is_about(sheet, column, roles.item) or cells.is_about(sheet, column, roles.user)):
-            raise InputError(
-                f"{sheet.source}: {shown(sheet, [column])} may hold ratings; say {told.advice(sheet, value=column)} "
-                f"if it does, or {told.advice(sheet, value=None)} to ignore it"
-            )
+            use = f"{told.advice(sheet, value=column)} if it does"
+            raise InputError(f"{sheet.source}: {shown(sheet, [column])} may hold ratings; say {use}, or {ignore}")
 
 
 def _by_position(sheet: Sheet) -> Roles:

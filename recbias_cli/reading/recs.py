@@ -151,7 +151,7 @@ def _open(source: Source, known: Known, told: Told, alone: bool) -> tuple[Sheet,
     if not by_user and (anchor := told.find(sheet, key)) is not None:
         listed = listed.without(sheet.plain_name(anchor))
     elif by_user and like_the_data.get("user") not in (sheet.header or ()):
-        check_keyed_by_user(sheet, told, known.item_ids)
+        check_keyed_by_user(sheet, told, known)
     if sheet.listed:  # a key and its items on each line
         return sheet, told, RecsRoles(0, 1)
     sheet, told = long_form(sheet, told.preferring(sheet, like_the_data), listed, known, key)

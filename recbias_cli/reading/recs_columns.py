@@ -8,6 +8,7 @@ from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
 from recbias_cli.reading import cells, names
 from recbias_cli.reading.columns import USER, Role, Told, finest, same_people, shown
+from recbias_cli.reading.records import is_list
 from recbias_cli.reading.shapes import Ids, ask_for_ids, has_item_first
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.values import SHORT_SCALE
@@ -34,16 +35,25 @@ class RecsRoles:
     distance: int | None = None  # a score of which less is better
 
 
-def check_keyed_by_user(sheet: Sheet, told: Told, known_items: Array) -> None:
-    of_items = [*names.ANCHOR, *names.ITEM, *names.SIMILAR]
+def check_keyed_by_user(sheet: Sheet, told: Told, data: Ids) -> None:
     if (user := told.find(sheet, KEY)) is not None:
-        if sheet.plain_name(user) in of_items and cells.share_among(sheet, user, known_items) > 0.5:
+        is_named_as_item = sheet.plain_name(user) in (*names.ANCHOR, *names.ITEM, *names.SIMILAR)
+        if is_named_as_item and cells.share_among(sheet, user, data.item_ids) > 0.5:
             raise InputError(f"{sheet.source}: column {sheet.name(user)} holds items, not users; {FOR_ITEMS}")
-    elif anchors := sheet.named([*names.ANCHOR, *names.ITEM]):
-        stems = (sheet.plain_name(one).rstrip("0123456789") for one in range(sheet.width) if one != anchors[0])
-        if any(stem and stem in (*names.PLACE, *names.SEVERAL) for stem in stems) or sheet.named(["1"]):
-            question = f"its lists seem to be keyed by an item; {FOR_ITEMS}. If not, which column holds the user?"
-            raise told.ask(sheet, question, "user")
+    elif sheet.header and sheet.width > 1 and _has_two_kinds_of_item(sheet, data):
+        question = f"its lists seem to be keyed by an item; {FOR_ITEMS}. If not, which column holds the user?"
+        raise told.ask(sheet, question, "user")
+
+
+def _has_two_kinds_of_item(sheet: Sheet, data: Ids) -> bool:
+    """By the columns' names, or by the ids in the first two."""
+    if anchors := sheet.named([*names.ANCHOR, *names.ITEM]):
+        others = (sheet.plain_name(column) for column in range(sheet.width) if column != anchors[0])
+        return any(name and name.rstrip("0123456789") in (*names.PLACE, *names.SEVERAL) for name in others)
+    if any(map(is_list, sheet.columns[:2])):
+        return False
+    as_items = min(cells.share_among(sheet, column, data.item_ids) for column in (0, 1))
+    return as_items > 0.9 > cells.share_among(sheet, 0, data.user_ids)
 
 
 def find_roles(sheet: Sheet, told: Told, key_role: Role, item_role: Role, data: Ids) -> RecsRoles:

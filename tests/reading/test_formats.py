@@ -140,7 +140,7 @@ def test_a_json_part_may_hold_one_record():
 @pytest.mark.parametrize(
     "lists",
     [
-        LISTS,
+        {**LISTS, 41: None, 42: []},
         {str(user): list(map(str, items)) for user, items in LISTS.items()},
         {user: {item: -rank for rank, item in reversed(list(enumerate(items)))} for user, items in LISTS.items()},
         {user: [(item, 0.5) for item in items] for user, items in LISTS.items()},

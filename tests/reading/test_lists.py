@@ -246,6 +246,8 @@ def test_lists_of_similar_items(layout):
 def test_an_anchor_can_be_named_but_not_as_the_user():
     [recs] = read_recs(neighbours("a", "b", "rank"), Known(ITEMS[:1], ITEMS), "anchor=a,item=b", anchor="item")
     assert recs.item_ids[recs.items[:2]].tolist() == ["5", "8"]
+    with pytest.raises(api.InputError, match="keyed by an item"):
+        read_recs(neighbours("a", "b", "rank"), Known(ITEMS[:1], ITEMS))
     with pytest.raises(api.InputError, match=r"holds items, not users.*--anchor item"):
         read_recs(BY_ITEM["long"], Known(ITEMS, ITEMS), "user=similar_item_id")
 

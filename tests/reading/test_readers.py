@@ -129,6 +129,7 @@ def test_one_line_says_how_the_file_was_read(caplog):
         ("user,item,value\n1,1,0\n1,2,0\n", "--feedback"),
         ("user,item,liked\n1,1,True\n1,2,False\n", "--zeros"),
         ("user,item,happy\n1,1,True\n1,2,False\n", "'happy' .such as 'True'. may hold ratings"),
+        ("user,item,note\n1,1,4/5\n1,2,1 star\n", "may hold ratings; make them numbers"),
         ("user,item,plays\n1,1,-2\n1,2,7\n", "is not a count"),
         ("user;item;weight\n1;1;1.024\n1;2;7\n", "decimal or thousands"),
         ("user,item,rating,date\n1,1,3,2024-01-01\n1,2,3,soon\n", "line 3, column 'date'"),
