@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from recbias_cli.data.groupings import Grouping
+from recbias_cli.messages import counted
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import Metric, select
 from recbias_cli.metrics.run import Run
@@ -53,7 +54,7 @@ def first_page(
         verdict = f"The model {label} {concentration(run)}."
         figures = key_figures(names, _means(run, names), _means(other, names), "Bestsellers only")
         showings = {"Bestsellers only": other.exposure, subject.label: run.exposure}
-        basis = f"Measured on {len(run.users):,} users."
+        basis = f"Measured on the top {run.protocol.top_n} of {counted(len(run.users), 'user')}."
         blocks = {LOSERS: losers(run, groupings, funnels)}
         step = "Look for a fix with recbias mitigate, which says what it would gain and cost, and how to test it."
     else:

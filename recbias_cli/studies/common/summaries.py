@@ -29,6 +29,7 @@ LABELS = {
     "tail_share": "Picks that are not popular items",
     "list_overlap": "Picks that two users share",
 }
+MINUS = "\N{MINUS SIGN}"  # unlike a hyphen, it stays on one line with its number
 IN_A_SENTENCE = 4  # metrics
 MANY_NEW_USERS = 0.05  # of the test users
 
@@ -58,8 +59,12 @@ def changed_figures(
         has_interval = bool(np.isfinite([row["change_low"], row["change_high"]]).all() and row["change"])
         words = "Within chance. " * (has_interval and tone == "plain") + f"Before: {old}."
         if has_interval and metric.bounds[0] >= 0:  # a share of a negative number says little
-            words += f" Change: {row['change']:+.1%} (likely {row['change_low']:+.1%} to {row['change_high']:+.1%})."
-        figures.append(KeyFigure(_label(name), new, words.replace("-", "\N{MINUS SIGN}"), tone))
+            likely = f"(likely {row['change_low']:+.1%} to {row['change_high']:+.1%})"
+            words += f" Change: {row['change']:+.1%} {likely}."
+            if name not in names:  # its unit may mean nothing to the reader
+                words = f"From {old} to {new} {likely}."
+                new = f"{row['change']:+.1%}"
+        figures.append(KeyFigure(_label(name), new.replace("-", MINUS), words.replace("-", MINUS), tone))
     return figures
 
 

@@ -35,6 +35,8 @@ def ab_test(before: Run, after: Run, gain: str | None, metrics: Mapping[str, Met
             f"Run {run_it.format(_users(max(for_gain, for_loss)))}: it takes {_users(for_gain)} to confirm the "
             f"{the_gain}, and {_users(for_loss)} to rule out {the_loss}."
         )
+    if len(after.users) < for_gain < math.inf:
+        text += " The number for the gain is rough, as it is more users than were measured."
     return f"{text} {ASSUMPTIONS}"
 
 

@@ -58,7 +58,8 @@ def first_page(outcome: Outcome, frontier: Frontier, floors: pd.DataFrame | None
     before, after = outcome.judged
     names = list(dict.fromkeys([options.objective, "items_hit", *options.budgeted]))
     figures = changed_figures(names, outcome.overall, outcome.metrics, len(after.users))
-    notes = [f"Measured on the lists of {len(after.users):,} users, against {outcome.judged_on}.", TERMS]
+    measured = f"the top {after.protocol.top_n} of {counted(len(after.users), 'user')}"
+    notes = [f"Measured on {measured}, against {outcome.judged_on}.", TERMS]
     newcomers = new_users(after, outcome.lists.items, label)
     if outcome.changes_nothing:
         verdict = "Keep the lists as they are: no fix is sure to help within the budget."
