@@ -61,7 +61,7 @@ def _kind(file: Path) -> str:
 
 
 def join_parts(folder: Path, files: list[Path], read: Callable[[Path], Sheet]) -> Sheet:
-    sheets = {file: _with_keys(read(file), file.relative_to(folder)) for file in files}
+    sheets = {file: with_keys(read(file), file.relative_to(folder)) for file in files}
     sheets = {file: sheet for file, sheet in sheets.items() if len(sheet)} or sheets
     first = next(iter(sheets.values()))
     if "_hoodie_commit_time" in (first.header or ()):  # a copy without its metadata
@@ -94,7 +94,7 @@ def join_parts(folder: Path, files: list[Path], read: Callable[[Path], Sheet]) -
     return Sheet(folder.name, layout, header, table.columns, np.concatenate(lines), total, parts, left_out=left_out)
 
 
-def _with_keys(sheet: Sheet, file: Path) -> Sheet:
+def with_keys(sheet: Sheet, file: Path) -> Sheet:
     """A folder `user=007` stands for a column. Its value stays text."""
     keys = dict(part.split("=", 1) for part in file.parts[:-1] if "=" in part)
     keys = {

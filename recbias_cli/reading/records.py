@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -38,8 +38,8 @@ def frame_sheet(frame: pd.DataFrame) -> Sheet:
     columns = [_frame_column(cells) for _, cells in frame.items()]
     table = pa.table(columns, [str(name) for name in frame.columns])
     if not any(isinstance(name, str) for name in frame.columns):
-        return replace(_table_sheet("DataFrame", IN_MEMORY, table), header=None)
-    return _table_sheet("DataFrame", IN_MEMORY, _with_index(table, frame.index))
+        return replace(table_sheet("DataFrame", IN_MEMORY, table), header=None)
+    return table_sheet("DataFrame", IN_MEMORY, _with_index(table, frame.index))
 
 
 def _with_index(table: Any, index: "pd.Index[Any]") -> Any:
@@ -72,7 +72,7 @@ def matrix_sheet(name: str, layout: str, matrix: Sparse, first_id: int = 0) -> S
     """A row is a user and a column an item."""
     pairs = sparse.coo_array(matrix)
     table = pa.table({"user": pairs.row + first_id, "item": pairs.col + first_id, "value": pairs.data.astype(float)})
-    return _table_sheet(name, layout, table).without(pairs.data == 0, "with the value 0", warn=False)
+    return table_sheet(name, layout, table).without(pairs.data == 0, "with the value 0", warn=False)
 
 
 def matrix_market_sheet(name: str, raw: bytes, most_bytes: int) -> Sheet:
@@ -102,21 +102,26 @@ def parquet_sheet(name: str, content: Path | bytes, most_bytes: int) -> Sheet:
         size = sum(4 * chunk.num_values for chunk in chunks)
         if max(2 * size, sum(group.total_byte_size for group in groups)) > most_bytes:
             raise too_large(name, most_bytes)
-        with_deltas = {chunk.path_in_schema for chunk in chunks if any("DELTA" in one for one in chunk.encodings)}
-        texts = {column.path for column in about.schema if column.logical_type.type == "STRING"}
-        file = parquet.ParquetFile(source, metadata=about, read_dictionary=list(texts - with_deltas))
+        file = parquet.ParquetFile(source, metadata=about, read_dictionary=packable_columns(about, groups))
         parts = []
         for number in range(len(groups)):
             parts.append(file.read_row_group(number))
             size += sum(_text_bytes(chunk) for column in parts[-1].columns for chunk in column.chunks)
             if size > most_bytes:
                 raise too_large(name, most_bytes)
-        sheet = _table_sheet(name, "Parquet", _as_pandas_saved(pa.concat_tables(parts) if parts else file.read()))
+        sheet = table_sheet(name, "Parquet", _as_pandas_saved(pa.concat_tables(parts) if parts else file.read()))
         return replace(sheet, columns=list(map(unified, sheet.columns)))
     except MemoryError:
         raise
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"cannot read {name}: {error}") from None
+
+
+def packable_columns(about: Any, groups: Sequence[Any]) -> list[str]:
+    """The columns of text that Arrow can read from these row groups with each different text held once."""
+    chunks = [group.column(number) for group in groups for number in range(group.num_columns)]
+    with_deltas = {chunk.path_in_schema for chunk in chunks if any("DELTA" in one for one in chunk.encodings)}
+    return [one.path for one in about.schema if one.logical_type.type == "STRING" and one.path not in with_deltas]
 
 
 def _as_pandas_saved(table: Any) -> Any:
@@ -155,7 +160,7 @@ def json_sheet(name: str, raw: bytes) -> Sheet:
             rows = raw[start.start("array") :]
         elif re.search(rb"\}\s*\n\s*\{", raw[: JSON_BLOCK + 1]):
             table = arrow_json.read_json(pa.BufferReader(raw), arrow_json.ReadOptions(True, JSON_BLOCK))
-            return _table_sheet(name, "JSON Lines", table)
+            return table_sheet(name, "JSON Lines", table)
         elif (lists := frame_of_lists(record := json.loads(raw))) is not None:
             return replace(frame_sheet(lists), source=name, layout="JSON, a dictionary of lists")
         elif any(isinstance(one, dict) and "0" in one for one in [record, *record.values()]):  # by row or by column
@@ -165,12 +170,12 @@ def json_sheet(name: str, raw: bytes) -> Sheet:
         document = b'{"rows":' + rows + b"}"
         options = arrow_json.ReadOptions(block_size=len(document) + 1), arrow_json.ParseOptions(newlines_in_values=True)
         records = arrow_json.read_json(pa.BufferReader(document), *options)["rows"]
-        return _table_sheet(name, "JSON", pa.Table.from_struct_array(pc.list_flatten(records)))
+        return table_sheet(name, "JSON", pa.Table.from_struct_array(pc.list_flatten(records)))
     except (pa.ArrowException, OverflowError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"cannot read {name}: {str(error)[:160]}; {advice}, with one type in each field") from None
 
 
-def _table_sheet(name: str, layout: str, table: Any) -> Sheet:
+def table_sheet(name: str, layout: str, table: Any) -> Sheet:
     fields = [field for own in zip(table.column_names, table.columns, strict=True) for field in _fields(*own)]
     header, columns = [name for name, _ in fields], [column for _, column in fields]
     return Sheet(name, layout, header, columns, np.arange(1, len(table) + 1), len(table))

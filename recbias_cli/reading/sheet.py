@@ -49,6 +49,7 @@ class Sheet:
     left_out: Mapping[str, int] = field(default_factory=dict, kw_only=True)  # rows, by reason
     parts: Sequence[tuple[int, str]] = ()  # of a folder: how many lines come before each file, and its name
     listed: bool = False  # whether each user's items came as one list, so that the rows are in its order
+    is_batch: bool = field(default=False, kw_only=True)  # of a longer table, whose reader says what was left out
     encoded: dict[int, tuple[Array, Array]] = field(default_factory=dict, init=False)  # kept by `cells.distinct`
 
     def __len__(self) -> int:
@@ -89,6 +90,10 @@ class Sheet:
             return self
         return replace(self, columns=[column.filter(pa.array(rows)) for column in self.columns], lines=self.lines[rows])
 
+    def at(self, rows: Array) -> Self:
+        """The same by their numbers."""
+        return replace(self, columns=[column.take(rows) for column in self.columns], lines=self.lines[rows])
+
     def without(self, rows: Array, reason: str, warn: bool = True) -> Self:
         """Leave out the rows that a mask marks, and count them."""
         return self._counting(int(np.count_nonzero(rows)), reason, warn).only(~rows)
@@ -104,9 +109,9 @@ class Sheet:
     def _counting(self, count: int, reason: str, warn: bool) -> Self:
         if not count:
             return self
-        if count == len(self):
+        if count == len(self) and not self.is_batch:
             raise InputError(f"{self.source} has only rows {reason}")
-        if warn:
+        if warn and not self.is_batch:
             log.warning(f"{self.source}: left out {counted(count, 'row')} {reason}")
         return replace(self, left_out={**self.left_out, reason: self.left_out.get(reason, 0) + count})
 

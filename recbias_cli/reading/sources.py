@@ -43,15 +43,15 @@ def read_sheet(source: DataSource, names: HeaderNames) -> Sheet:
     elif not isinstance(source, str | Path):
         raise InputError(f"expected a path or a DataFrame, not {type(source).__name__}")
     elif (path := Path(source).expanduser()).is_dir():
-        sheet = join_parts(path, find_parts(path), partial(_file_sheet, names=names))
+        sheet = join_parts(path, find_parts(path), partial(file_sheet, names=names))
     else:
-        sheet = _file_sheet(path, names)
+        sheet = file_sheet(path, names)
     if not len(sheet) or not sheet.width:
         raise InputError(f"{sheet.source} has no rows of data")
     return sheet
 
 
-def _file_sheet(path: Path, names: HeaderNames) -> Sheet:
+def file_sheet(path: Path, names: HeaderNames) -> Sheet:
     with _opened(path) as (name, stream, size):
         pieces = _pieces(stream)
         first = next(pieces, b"")
