@@ -3,6 +3,10 @@
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 
+import numpy as np
+
+from recbias_cli.numerics import Array
+
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -23,3 +27,14 @@ def date_of(time: float) -> str | None:
 def ticks_per_second(time: float) -> float | None:
     """The unit in which this is a moment between 1973 and 2286, if any."""
     return next((ticks for ticks in (1, 1e3, 1e6, 1e9) if 1e8 <= time / ticks < 1e10), None)
+
+
+def seconds_of(times: Array) -> Array:
+    """Since 1970, for times in any one of those forms; NaN for any that is not a date."""
+    first = float(times[0]) if len(times) else 0
+    if 19000101 <= first <= 20991231:
+        days, codes = np.unique(times, return_inverse=True)
+        dates = np.array([date_of(day) for day in days], "datetime64[s]")
+        return np.asarray((dates - np.datetime64(0, "s")) / np.timedelta64(1, "s"))[codes]
+    seconds = times / (ticks_per_second(first) or 1)
+    return np.where((seconds >= 1e8) & (seconds < 1e10), seconds, np.nan)

@@ -76,9 +76,7 @@ def are_empty(sheet: Sheet, column: int) -> Array:
 def ids(sheet: Sheet, column: int, known: Array | None = None) -> tuple[Array, Array]:
     """A column's ids in id order, and each row's position among them. `known` ids keep their spelling."""
     names, codes = distinct(sheet, column)
-    if (code := _first_rounded(sheet.columns[column], names)) >= 0:
-        advice = "a spreadsheet rounded it, or a float did, so export the ids as text"
-        raise sheet.error(int(np.argmax(codes == code)), column, "is not an id", advice)
+    check_not_rounded(sheet, column)
     if pa.types.is_integer(sheet.columns[column].type) and not sheet.columns[column].null_count:
         order = np.argsort(pa.array(names, pa.string()).cast(sheet.columns[column].type).to_numpy())
         return names[order], inverse_permutation(order)[codes]
@@ -89,6 +87,13 @@ def ids(sheet: Sheet, column: int, known: Array | None = None) -> tuple[Array, A
     unique = unique[id_order(unique)]
     _warn_of_lookalikes(sheet, column, unique)
     return unique, positions(np.array(spellings, dtype=object), unique)[codes]
+
+
+def check_not_rounded(sheet: Sheet, column: int) -> None:
+    names, codes = distinct(sheet, column)
+    if (code := _first_rounded(sheet.columns[column], names)) >= 0:
+        advice = "a spreadsheet rounded it, or a float did, so export the ids as text"
+        raise sheet.error(int(np.argmax(codes == code)), column, "is not an id", advice)
 
 
 def _first_rounded(cells: Column, names: Array) -> int:

@@ -68,4 +68,19 @@ DISTANCE = _words("distance distances dist") + _words("cosine cos l2 euclidean a
 REQUEST = _words("request req impression slate list query pageview response session trace", ("", "id", "uuid"))
 MODEL = _words("algorithm model algo modelname system method recommender modelversion variant")
 
+# In a log of impressions
+_IDS = ("", "id", "uuid", "key")
+REQUEST_ID = _words("request req", _IDS)
+LIST_ID = _words("slate list ranking recommendation reco response impression pageview query search trace", _IDS[1:])
+SESSION = _words("session visit", _IDS)
+DEVICE = _words("anonymous device cookie browser", _IDS[1:])
+SHOWN = _words("shown served displayed", _OF_THINGS) + _words("impressions slate")
+SHOWN_AT = _words("shown served logged requested request impression", ("at", "time", "ts", "timestamp"))
+POSITION = _words("positions place") + _words("item list slot display", ("position", "rank", "index"))
+CLICK = _words("click clicks clicked isclick isclicked wasclicked hasclick")
+CLICKED_ITEMS = _words("clicked click", _OF_THINGS[2:])
+OUTCOME = _words("reward label labels clickedat clicktime clicktimestamp")
+SHOWN_COUNT = _words("impressions showings impressioncount")
+ARM = _words("arm variant treatment policy abgroup testgroup experimentgroup")
+
 ROW_NUMBER = re.compile(r"(unnamed\d+|indexlevel\d+|level\d|index|row|rowid|rownumber|x|1)?")  # pandas' and R's

@@ -51,7 +51,7 @@ def long_form(sheet: Sheet, told: Told, item: Role, data: Ids | None = None, key
     holders = [told.column(sheet, "item")] if "item" in told.columns else item.candidates(sheet)
     if sheet.header is None and sheet.width == 2 and not holders:
         holders = [1]
-    holder = next((one for one in holders if one is not None and _holds_lists(sheet, one, known_items)), None)
+    holder = next((one for one in holders if one is not None and holds_lists(sheet, one, known_items)), None)
     return (sheet, told) if holder is None else (_exploded(sheet, holder, "each user's items in one cell"), told)
 
 
@@ -111,7 +111,7 @@ def _item_columns(sheet: Sheet, told: Told, item: Role, known_items: Array | Non
             raise InputError(f"{sheet.source} has only {sheet.width} columns")
         return list(range(int(onwards[1]) - 1, sheet.width)) if onwards else []
     if sheet.header is not None:
-        others = [] if item.candidates(sheet) else _numbered_columns(sheet)
+        others = [] if item.candidates(sheet) else numbered_columns(sheet)
         unnamed = all(column in others or cells.is_row_number(sheet, column) for column in range(sheet.width))
         if not (others and unnamed and sheet.plain_name(others[0]) == "0"):  # pandas' numbers say nothing
             return others
@@ -127,7 +127,7 @@ def _item_columns(sheet: Sheet, told: Told, item: Role, known_items: Array | Non
     return others if all(cells.share_among(sheet, one, known_items) > 0.5 for one in others[:WIDEST_RECORD]) else []
 
 
-def _numbered_columns(sheet: Sheet) -> list[int]:
+def numbered_columns(sheet: Sheet) -> list[int]:
     """item1, item2, item3, and not the score1, score2, score3 that may stand between them."""
     groups: dict[str, list[int]] = {}
     for column in range(sheet.width):
@@ -176,7 +176,7 @@ def _stacked(sheet: Sheet, told: Told, user: int, across: list[int]) -> tuple[Sh
     )
 
 
-def _holds_lists(sheet: Sheet, column: int, known_items: Array | None) -> bool:
+def holds_lists(sheet: Sheet, column: int, known_items: Array | None) -> bool:
     """Whether a cell holds several items, and not a title of several words."""
     if is_list(sheet.columns[column]):
         return True
@@ -188,18 +188,19 @@ def _holds_lists(sheet: Sheet, column: int, known_items: Array | None) -> bool:
     if in_brackets or sheet.plain_name(column) in names.SEVERAL:
         return True
     users = USER.candidates(sheet) or [0]
-    pieces = pc.list_flatten(_split(pa.chunked_array([pa.array(several)]))).to_pylist()
+    pieces = pc.list_flatten(split_lists(pa.chunked_array([pa.array(several)]))).to_pylist()
     if known_items is not None:
         return bool(cells.are_among(np.array(pieces), known_items).mean() > 0.5)
     return all(re.search(r"[0-9]|^$", piece) for piece in pieces) and cells.never_repeats(sheet, users[0])
 
 
-def _split(texts: Column) -> Column:
+def split_lists(texts: Column) -> Column:
     """`1 2`, `1|2` or `['1', '2']` as a list. Spaces separate only where nothing else does."""
     texts = pc.replace_substring_regex(texts, r"np\.\w+\(([^()]*)\)", r"\1")  # as NumPy prints its numbers
     texts = pc.replace_substring_regex(texts, r"^[\[({]\s*|\s*[\])}]$", "")
     texts = pc.replace_substring_regex(texts, r"[(\[]([^,()\[\]]+),[^()\[\]]+[)\]]", r"\1")  # (item, score)
-    sample = "".join(texts[:SAMPLE_ROWS].to_pylist())
+    telling = texts.filter(pc.match_substring_regex(texts, r"[\s|;,'\"]"))  # a list of one item has no separator
+    sample = "".join(telling[:SAMPLE_ROWS].to_pylist())
     if sample[:1] in ("'", '"'):
         return pc.split_pattern_regex(pc.replace_substring_regex(texts, "^['\"]|['\"]$", ""), "['\"],?\\s*['\"]")
     mark = next((mark for mark in "|;," if mark in sample), None)
@@ -210,7 +211,7 @@ def _exploded(sheet: Sheet, holder: int, layout: str) -> Sheet:
     """A row for each item in `holder`. Lists of the same lengths, such as the scores, are taken apart beside it."""
 
     def as_lists(column: int) -> Column:
-        return sheet.columns[column] if is_list(sheet.columns[column]) else _split(cells.as_text(sheet, column))
+        return sheet.columns[column] if is_list(sheet.columns[column]) else split_lists(cells.as_text(sheet, column))
 
     def lengths(lists: Column) -> Array:
         return np.asarray(pc.list_value_length(lists).fill_null(0).to_numpy())

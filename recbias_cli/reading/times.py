@@ -7,6 +7,7 @@ from datetime import datetime
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
@@ -22,6 +23,7 @@ PLAINLY_ORDERED = (  # the year first, or a month's name and a year; any other t
 )
 OFFSET = r"[T ][0-9:. ]+[-+][0-9:]+ *$"  # from UTC, after an ISO 8601 time
 FAR_YEAR = r"(?:0\d|1[0-6]|2[2-9]|[3-9]\d)\d\d-"  # pandas 2 reads only the years 1677 to 2262
+TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}  # in a second
 CLOCK_ONLY = re.compile(r"\d{1,2}:\d\d(:[\d.]+)?\s*([ap]m)?", re.IGNORECASE)
 MOMENT = re.compile(
     r"(\d{9,19}(\.\d+)?|\d(\.\d+)?[eE]\+?(0?9|1\d))$"  # since 1970, in seconds or less
@@ -61,6 +63,8 @@ def read_times(sheet: Sheet, column: int) -> Array:
     """Numbers that order the rows in time: epoch times as they are, dates as seconds."""
     if (gaps := are_empty(sheet, column)).any():
         raise UnusableTimes(str(sheet.error(int(np.argmax(gaps)), column, "is not a time")))
+    if pa.types.is_timestamp(kind := sheet.columns[column].type):
+        return np.asarray(sheet.columns[column].cast(pa.int64()).to_numpy() / TICKS[kind.unit])
     if CLOCK_ONLY.fullmatch(str(sheet.columns[column][0])):
         raise UnusableTimes(str(sheet.error(0, column, "is a time of day", "put the date in the same cell")))
     if looks_numeric(sheet, column) and not re.match(THREE_NUMBERS, str(sheet.columns[column][0])):

@@ -1,0 +1,135 @@
+"""Which column of a log of impressions has which role, and lists in a row as a row for each item."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recbias_cli.messages import InputError
+from recbias_cli.reading import cells, names
+from recbias_cli.reading.columns import Role, Told
+from recbias_cli.reading.events import EVENT
+from recbias_cli.reading.header import HeaderNames
+from recbias_cli.reading.records import is_list
+from recbias_cli.reading.shapes import holds_lists, numbered_columns, split_lists
+from recbias_cli.reading.sheet import Column, Sheet
+
+ORDER = ("item", "request", "user", "time", "position", "click")
+ITEM = Role("item", [["item"], names.ITEM, [*names.SHOWN, *names.ITEMS, *names.RECOMMENDED], names.TITLE])
+ROLES = (
+    ITEM,
+    Role("request", [["request"], names.REQUEST_ID, names.LIST_ID]),
+    Role("user", [["user"], names.USER, ["username"]]),
+    Role("session", [names.SESSION, names.DEVICE]),
+    Role("time", [*([name] for name in names.TIME), names.SHOWN_AT]),
+    Role("position", [["position"], names.RANK, names.POSITION]),
+    Role("click", [["click"], names.CLICK, names.CLICKED_ITEMS, names.OUTCOME]),
+    EVENT,
+)
+FLAGS = ("0", "1", "0.0", "1.0", "true", "false", "")  # in lower case
+
+Roles = Mapping[str, tuple[str, ...]]  # the name of each role's column; only the items can stand in several
+
+
+def parse_columns(option: str, text: str | None, arm: str | None = None) -> Told:
+    told = Told.parse(option, text, ORDER, ["session", "event"])
+    return replace(told, columns={**told.columns, "arm": arm}) if arm else told
+
+
+def header_names(told: Told) -> HeaderNames:
+    others = Role("other", [tier for role in ROLES[1:] for tier in role.tiers])
+    found = told.header_names(ITEM, others)
+    return replace(found, second={*found.second, *map(names.plain, told.columns.values())}, one_column=True)
+
+
+def find_roles(sheet: Sheet, told: Told) -> Roles:
+    """`sheet` has a header."""
+    assert sheet.header
+    found = {role.name: told.find(sheet, role) for role in ROLES} | {"arm": told.column(sheet, "arm")}
+    roles = {role: (sheet.header[column],) for role, column in found.items() if column is not None}
+    across = numbered_columns(sheet) or [0] * (sheet.width == 1)
+    if "item" not in roles and not across:
+        raise told.ask(sheet, "which column holds the items that were shown?", "item")
+    for column in set(sheet.named(names.SHOWN_COUNT)) - {found["item"]}:
+        if cells.looks_numeric(sheet, column) and set(cells.sample(sheet, column)) - set(FLAGS):
+            raise InputError(
+                f"{sheet.source} counts its showings in column {sheet.name(column)}; monitor needs a row for each"
+            )
+    return {"item": tuple(sheet.header[column] for column in across), **roles}
+
+
+def has_lists(sheet: Sheet, roles: Roles) -> bool:
+    return len(roles["item"]) > 1 or holds_lists(sheet, column_of(sheet, roles["item"][0]), None)
+
+
+def column_of(sheet: Sheet, name: str) -> int:
+    if name not in (sheet.header or ()):
+        raise InputError(f"{sheet.where(0)}: there is no column {name!r}; give all parts the same columns")
+    return (sheet.header or []).index(name)
+
+
+def unfolded(sheet: Sheet, roles: Roles) -> Sheet:
+    """A row for each item. Its place in its list is the last column, and the clicks become a flag for each."""
+    across = [column_of(sheet, name) for name in roles["item"]]
+    items = _lists(sheet, across[0]) if len(across) == 1 else _side_by_side(sheet, across)
+    rows = np.repeat(np.arange(len(sheet)), _lengths(items))
+    columns = {roles["item"][0]: pc.list_flatten(items)}
+    for role, (name, *_) in roles.items():
+        column = column_of(sheet, name)
+        if role == "click":
+            columns[name] = _clicks(sheet, column, items)
+        elif role == "position":
+            columns[name] = _beside(sheet, column, items)
+        elif role != "item":
+            is_beside = is_list(sheet.columns[column])
+            columns[name] = _beside(sheet, column, items) if is_beside else sheet.columns[column].take(rows)
+    places = np.arange(1, len(rows) + 1) - np.searchsorted(rows, rows)
+    flat = sheet.unfolded(rows, [*columns.values(), pa.array(places)])
+    return replace(flat, header=[*columns, ""])
+
+
+def _lists(sheet: Sheet, column: int) -> Column:
+    values = sheet.columns[column]
+    if is_list(values):
+        return values
+    texts = cells.as_text(sheet, column)
+    return split_lists(pc.if_else(pc.is_in(texts, pa.array(["", "[]"])), None, texts))
+
+
+def _lengths(lists: Column) -> Column:
+    return pc.list_value_length(lists).fill_null(0).to_numpy()
+
+
+def _side_by_side(sheet: Sheet, columns: list[int]) -> Column:
+    table = np.column_stack([cells.as_text(sheet, column).to_numpy(zero_copy_only=False) for column in columns])
+    return pa.LargeListArray.from_arrays(np.arange(len(sheet) + 1) * len(columns), pa.array(table.ravel(), pa.string()))
+
+
+def _beside(sheet: Sheet, column: int, items: Column) -> Column:
+    lists = _lists(sheet, column)
+    if (unlike := _lengths(lists) != _lengths(items)).any():
+        raise sheet.error(int(np.argmax(unlike)), column, "does not have a value for each item of its list")
+    return pc.list_flatten(lists)
+
+
+def _clicks(sheet: Sheet, column: int, items: Column) -> Column:
+    """From a flag for each item, or from the ids of the items that were clicked."""
+    lists = _lists(sheet, column)
+    rows = np.repeat(np.arange(len(sheet)), _lengths(lists))
+    values = pc.list_flatten(lists).cast(pa.string()).fill_null("")
+    are_flags = pc.all(pc.is_in(pc.ascii_lower(values), pa.array(FLAGS)), min_count=0).as_py()
+    is_about_ids = sheet.plain_name(column) in names.CLICKED_ITEMS
+    if are_flags and not is_about_ids and (_lengths(lists) == _lengths(items)).all():
+        return values
+    shown = np.repeat(np.arange(len(sheet)), _lengths(items)), pc.list_flatten(items).cast(pa.string()).to_pandas()
+    pairs = (
+        pd.MultiIndex.from_arrays(shown),
+        pd.MultiIndex.from_arrays([rows, values.to_pandas().str.removesuffix(".0")]),
+    )
+    if not (in_list := pairs[1].isin(pairs[0])).all() and (are_flags or in_list.mean() < 0.5):
+        advice = "give a 0 or 1 for each item of the list, or the ids of those that were clicked"
+        raise sheet.error(rows[np.argmin(in_list)], column, "does not say which item was clicked", advice)
+    return pa.array(pairs[0].isin(pairs[1]))

@@ -1,0 +1,260 @@
+"""A log of what was shown, or of what was clicked, a batch of rows at a time."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recbias_cli.data.dates import seconds_of
+from recbias_cli.messages import Inapplicable, InputError, counted, log
+from recbias_cli.numerics import Array
+from recbias_cli.reading import cells, times
+from recbias_cli.reading.columns import Told
+from recbias_cli.reading.events import NOBODY
+from recbias_cli.reading.fingerprints import MISSING, combined, fingerprints, scrambled
+from recbias_cli.reading.impression_columns import Roles, column_of, find_roles, has_lists, header_names, unfolded
+from recbias_cli.reading.pieces import Piece, pieces_of
+from recbias_cli.reading.sheet import Sheet, holds, is_packed
+from recbias_cli.reading.sources import describe
+from recbias_cli.settings import Source
+
+GAPS = ("", "\\n", *NOBODY)  # in place of a user, a session or a request
+NO_ITEM = ("", "-1", "[PAD]")  # with what libraries pad a list with
+SHOWING = "impress|shown?$|display|expos|served"  # event types
+MOST_PLACES = 10_000
+IS_USER = np.uint64(1)  # the lowest bit of a unit
+ROWS_IN_A_PIECE = 1 << 36  # at most; for numbering the rows without counting those of the earlier pieces
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """How to read any piece of one log."""
+
+    source: str
+    form: str  # such as Parquet
+    header: list[str]  # for the parts that have none
+    roles: Roles
+    listed: bool  # whether each row has a list
+    events: str | None  # a pattern for the event types that are read
+
+    def __str__(self) -> str:
+        roles = ", ".join(f"{role}={name!r}" for role, (name, *_) in self.roles.items())
+        return f"({self.form}{', a list in each row' * self.listed}; {roles})"
+
+    @property
+    def has_people(self) -> bool:
+        return "user" in self.roles or "session" in self.roles
+
+    @property
+    def has_requests(self) -> bool:
+        return "request" in self.roles or self.listed or (self.has_people and "time" in self.roles)
+
+    @property
+    def has_places(self) -> bool:
+        return "position" in self.roles or self.listed
+
+    def batches(self, number: int, piece: Piece) -> Iterator["Impressions"]:
+        """`number` is the piece's place among the log's."""
+        start = number * ROWS_IN_A_PIECE
+        for sheet in piece(list(chain(*self.roles.values()))):
+            sheet = replace(sheet, header=sheet.header or self.header)
+            sheet = self._usable(unfolded(sheet, self.roles) if self.listed else sheet)
+            sheet.account(len(sheet), "")  # which checks that no row is lost
+            yield Impressions(self, sheet, start)
+            start += len(sheet)
+
+    def _usable(self, sheet: Sheet) -> Sheet:
+        if not len(sheet):
+            return sheet
+        columns = {role: column_of(sheet, name) for role, (name, *_) in self.roles.items()}
+        if self.events:
+            types, codes = cells.distinct(sheet, columns["event"])
+            wanted = np.array([bool(re.search(self.events, kind.strip(), re.IGNORECASE)) for kind in types], bool)
+            sheet = sheet.without(~wanted[codes], "of other event types")
+        sheet = sheet.without(_lack_an_item(sheet, columns["item"]), "with no item")
+        for role in ("arm", "time"):
+            if role in columns:
+                sheet = sheet.without(_are_empty(sheet, columns[role]), f"with no {role}")
+        return sheet
+
+
+def open_log(source: Source, told: Told, events: str = SHOWING) -> tuple[Layout, Sequence[Piece]]:
+    """Its first rows decide which column has which role. Of several event types, those that match `events` are read."""
+    pieces = pieces_of(source, header_names(told))
+    first = next((sheet for piece in pieces for sheet in piece(None)), None)
+    if first is None:
+        raise InputError(f"{describe(source)} has no rows of data")
+    if first.header is None and first.width > 1 and not told.columns.get("item"):
+        raise told.ask(first, "which column holds the items that were shown?", "item")
+    header = first.header or [f"column {number + 1}" for number in range(first.width)]
+    first = replace(first, header=header)
+    roles = dict(find_roles(first, told))
+    layout = Layout(first.source, first.layout, header, roles, has_lists(first, roles), None)
+    if "event" in roles:
+        types = cells.distinct(first, column_of(first, roles["event"][0]))[0]
+        is_plain = len(types) == 1 and events == SHOWING and not re.search(f"{events}|click", types[0], re.IGNORECASE)
+        layout = layout if is_plain else replace(layout, events=events)
+    return layout, pieces
+
+
+def account(layout: Layout, used: int, left_out: Mapping[str, int], noun: str) -> str:
+    """The line that says what was read. Rows with a gap get a warning."""
+    reasons = {reason: count for reason, count in left_out.items() if count}
+    for reason, count in reasons.items():
+        if reason.startswith("with no"):
+            log.warning(f"{layout.source}: left out {counted(count, 'row')} {reason}")
+    others = "".join(f", {counted(count, 'row')} {reason}" for reason, count in reasons.items())
+    if not used:
+        kinds = f"; the types that count match '{layout.events}'" * bool(layout.events)
+        raise Inapplicable(f"{layout.source} {layout} has no {noun}{others}{kinds}")
+    return f"Read {layout.source} {layout}: {counted(used, noun)}{others}"
+
+
+def some_users(layout: Layout, pieces: Sequence[Piece]) -> Array:
+    """The user ids of the first rows, by which to recognise a file about the users."""
+    if "user" not in layout.roles:
+        raise InputError(f"{layout.source} has no column of users; name it with --log-columns user=NAME")
+    batch = next(filter(len, (batch for numbered in enumerate(pieces) for batch in layout.batches(*numbered))))
+    known = batch.sheet.only(batch.users != MISSING)
+    if not len(known):
+        raise InputError(f"the first rows of {layout.source} have no user")
+    return cells.ids(known, batch.column("user"))[0]
+
+
+def _are_empty(sheet: Sheet, column: int) -> Array:
+    values = sheet.columns[column]
+    if not values.null_count and is_packed(values) and not any(map(_has_a_gap, getattr(values, "chunks", [values]))):
+        return np.zeros(len(sheet), bool)
+    return cells.are_empty(sheet, column)
+
+
+def _has_a_gap(chunk: pa.DictionaryArray) -> bool:
+    return bool(holds(chunk.dictionary, ["", None]).any())
+
+
+def _lack_an_item(sheet: Sheet, column: int) -> Array:
+    values = sheet.columns[column]
+    if pa.types.is_signed_integer(values.type):
+        return np.asarray(pc.equal(values, -1).fill_null(True).to_numpy(zero_copy_only=False))
+    return holds(values if is_packed(values) else cells.as_text(sheet, column), [*NO_ITEM, None])
+
+
+@dataclass(frozen=True, eq=False)
+class Impressions:
+    """Some rows of a log. Each property has a value for each row, and is worked out when it is first asked for."""
+
+    layout: Layout
+    sheet: Sheet
+    start: int  # the number of the first row
+
+    def __len__(self) -> int:
+        return len(self.sheet)
+
+    def column(self, role: str) -> int:
+        return column_of(self.sheet, self.layout.roles[role][0])
+
+    def ids(self, role: str) -> Array:
+        """Fingerprints; MISSING throughout if the log has no such column."""
+        if role not in self.layout.roles:
+            return np.full(len(self), MISSING)
+        return fingerprints(self.sheet, self.column(role), ("",) if role in ("item", "arm") else GAPS)
+
+    def check_ids(self) -> None:
+        """On a sample of the rows, since a spreadsheet rounds all long ids alike."""
+        sample = self.sheet.at(np.arange(0, len(self), 1 + len(self) // 2000))
+        for role in ("item", "user", "session", "request"):
+            if role in self.layout.roles:
+                cells.check_not_rounded(sample, self.column(role))
+
+    @property
+    def rows(self) -> Array:
+        """A number for each row that no other row of the log has."""
+        return np.arange(self.start, self.start + len(self), dtype=np.uint64)
+
+    @cached_property
+    def users(self) -> Array:
+        return self.ids("user")
+
+    @cached_property
+    def people(self) -> Array:
+        """The user, else the session."""
+        if "session" not in self.layout.roles:
+            return self.users
+        return np.where(self.users == MISSING, self.ids("session"), self.users)
+
+    @cached_property
+    def requests(self) -> Array:
+        """Two users, or two arms, may use one id for their requests."""
+        ids = self.ids("request")
+        if (missing := ids == MISSING).any():
+            ids = np.where(missing, scrambled(self._unnamed_requests()), ids)
+        ids = combined(ids, self.people)
+        return combined(ids, self.ids("arm")) if "arm" in self.layout.roles else ids
+
+    def _unnamed_requests(self) -> Array:
+        """A list in one row; else a person's rows of one moment; else a run of rising places; else a single row."""
+        starts = np.ones(len(self), bool)
+        if self.layout.listed:
+            starts[1:] = self.sheet.lines[1:] != self.sheet.lines[:-1]
+        elif self.layout.has_places:
+            starts[1:] = self.places[1:] <= self.places[:-1]
+            if "time" in self.layout.roles:
+                starts[1:] |= self.seconds[1:] != self.seconds[:-1]
+        runs = np.maximum.accumulate(self.rows * starts)
+        if self.layout.listed or "time" not in self.layout.roles:
+            return runs
+        return np.where(self.people == MISSING, runs, self.seconds.view(np.uint64))
+
+    def units(self, rows: Array) -> Array:
+        """For some rows, what is independent of the others: the user, else the session, else the request."""
+        users, people = self.users[rows], self.people[rows]
+        return np.where(
+            users != MISSING, users | IS_USER, np.where(people != MISSING, people, self.requests[rows]) & ~IS_USER
+        )
+
+    @cached_property
+    def seconds(self) -> Array:
+        """Since 1970."""
+        seconds = seconds_of(times.read_times(self.sheet, self.column("time")))
+        if np.isnan(seconds).any():
+            row = int(np.argmax(np.isnan(seconds)))
+            advice = "correct that line, or ignore the column with time= among the columns"
+            raise self.sheet.error(row, self.column("time"), "is not a date from 1973 to 2286", advice)
+        return seconds
+
+    @cached_property
+    def places(self) -> Array:
+        """As the log counts them, from 0 or from 1."""
+        if "position" not in self.layout.roles:
+            places = self.sheet.columns[-1].to_numpy() if self.layout.listed else np.ones(len(self), int)
+            if places.max(initial=0) > MOST_PLACES:
+                raise InputError(
+                    f"{self.sheet.where(int(places.argmax()))}: a list has over {counted(MOST_PLACES, 'item')}"
+                )
+            return np.asarray(places)
+        column = self.column("position")
+        values = self.sheet.columns[column]
+        is_whole = pa.types.is_integer(values.type) and not values.null_count
+        places = values.to_numpy() if is_whole else cells.numbers(self.sheet, column)
+        wrong = (places < 0) | (places > MOST_PLACES)
+        if (wrong := wrong if is_whole else wrong | (places % 1 != 0)).any():
+            raise self.sheet.error(int(np.argmax(wrong)), column, f"is not a position from 0 to {MOST_PLACES:,}")
+        return np.asarray(places, np.int32)
+
+    @cached_property
+    def clicks(self) -> Array:
+        """Whether the cell has a number above 0, a yes, or the time of a click."""
+        column = self.column("click")
+        filled = ~cells.are_empty(self.sheet, column)
+        if self.sheet.plain_name(column).endswith(("at", "time", "timestamp")):
+            return np.asarray(filled)
+        values = cells.numbers(self.sheet.only(filled), column) if filled.any() else np.zeros(0)
+        if len(values) == len(self):
+            return np.asarray(values > 0)
+        filled[filled] = values > 0
+        return np.asarray(filled)
