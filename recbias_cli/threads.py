@@ -1,5 +1,6 @@
 """Threads within one task. Work is cut into the same pieces however many there are, so results stay the same."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -43,3 +44,14 @@ def in_threads(work: Callable[[Piece], Outcome], pieces: Iterable[Piece]) -> lis
         return list(pool.map(work, pieces))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def ahead(futures: Iterable[Piece], count: int) -> Iterator[Piece]:
+    """Each future, once so many later ones have been started."""
+    started: deque[Piece] = deque()
+    for future in futures:
+        started.append(future)
+        if len(started) > count:
+            yield started.popleft()
+    while started:
+        yield started.popleft()

@@ -1,16 +1,18 @@
 """Workers on a Dask cluster. Results come back to this process, which alone writes the cache."""
 
 import uuid
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from distributed import Client, KilledWorker, WorkerPlugin, wait
 
 from recbias_cli.messages import RESUME, InputError, RecbiasError, log
 from recbias_cli.running.cache import code_digest
-from recbias_cli.running.tasks import Task, Workload
+from recbias_cli.running.tasks import Task
 from recbias_cli.running.workers import Outcome, Workers, execute_received, received
+from recbias_cli.threads import ahead
 
 TIMEOUT = 10  # seconds to reach the scheduler
 PATIENCE = 60  # seconds without any worker
@@ -19,20 +21,25 @@ PATIENCE = 60  # seconds without any worker
 class Delivery(WorkerPlugin):  # type: ignore[misc]
     """Hands the data to each worker once, also to those that join later."""
 
-    def __init__(self, workload: Workload) -> None:
-        self.name, self.workload = f"recbias-{uuid.uuid4().hex}", workload
+    def __init__(self, data: object) -> None:
+        self.name = f"recbias-{uuid.uuid4().hex}"
+        self.data = data
 
     def setup(self, worker: Any) -> None:
-        received[self.name] = self.workload
+        received[self.name] = self.data
 
     def teardown(self, worker: Any) -> None:
         received.pop(self.name, None)
 
 
-def _execute_checked(task: Task, run: str, digest: str) -> Outcome:
+def _checked(digest: str, function: Callable[..., Any], *arguments: Any) -> Any:
     if digest != code_digest():
         raise InputError("a worker has other versions of recbias or its libraries; install the same everywhere")
-    return execute_received(task, run)
+    return function(*arguments)
+
+
+def _apply_received(piece: object, run: str) -> Any:
+    return received[run](piece)
 
 
 def _connect(address: str) -> Any:
@@ -50,9 +57,9 @@ def memory_per_task(address: str) -> float:
 
 
 class Cluster(Workers):
-    def __init__(self, workload: Workload, address: str) -> None:
+    def __init__(self, data: object, address: str) -> None:
         self.client = _connect(address)
-        self.delivery = Delivery(workload)
+        self.delivery = Delivery(data)
         try:
             self._count_slots()
             self.client.register_plugin(self.delivery)
@@ -61,7 +68,15 @@ class Cluster(Workers):
             raise RecbiasError(f"cannot use the cluster (is recbias installed on it?): {error}") from None
 
     def submit(self, task: Task) -> Any:
-        return self.client.submit(_execute_checked, task, self.delivery.name, code_digest(), pure=False)
+        return self._submit(execute_received, task)
+
+    def _submit(self, function: Callable[[Any, str], Any], argument: object) -> Any:
+        return self.client.submit(partial(_checked, code_digest(), function, argument), self.delivery.name, pure=False)
+
+    def map(self, pieces: Iterable[object]) -> Iterator[Any]:
+        """The outcomes, in order, of the function that was delivered as the data."""
+        for future in ahead((self._submit(_apply_received, piece) for piece in pieces), 2 * self.slots):
+            yield self.finished([future])[future]
 
     def finished(self, pending: Collection[Any]) -> dict[Any, Outcome]:
         """Dask reruns the task of a worker that dies, up to three times."""

@@ -21,7 +21,7 @@ from recbias_cli.threads import using_threads
 Outcome = list[Entry] | ModelError
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
-received: dict[str, Workload] = {}  # in a worker, by the run that sent it
+received: dict[str, Any] = {}  # in a worker, by the run that sent it
 
 
 def execute(task: Task, workload: Workload, threads: int | None = 1) -> Outcome:
