@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.metrics.evaluation import evaluate
@@ -98,6 +98,38 @@ def changes_table(
     signed = np.array([metrics[name].bounds[0] < 0 for name in change.samples.columns])
     columns = change_columns(change.values.to_numpy(), change.margins.to_numpy(), signed)
     return pd.DataFrame({names[0]: before.values, names[1]: after.values, **columns}).reset_index(names="metric")
+
+
+def fieller_change(before: Array, after: Array) -> dict[str, Array]:
+    """Both values, the relative change, its interval and its p-value; for what cannot be negative.
+
+    Each array has a column for each figure, and rows as `Estimate.samples` has them. Fieller's interval holds every
+    ratio r for which after - r x before may be 0. So it excludes no change just when the difference is significant,
+    and it has no upper end if `before` may be 0.
+    """
+    old, new = before[0], after[0]
+    old_parts, new_parts = (np.sqrt((PARTS - 1) / PARTS) * (one[1:] - one[1:].mean(axis=0)) for one in (before, after))
+    t = stdtrit(PARTS - 1, 1 - ALPHA / 2)
+    a = old * old - t**2 * (old_parts * old_parts).sum(axis=0)
+    b = old * new - t**2 * (old_parts * new_parts).sum(axis=0)
+    c = new * new - t**2 * (new_parts * new_parts).sum(axis=0)
+    root = np.sqrt(np.maximum(b * b - a * c, 0))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        low, high = np.where(c > 0, c / (b + root), 0), np.where(a > 0, (b + root) / a, np.inf)
+        p_value = 2 * stdtr(PARTS - 1, -np.abs(new - old) / np.linalg.norm(new_parts - old_parts, axis=0))
+        change = new / old - 1
+    is_same = np.isclose(new, old, rtol=1e-9, atol=1e-12)
+    low = np.where(is_same, np.minimum(low, 1), low)  # against rounding
+    high = np.where(is_same, np.maximum(high, 1), high)
+    unknown = np.isnan(a + c)
+    return {
+        "baseline": old,
+        "value": new,
+        "change": np.where(is_same, 0, change),
+        "change_low": np.where(unknown, np.nan, low - 1),
+        "change_high": np.where(unknown, np.nan, high - 1),
+        "p_value": np.where(is_same & ~unknown, 1, p_value),
+    }
 
 
 def _means_without_each(values: Array, part_of: Array) -> Array:
