@@ -29,13 +29,14 @@ from recbias_cli.settings import GroupOptions, ListSources, RecsOptions, Setup, 
 from recbias_cli.studies.audit import findings
 from recbias_cli.studies.audit.changes import COLUMNS, MAIN, Change, compare
 from recbias_cli.studies.audit.first_page import first_page, with_checks
-from recbias_cli.studies.audit.gate import Limit, unsoundness
+from recbias_cli.studies.audit.gate import unsoundness
 from recbias_cli.studies.audit.subjects import ODDITIES, Subject, offered_in, subject_of
 from recbias_cli.studies.common.breakdowns import column_tables, joinable_tables, places_table
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.examples import examples_table
 from recbias_cli.studies.common.funnels import Funnels, funnel_findings, funnel_table, funnels_of
 from recbias_cli.studies.common.group_changes import changes_table_by, side_by_side
+from recbias_cli.studies.common.limits import Limit
 from recbias_cli.studies.common.lists import Placed, place_in
 from recbias_cli.studies.common.preparation import Named, prepare_by_time
 from recbias_cli.studies.common.wording import short
