@@ -1,0 +1,1 @@
+"""What production really showed, period by period and arm by arm."""
