@@ -14,6 +14,7 @@ STUDIES = {
     "audit": Entry("audit.study", "Audit", "How biased your own model's lists are, and for whom."),
     "mitigate": Entry("mitigate.study", "The best fix within the budget", "The best fix within an accuracy budget."),
     "refresh": Entry("refresh", "The refreshed fix", "Bring a fix up to date, without a new search."),
+    "monitor": Entry("monitor.study", "What was really shown", "What production showed, by period and by arm."),
     "compare": Entry("compare.study", "Tuned comparison", "Tune algorithms alike, then a table for a paper."),
     "stats": Entry("stats", "The data", "The data's size, density and long tail."),
     "accuracy": Entry("accuracy", "Accuracy", "Accuracy beside every bias metric, with significance tests."),

@@ -25,6 +25,7 @@ from recbias_cli.studies.compare.study import compare
 from recbias_cli.studies.coverage import coverage
 from recbias_cli.studies.longtail import longtail
 from recbias_cli.studies.mitigate.study import mitigate
+from recbias_cli.studies.monitor.study import monitor
 from recbias_cli.studies.pba import pba
 from recbias_cli.studies.popularity import popularity
 from recbias_cli.studies.recommend import recommend
@@ -50,6 +51,7 @@ __all__ = [
     "load",
     "longtail",
     "mitigate",
+    "monitor",
     "pba",
     "popularity",
     "recommend",

@@ -204,6 +204,8 @@ def _scales(axes: Axes, chart: Chart, xs: "pd.Series[Any]") -> None:
             axes.set_xscale("log")
     elif xs.dtype.kind == "i":
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    elif xs.dtype.kind == "O":  # dates, as text
+        axes.xaxis.set_major_locator(MaxNLocator(3, integer=True))
     if chart.log_y:
         axes.set_yscale("log")
     for axis in (axis for axis, log in ((axes.xaxis, chart.log_x), (axes.yaxis, chart.log_y)) if log):

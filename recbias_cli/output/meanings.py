@@ -107,6 +107,21 @@ MEANINGS = {
     "replaced_at_choice": "The share of the model's picks that the fix replaced when it was chosen.",
     "replaced": "The share of the model's picks that it replaces now.",
     "mitigate_again": "Whether so much has moved that the fix should be chosen again.",
+    # A log of impressions
+    "arm": "The arm of the experiment; all if the log has only one.",
+    "requests": "How many lists were shown.",
+    "clicks": "How many of the showings were clicked.",
+    "click_rate": "The share of the showings that were clicked.",
+    "against": "The control, or the first and the last of the earlier periods whose mean is the baseline.",
+    "equal_traffic": "Whether both values are of samples with equally many users and requests, as the metric grows "
+    "with traffic.",
+    "units": "How many users the arm has; or sessions or requests, where no user is known.",
+    "unit_share": "The arm's share of those.",
+    "planned_share": "The share that it was to have.",
+    "in_other_arms": "How many of them are in another arm too.",
+    "expected_clicks": "The clicks that an average item would get in the same positions.",
+    "appeal": "Clicks over expected clicks, drawn towards 1 as far as chance explains them.",
+    "verdict": "Whether the item is clearly liked but rarely shown, or clearly passed over but often shown.",
     # The data
     "density": "The share of all pairs of a user and an item that have a rating.",
     "mean_rating": "The mean of the ratings.",

@@ -127,8 +127,8 @@ def study(
         assert isinstance(options, type)
         declared = DECLARED[function.__name__] = Study(function.__name__, options, uses, refuses or {}, function)
 
-        def run(setup: Setup, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-            return declared.run(setup, options(*arguments, **keywords))
+        def run(setup: Setup | None = None, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+            return declared.run(Setup() if setup is None else setup, options(*arguments, **keywords))
 
         _present_as(run, function, options)
         return cast(Callable[Concatenate[Setup, Arguments], Result], run)
@@ -138,7 +138,7 @@ def study(
 
 def _present_as(run: Any, function: Callable[..., Draft], options: type) -> None:
     """Give the public function the study's name, and the signature and help that its options imply."""
-    first = inspect.Parameter("setup", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=Setup)
+    first = inspect.Parameter("setup", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None, annotation=Setup | None)
     own = inspect.signature(options).parameters.values()
     run.__signature__ = inspect.Signature([first, *own], return_annotation=Result)
     run.__annotations__ = {one.name: one.annotation for one in (first, *own)} | {"return": Result}
@@ -183,6 +183,8 @@ def setups_of(setup: Setup, options: Options) -> list[Setup]:
 
 
 def folder_name(setup: Setup, options: Options) -> str:
+    if hasattr(options, "dataset_name"):
+        return str(options.dataset_name)[:100]
     return "+".join(dict.fromkeys(own.dataset_name for own in setups_of(setup, options)))[:100]
 
 

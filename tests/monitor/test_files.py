@@ -1,0 +1,182 @@
+"""A log gives the same tables in any form that people keep it in."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from recbias_cli import api
+from recbias_cli.reading import pieces
+from tests.monitor.logs import DAY, MONDAY, impressions
+
+LOG = impressions(0, users=120)
+CLICKS = LOG[LOG["click"] == 1]
+BY_REQUEST = LOG.groupby(["request", "user", "timestamp", "variant"])
+LISTS = BY_REQUEST.agg(items=("item", list), clicks=("click", list)).reset_index()
+CLICKED = (
+    LISTS["request"]
+    .map(CLICKS.groupby("request")["item"].agg(list))
+    .map(lambda ids: ids if isinstance(ids, list) else [])
+)
+
+
+def tables(log, names=("monitor", "monitor_changes", "monitor_places", "monitor_items"), setup=None, **options):
+    result = api.monitor(setup, log, **{"arm": "variant"} | options)
+    return [result[name].astype({"item": str} if name == "monitor_items" else {}) for name in names]
+
+
+def assert_same(found, expected):
+    for one, other in zip(found, expected, strict=True):
+        pd.testing.assert_frame_equal(one, other)
+
+
+def saved(frame, name, **options):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    writer = {".csv": frame.to_csv, ".parquet": frame.to_parquet, ".jsonl": frame.to_json}[Path(name).suffix]
+    writer(name, **({"orient": "records", "lines": True} if name.endswith("jsonl") else {"index": False}) | options)
+    return name
+
+
+def in_parts(ending):
+    for (arm, number), rows in LOG.groupby(["variant", LOG.index % 3]):
+        saved(rows.drop(columns="variant"), f"parts/variant={arm}/part-{number}.{ending}")
+    return "parts"
+
+
+def spaced(lists):
+    return [" ".join(map(str, one)) for one in lists]
+
+
+FORMS = {
+    "csv": lambda: saved(LOG, "log.csv", sep=";"),
+    "shuffled": lambda: LOG.sample(frac=1, random_state=0),
+    "parquet": lambda: saved(LOG.astype({"user": str, "item": str}), "log.parquet", row_group_size=300),
+    "parquet parts": lambda: in_parts("parquet"),
+    "csv parts": lambda: in_parts("csv"),
+    "timestamps": lambda: saved(
+        LOG.assign(timestamp=pd.to_datetime(LOG["timestamp"], unit="s", utc=True).dt.tz_convert("Asia/Tokyo")),
+        "log.parquet",
+    ),
+    "dates as text": lambda: saved(LOG.assign(timestamp=pd.to_datetime(LOG["timestamp"], unit="s")), "log.csv"),
+    "milliseconds": lambda: LOG.assign(timestamp=1000 * LOG["timestamp"]),
+    "from place 0": lambda: LOG.assign(position=LOG["position"] - 1),
+    "words for clicks": lambda: saved(LOG.assign(click=LOG["click"].map({1: "TRUE", 0: ""})), "log.csv"),
+    "float ids": lambda: saved(LOG.astype({"user": float, "item": float, "request": float}), "log.csv"),
+    "other names": lambda: LOG.set_axis(
+        ["Request ID", "customerId", "served_at", "variant", "slot", "SKU", "is_clicked"], axis=1
+    ),
+    "lists": lambda: saved(LISTS, "log.parquet"),
+    "lists as text": lambda: saved(LISTS, "log.csv"),
+    "clicked ids": lambda: saved(LISTS.drop(columns="clicks").assign(clicked_items=CLICKED), "log.jsonl"),
+    "spaced ids": lambda: saved(LISTS.assign(items=spaced(LISTS["items"]), clicks=spaced(CLICKED)), "log.csv"),
+    "records": lambda: saved(
+        BY_REQUEST[["item", "click"]].apply(lambda rows: rows.to_dict("records")).reset_index(name="shown"), "log.jsonl"
+    ),
+    "across": lambda: saved(
+        LISTS.drop(columns="items").join(pd.DataFrame(LISTS["items"].tolist()).add_prefix("item_")), "log.csv"
+    ),
+    "events": lambda: saved(
+        pd.concat([LOG.assign(event="impression"), CLICKS.assign(event="Click"), LOG[:9].assign(event="cart")]).drop(
+            columns="click"
+        ),
+        "log.csv",
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_any_form_gives_the_same_tables(form, monkeypatch):
+    expected = tables(LOG)
+    monkeypatch.setattr(pieces, "CELLS", 501)
+    assert_same(tables(FORMS[form]()), expected)
+
+
+def test_columns_can_be_named_or_numbered():
+    named = LOG.set_axis(list("abcdefg"), axis=1)
+    assert_same(tables(named, log_columns="f,a,b,c,e,g", arm="d"), tables(LOG))
+    assert_same(tables(saved(LOG, "log.csv", header=False), log_columns="6,1,2,3,5,7", arm="4"), tables(LOG))
+    with pytest.raises(api.InputError, match=r"which column holds the items.*'f' \(such as"):
+        api.monitor(log=named)
+
+
+def test_only_the_item_is_needed():
+    Path("log.csv").write_text("item\na\nb\na\n")
+    row = api.monitor(log="log.csv")["monitor"].iloc[0]
+    assert row[["showings", "items_recommended", "gini"]].tolist() == pytest.approx([3, 2, 1 / 6])
+    assert row[["requests", "users", "clicks", "items_hit", "weighted_gini", "tail_share"]].isna().all()
+
+
+def test_without_request_ids_a_users_rows_of_one_moment_are_a_request():
+    assert_same(tables(LOG.drop(columns="request"), ["monitor"]), tables(LOG, ["monitor"]))
+
+
+def test_guests_are_shown_items_but_are_no_users():
+    is_guest = LOG["user"] < 40
+    log = LOG.assign(
+        user=LOG["user"].astype(str).mask(is_guest, np.where(LOG["request"] % 2, "", "NULL")), session=LOG["user"]
+    )
+    result = api.monitor(log=log, arm="variant")
+    assert result["monitor"].query("period == 'all'")[["users", "showings"]].sum().tolist() == [80, len(LOG)]
+    assert result["monitor_arms"][["units", "in_other_arms"]].sum().tolist() == [120, 0]
+
+
+@pytest.mark.parametrize("keys", [["request", "item"], ["user", "item", "timestamp"]])
+def test_clicks_from_a_second_file(keys, monkeypatch):
+    expected = tables(LOG)
+    monkeypatch.setattr(pieces, "CELLS", 501)
+    clicks = pd.concat([CLICKS, CLICKS[:5]]).assign(timestamp=lambda rows: rows["timestamp"] + 5)[keys]
+    log = saved(LOG.drop(columns="click"), "log.parquet", row_group_size=400)
+    assert_same(tables(log, clicks=saved(clicks, "clicks.csv")), expected)
+
+
+def test_a_click_goes_to_the_latest_showing_before_it(caplog):
+    log = pd.DataFrame({"user": 1, "item": "a", "time": MONDAY + DAY * np.array([0, 1, 3, 4])})
+    clicks = pd.DataFrame({"user": 1, "item": "a", "time": MONDAY + DAY * np.array([-1, 2, 20])})
+    assert api.monitor(log=log, clicks=clicks, every="day")["monitor"]["clicks"].tolist() == [0, 1, 0, 0, 1]
+    assert "left out 2 rows with no showing" in caplog.text
+    with pytest.raises(api.InputError, match="same ids"):
+        api.monitor(log=log, clicks=clicks.assign(user=2))
+
+
+def test_rows_with_a_gap_are_counted(caplog):
+    log = LOG.astype({"item": float, "timestamp": float})
+    log.loc[:2, "item"], log.loc[5:9, "variant"], log.loc[20, "timestamp"] = np.nan, None, np.nan
+    [main] = tables(log, ["monitor"])
+    assert main.query("period == 'all'")["showings"].sum() == len(LOG) - 9
+    assert all(words in caplog.text for words in ("3 rows with no item", "5 rows with no arm", "1 row with no time"))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"position": "top"}, "line 2, column 'position'"),
+        ({"position": -1}, "not a position"),
+        ({"timestamp": 17}, "not a date"),
+        ({"click": "maybe"}, "column 'click'"),
+        ({"user": "1.23457E+17"}, "rounded"),
+        ({"impressions": 12}, "a row for each"),
+        ({"item": ""}, "has no showing"),
+    ],
+)
+def test_a_bad_column_is_named(change, message):
+    with pytest.raises(api.InputError, match=message):
+        api.monitor(log=saved(LOG.assign(**change), "log.csv"))
+
+
+def test_one_flag_for_a_whole_list_is_not_taken_for_an_item():
+    with pytest.raises(api.InputError, match="which item was clicked"):
+        api.monitor(log=LISTS.assign(clicks=LISTS["clicks"].map(max)))
+
+
+@pytest.mark.slow
+def test_a_dask_cluster_gives_the_same_tables():
+    distributed = pytest.importorskip("distributed")
+    log, clicks = in_parts("parquet"), CLICKS[["request", "item"]]
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**options) as cluster, cluster.get_client() as client:
+        with distributed.get_task_stream(client) as tasks:
+            found = tables(log, setup=api.Setup(scheduler=cluster.scheduler_address), clicks=clicks)
+        assert len(tasks.data) == 2 * 6
+    for one, other in zip(found, tables(log, clicks=clicks), strict=True):
+        pd.testing.assert_frame_equal(one, other, check_exact=True)
