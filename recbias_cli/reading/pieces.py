@@ -17,7 +17,7 @@ from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.sources import file_sheet, read_sheet
 from recbias_cli.settings import Source
 
-CELLS = 1 << 20  # of one column, that are read at a time
+CELLS = 1 << 19  # of one column, that are read at a time
 
 Piece = Callable[[Collection[str] | None], Iterator[Sheet]]  # takes the names of the columns that are needed
 
@@ -82,7 +82,7 @@ def _row_groups(file: Path) -> Iterator[tuple[list[int], int, int]]:
         groups.append(number)
         rows += group.num_rows
         cells += max(group.column(column).num_values for column in range(group.num_columns))  # more, with lists
-        if 2 * cells >= CELLS or number == about.num_row_groups - 1:
+        if cells >= CELLS or number == about.num_row_groups - 1:
             if rows:
                 yield groups, before, max(1, CELLS * rows // cells)
             before += rows

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from recbias_cli.numerics import Array
+from recbias_cli.numerics import Array, kernel
 
 Rows = Sequence[Array]  # ascending keys without a repeat, and then the columns
 
@@ -13,12 +13,26 @@ Rows = Sequence[Array]  # ascending keys without a repeat, and then the columns
 def reduced(keys: Array, columns: Sequence[Array], reducers: Sequence[np.ufunc]) -> Rows:
     """One row for each key."""
     order = np.argsort(keys, kind="stable")
-    keys = keys[order]
-    starts = run_starts(keys)
-    if len(starts) == len(keys):
-        return [keys, *(column[order] for column in columns)]
-    pairs = zip(reducers, columns, strict=True)
-    return [keys[starts], *(reducer.reduceat(column[order], starts, dtype=column.dtype) for reducer, column in pairs)]
+    keys, rows = _distinct(keys, order)
+    found = [keys]
+    for reducer, column in zip(reducers, columns, strict=True):
+        found.append(np.zeros(len(keys), column.dtype))
+        if reducer is not np.add:
+            found[-1][rows] = column  # any of a key's values will do to start from
+        reducer.at(found[-1], rows, column)
+    return found
+
+
+@kernel
+def _distinct(keys: Array, order: Array) -> tuple[Array, Array]:
+    """The different keys, and which of them each row has."""
+    distinct, rows, count = np.empty_like(keys), np.empty(len(keys), np.int64), 0
+    for row in order:
+        if not count or keys[row] != distinct[count - 1]:
+            distinct[count] = keys[row]
+            count += 1
+        rows[row] = count - 1
+    return distinct[:count].copy(), rows
 
 
 def run_starts(values: Array) -> Array:
@@ -35,7 +49,7 @@ def find(keys: Array, wanted: Array) -> Array:
 
 
 class Totals:
-    """Rows wait until they are half as many as those merged, so the time stays linear.
+    """Rows wait until they are a third as many as those merged, so the time stays linear.
 
     Each range of keys between the `edges` is merged alone, so merging takes little room.
     """
@@ -50,7 +64,7 @@ class Totals:
         for waiting, (start, end) in zip(self._ranges, bounds, strict=True):
             if end > start or not waiting:
                 waiting.append([column[start:end].copy() for column in rows])  # a view would keep all of them alive
-            if 2 * sum(len(keys) for keys, *_ in waiting[1:]) > max(len(waiting[0][0]), 1 << 16):
+            if 3 * sum(len(keys) for keys, *_ in waiting[1:]) > max(len(waiting[0][0]), 1 << 16):
                 waiting[:] = [self._merged(waiting)]
 
     def finish(self) -> list[Rows]:

@@ -25,8 +25,7 @@ def item_table(by_place: Sums, data: Ratings, has_clicks: bool) -> pd.DataFrame:
     if not has_clicks:
         return pd.DataFrame(columns)
     places = by_place.slices.groupby("place")[["clicks", "showings"]].transform("sum")
-    rates = np.repeat(ratio(places["clicks"].to_numpy(), places["showings"].to_numpy()), np.diff(by_place.starts))
-    expected = np.bincount(by_place.items, rates * by_place.columns[0], data.n_items)
+    expected = by_place.by_item(by_place.slices, ratio(places["clicks"].to_numpy(), places["showings"].to_numpy()))[0]
     appeal, low, high = shrunk(clicks, expected)
     is_often_shown = showings > showings[showings > 0].mean()
     verdicts = {

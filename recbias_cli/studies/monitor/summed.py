@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from recbias_cli.data.dataset import Dataset
 from recbias_cli.data.groupings import Grouping, group_by_all
@@ -117,6 +118,8 @@ def sum_up(layout: Layout, pieces: Sequence[Piece], traffic: Traffic, setup: Set
         attention=protocol.place_weights.astype(float),
         clicked_rows=traffic.clicked_rows,
     )
+    del marks
+    pa.default_memory_pool().release_unused()
     sums, *user_sums, by_place = add_up(plan, slices, pieces, setup)
     of_users = [UserGroups(name, *kinds[name], found) for name, found in zip(kinds, user_sums, strict=True)]
     judged_from = 0

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -26,16 +26,16 @@ RANGES = 32  # of keys, that are merged apart
 @dataclass(frozen=True, eq=False)
 class Sums:
     slices: pd.DataFrame  # a row for each: what it is, and its `showings` and `clicks`
-    starts: Array  # where each slice's entries start
-    items: Array
-    columns: Sequence[Array]
+    ranges: Sequence[Rows]  # a key is a slice x the number of items + an item
     n_items: int
 
-    def by_item(self, slices: pd.DataFrame) -> Array:
-        """Over some of the slices: a row for each of the four columns, and a number for each item."""
-        return np.array(
-            [_spread(slices.index.to_numpy(), self.starts, self.items, one, self.n_items) for one in self.columns]
-        )
+    def by_item(self, slices: pd.DataFrame, factors: Array | None = None) -> Array:
+        """Over some of the slices, which may have factors: a row for each of the four sums, by item."""
+        sums = np.zeros((len(REDUCERS), self.n_items))
+        numbers = slices.index.to_numpy()
+        for rows in self.ranges:
+            _spread(numbers, np.ones(len(numbers)) if factors is None else factors, sums, *rows)
+        return sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,14 @@ class Plan:
     attention: Array  # for each place
     clicked_rows: Array | None
 
+    @cached_property
+    def n_slices(self) -> list[int]:
+        return [int(slicing.max()) + 1 for slicing in self.slicings]
+
+    @cached_property
+    def n_arms(self) -> int:
+        return int(self.arms.max()) + 1
+
 
 def sliced(traffic: Traffic, marks: Array) -> tuple[pd.DataFrame, Array]:
     """The requests in slices that agree in their cell, part and mark; and the slice of each request's key."""
@@ -69,7 +77,7 @@ def sliced(traffic: Traffic, marks: Array) -> tuple[pd.DataFrame, Array]:
 
 def add_up(plan: Plan, slices: Sequence[pd.DataFrame], pieces: Sequence[Piece], setup: Setup) -> list[Sums]:
     """The sums for each of the plan's slicings, whose `slices` are given; and last, those by arm and place."""
-    places = pd.MultiIndex.from_product([range(plan.arms.max() + 1), range(1, len(plan.attention) + 1)])
+    places = pd.MultiIndex.from_product([range(plan.n_arms), range(1, len(plan.attention) + 1)])
     slices = [*slices, places.to_frame(index=False, name=["arm", "place"])]
     totals = [Totals(np.arange(1, RANGES) * len(one) // RANGES * plan.n_items, REDUCERS) for one in slices]
     for outcome in mapped(partial(_sum_piece, plan), list(enumerate(pieces)), setup):
@@ -79,13 +87,12 @@ def add_up(plan: Plan, slices: Sequence[pd.DataFrame], pieces: Sequence[Piece], 
 
 
 def _sums(slices: pd.DataFrame, totals: Totals, n_items: int) -> Sums:
-    """The ranges are joined a column at a time, so that nothing is held twice."""
-    ranges = [list(rows) for rows in totals.finish()]
-    starts = np.append(0, np.cumsum(sum(np.bincount(keys // n_items, minlength=len(slices)) for keys, *_ in ranges)))
-    items = np.concatenate([(rows.pop(0) % n_items).astype(np.int32) for rows in ranges])
-    columns = [np.concatenate([rows.pop(0) for rows in ranges]) for _ in REDUCERS]
-    showings, clicks = (_slice_sums(starts, column) for column in columns[:2])
-    return Sums(slices.assign(showings=showings, clicks=clicks), starts, items, columns, n_items)
+    ranges = totals.finish()
+    showings, clicks = (
+        sum(np.bincount(rows[0] // n_items, rows[column], len(slices)).astype(int) for rows in ranges)
+        for column in (1, 2)
+    )
+    return Sums(slices.assign(showings=showings, clicks=clicks), ranges, n_items)
 
 
 def _sum_piece(plan: Plan, numbered: tuple[int, Piece]) -> list[Rows]:
@@ -114,11 +121,14 @@ def _sum_batch(plan: Plan, batch: Impressions) -> list[Rows]:
     slicings = [np.repeat(slicing[requests].astype(np.int64), lengths) for slicing in plan.slicings]
     slicings.append(np.repeat(plan.arms[requests].astype(np.int64) * n_places, lengths) + places)
     found: list[Rows] = []
-    for packed in slicings:
+    for packed, count in zip(slicings, [*plan.n_slices, plan.n_arms * n_places], strict=True):
         packed *= plan.n_items << shift
         packed += rest
         packed.sort()
-        found.append(_counted(packed, shift, plan.attention))
+        keys, *counts, weighted = _counted(packed, shift, plan.attention)
+        found.append(
+            [keys.astype(np.int32 if count * plan.n_items < 2**31 else int), *counts, weighted.astype(np.float32)]
+        )
     return found
 
 
@@ -150,14 +160,22 @@ def _counted(packed: Array, shift: int, attention: Array) -> tuple[Array, Array,
 
 
 @kernel
-def _slice_sums(starts: Array, column: Array) -> Array:
-    return np.array([column[starts[one] : starts[one + 1]].sum() for one in range(len(starts) - 1)]).astype(np.int64)
-
-
-@kernel
-def _spread(slices: Array, starts: Array, items: Array, column: Array, n_items: int) -> Array:
-    sums = np.zeros(n_items)
-    for one in slices:
-        for at in range(starts[one], starts[one + 1]):
-            sums[items[at]] += column[at]
-    return sums
+def _spread(
+    slices: Array,
+    factors: Array,
+    sums: Array,
+    keys: Array,
+    showings: Array,
+    clicks: Array,
+    on_top: Array,
+    weighted: Array,
+) -> None:
+    n_items = sums.shape[1]
+    for number, factor in zip(slices, factors):  # noqa: B905  (Numba has no strict)
+        first = number * n_items
+        for at in range(np.searchsorted(keys, first), np.searchsorted(keys, first + n_items)):
+            item = keys[at] - first
+            sums[0, item] += factor * showings[at]
+            sums[1, item] += factor * clicks[at]
+            sums[2, item] += factor * on_top[at]
+            sums[3, item] += factor * weighted[at]
