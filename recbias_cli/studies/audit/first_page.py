@@ -54,7 +54,7 @@ def first_page(
         verdict = f"The model {label} {concentration(run)}."
         figures = key_figures(names, _means(run, names), _means(other, names), "Bestsellers only")
         showings = {"Bestsellers only": other.exposure, subject.label: run.exposure}
-        basis = f"Measured on the top {run.protocol.top_n} of {counted(len(run.users), 'user')}."
+        basis = f"Measured on {counted(len(run.users), 'user')}, with lists of {counted(run.protocol.top_n, 'item')}."
         blocks = {LOSERS: losers(run, groupings, funnels)}
         step = "Look for a fix with recbias mitigate, which says what it would gain and cost, and how to test it."
     else:

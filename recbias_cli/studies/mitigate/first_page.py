@@ -58,7 +58,7 @@ def first_page(outcome: Outcome, frontier: Frontier, floors: pd.DataFrame | None
     before, after = outcome.judged
     names = list(dict.fromkeys([options.objective, "items_hit", *options.budgeted]))
     figures = changed_figures(names, outcome.overall, outcome.metrics, len(after.users))
-    measured = f"the top {after.protocol.top_n} of {counted(len(after.users), 'user')}"
+    measured = f"{counted(len(after.users), 'list')} of {counted(after.protocol.top_n, 'item')}"
     notes = [f"Measured on {measured}, against {outcome.judged_on}.", TERMS]
     newcomers = new_users(after, outcome.lists.items, label)
     if outcome.changes_nothing:
