@@ -82,11 +82,10 @@ def ids(sheet: Sheet, column: int, known: Array | None = None) -> tuple[Array, A
         return names[order], inverse_permutation(order)[codes]
     if (code := _first_match(names, r"^$|\n")) >= 0:
         raise sheet.error(int(np.argmax(codes == code)), column, "is not an id")
-    spellings = _one_spelling_each(names.tolist(), known)
-    unique = np.array(list(dict.fromkeys(spellings)), dtype=object)
-    unique = unique[id_order(unique)]
-    _warn_of_lookalikes(sheet, column, unique)
-    return unique, positions(np.array(spellings, dtype=object), unique)[codes]
+    unique, merged = encoded(pa.array(_one_spelling_each(names.tolist(), known), pa.string()))
+    order = id_order(unique)
+    _warn_of_lookalikes(sheet, column, unique[order])
+    return unique[order], inverse_permutation(order)[merged][codes]
 
 
 def check_not_rounded(sheet: Sheet, column: int) -> None:

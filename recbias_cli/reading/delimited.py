@@ -19,7 +19,12 @@ from pyarrow import csv as arrow_csv
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
 from recbias_cli.reading.header import HeaderNames, locate_table, text_sheet
-from recbias_cli.reading.quotes import never_closed, row_that_swallows_others, unescaped, with_closed_quotes
+from recbias_cli.reading.quotes import (
+    never_closed,
+    row_that_swallows_others,
+    unescaped,
+    with_closed_quotes,
+)
 from recbias_cli.reading.records import JSON_START, json_sheet
 from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, holds
 
@@ -191,6 +196,7 @@ def _regularity(sample: str, separator: str, names: HeaderNames) -> tuple[bool, 
 
 def _parse(source: str, text: str, delimiter: str, quoted: bool, skip: int, width: int, before: int = 0) -> Parsed:
     """A short row is padded with empty cells. `before` is the number of lines in earlier pieces."""
+    raw = text.encode()
     ragged: dict[int, str] = {}
 
     def set_aside(row: Any) -> str:
@@ -199,7 +205,7 @@ def _parse(source: str, text: str, delimiter: str, quoted: bool, skip: int, widt
 
     names = [str(index) for index in range(width)]
     columns = arrow_csv.read_csv(
-        pa.py_buffer(text.encode()),
+        pa.py_buffer(raw),
         arrow_csv.ReadOptions(column_names=names, skip_rows=skip, use_threads=False, block_size=1 << 24),
         arrow_csv.ParseOptions(
             delimiter=delimiter,
@@ -226,7 +232,7 @@ def _parse(source: str, text: str, delimiter: str, quoted: bool, skip: int, widt
             pa.chunked_array([*column.chunks, pa.array(cells, pa.string())]).take(order)
             for column, cells in zip(columns, zip(*rows, strict=True), strict=True)
         ]
-    last_line = before + text.count("\n")
+    last_line = before + int(np.count_nonzero(np.frombuffer(raw, np.uint8) == ord("\n")))  # faster than count
     if not quoted or last_line == before + skip + len(lines):
         return Parsed(columns, lines, last_line, 0)
     breaks = sum(pc.count_substring(column, "\n").to_numpy() for column in columns)

@@ -74,8 +74,10 @@ def read_times(sheet: Sheet, column: int) -> Array:
         return moments
     names, codes = distinct(sheet, column)
     texts = _year_first(sheet, column, pd.Series(names, dtype="str"), codes)
-    texts = texts.str.replace(ZONE_NAME, r"\1", regex=True)
     dates = _iso_dates(texts)
+    if (unread := dates.isna()).any():
+        texts = texts.str.replace(ZONE_NAME, r"\1", regex=True)
+        dates = dates.combine_first(_iso_dates(texts[unread]))
     if (unread := dates.isna()).any():
         with warnings.catch_warnings(action="ignore"):
             worded = texts[unread & texts.str.contains(PLAINLY_ORDERED)]
