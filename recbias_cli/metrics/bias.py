@@ -138,7 +138,7 @@ def novelty(run: Shown) -> Array:
 
 @metric("Popularity lift", "nearer 0", "relative change")
 def popularity_lift(run: Run) -> float:
-    """How much more popular the lists are than the same users' profiles (delta-GAP); 1 means twice."""
+    """How much more popular the lists are than their users' profiles (delta-GAP) or their anchors; 1 means twice."""
     lists, profiles = avg_popularity(run), run.train.profile_popularity[run.users]
     both = ~np.isnan(lists + profiles)
     return float(mean_of(lists[both]) / mean_of(profiles[both]) - 1)

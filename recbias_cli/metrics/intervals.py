@@ -64,7 +64,8 @@ class Estimate:
 
 def estimate(run: Run, metrics: Mapping[str, Metric], seed: int = 0) -> Estimate:
     evaluation = evaluate(run, metrics)
-    part_of = stream(seed, "jackknife").permutation(run.train.n_users)[run.users] % PARTS
+    owners = max(run.train.n_users, run.users.max(initial=0) + 1)  # lists of similar items belong to items
+    part_of = stream(seed, "jackknife").permutation(owners)[run.users] % PARTS
     columns = {name: _means_without_each(values, part_of) for name, values in evaluation.per_user.items()}
     whole = {name: one for name, one in metrics.items() if name not in columns and np.isfinite(evaluation.means[name])}
     others = in_threads(lambda part: evaluate(run.for_users(part_of != part), whole).means, range(PARTS * bool(whole)))

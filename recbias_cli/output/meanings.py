@@ -107,6 +107,13 @@ MEANINGS = {
     "replaced_at_choice": "The share of the model's picks that the fix replaced when it was chosen.",
     "replaced": "The share of the model's picks that it replaces now.",
     "mitigate_again": "Whether so much has moved that the fix should be chosen again.",
+    # Lists of similar items
+    "anchors": "How many items have a list of their own.",
+    "anchor_popularity": "The mean popularity of those items.",
+    "unreached_items": "How many items of the catalogue are in no other item's list.",
+    "unknown_anchors": "Lists of an item that is not in the data. They are not measured.",
+    "missing_anchors": "Items without a list of their own.",
+    "self_links": "Places that hold the item that the list belongs to. They count as empty.",
     # A log of impressions
     "arm": "The arm of the experiment; all if the log has only one.",
     "requests": "How many lists were shown.",

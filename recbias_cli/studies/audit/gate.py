@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from recbias_cli.studies.audit.subjects import Subject
 
 
-def unsoundness(subject: Subject, tolerance: float, listed_only: bool) -> Iterator[str]:
+def unsoundness(
+    subject: Subject, tolerance: float, listed_only: bool, owners: str = "users with a history"
+) -> Iterator[str]:
     """Why a model's figures cannot be trusted to pass a limit."""
     checks, allowed = subject.checks, f"--tolerance allows {tolerance:.1%}"
     if checks["missing_users"] > tolerance * subject.expected_users and not listed_only:
-        missing = f"{checks['missing_users']:,} of the {subject.expected_users:,} users with a history"
+        missing = f"{checks['missing_users']:,} of the {subject.expected_users:,} {owners}"
         yield f"{missing} have no list ({allowed})"
     faults = {
         "hold an item that is in neither the data nor --items": checks["unknown_items"],

@@ -1,7 +1,7 @@
 """Measure each model's lists beside a baseline and the yardsticks, and check the limits."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from recbias_cli.data.groupings import Grouping, group_by_all
 from recbias_cli.datasets.loading import Loaded
-from recbias_cli.messages import InputError, counted, log
+from recbias_cli.messages import InputError, log
 from recbias_cli.metrics.by_column import column_metrics, columns_in
 from recbias_cli.metrics.evaluation import by_taste, evaluate, stacked
 from recbias_cli.metrics.places import by_place
@@ -18,18 +18,18 @@ from recbias_cli.metrics.run import Fold, Run
 from recbias_cli.metrics.soundness import id_mix_up
 from recbias_cli.numerics import stream
 from recbias_cli.output.result import Chart, Table
-from recbias_cli.parameters import Options, param
 from recbias_cli.ranking import yardsticks
 from recbias_cli.ranking.ranker import Lists
-from recbias_cli.reading.recs import Recs, read_recs
 from recbias_cli.running.pipeline import rank_once
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
-from recbias_cli.settings import GroupOptions, ListSources, RecsOptions, Setup, Source
+from recbias_cli.settings import GroupOptions, RecsOptions, Setup
 from recbias_cli.studies.audit import findings
 from recbias_cli.studies.audit.changes import COLUMNS, MAIN, Change, compare
 from recbias_cli.studies.audit.first_page import first_page, with_checks
 from recbias_cli.studies.audit.gate import unsoundness
+from recbias_cli.studies.audit.options import AuditOptions
+from recbias_cli.studies.audit.similar_items import audit_similar_items
 from recbias_cli.studies.audit.subjects import ODDITIES, Subject, offered_in, subject_of
 from recbias_cli.studies.common.breakdowns import column_tables, joinable_tables, places_table
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
@@ -46,26 +46,6 @@ EXTREME_ITEMS = 10
 CANDIDATES = 100  # of an algorithm for each user, in a funnel
 
 
-@dataclass(eq=False)
-class AuditOptions(Options):
-    recs: ListSources | None = param(
-        None, "Lists as user,item with a rank or a score.", metavar="[NAME=]PATH", repeatable=True, path=True
-    )
-    fail_if: Sequence[str] = param(
-        (),
-        "Exit with status 3 if, say, 'gini>0.9', or against the baseline 'ndcg_all<-2%'.",
-        metavar="LIMIT",
-        repeatable=True,
-    )
-    listed_only: bool = param(False, "Leave out the users who have no list, and do not fail a gate for them.")
-    baseline: Source | None = param(
-        None, "Earlier lists to compare with. No limit applies to them.", metavar="[NAME=]PATH", path=True
-    )
-    tolerance: float = param(
-        0.05, "The share of missing lists, and of faulty places, that a gate allows.", 0, 1, "SHARE"
-    )
-
-
 @study(
     AuditOptions,
     uses=[*TESTING, RecsOptions, GroupOptions],
@@ -80,6 +60,8 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
     >>> len(result.breaches)
     1
     """
+    if options.anchor == "item":
+        return audit_similar_items(setup, options, runner)
     named = Named.parse(setup)
     _check_inputs(setup, options, named)
     limits = [Limit.parse(text, options.baseline is not None) for text in options.fail_if]
@@ -156,23 +138,10 @@ def _gather(
     has_funnel: bool,
 ) -> tuple[Workload, list[Subject]]:
     """Each model's lists, the baseline's first; and the workload with the list length that is measured."""
-    known, files = loaded.known(workload.split.data), list[Recs]()
-    if options.recs is not None:
-        files = read_recs(options.recs, known, setup.recs_columns)
-    if options.baseline is not None:
-        baseline, *others = read_recs(options.baseline, known, setup.recs_columns)
-        if others:
-            raise InputError(f"the baseline must be one model's lists, but {baseline.source} also has {others[0].name}")
-        taken = [one.name for one in files] + [one.label for one in named.algorithms]
-        unnamed = baseline.name in taken or isinstance(options.baseline, pd.DataFrame)
-        files.insert(
-            0, replace(baseline, name="baseline" + " (earlier)" * ("baseline" in taken)) if unnamed else baseline
-        )
+    known = loaded.known(workload.split.data)
+    files = options.read_files(known, setup.recs_columns, [one.label for one in named.algorithms])
     runner.descriptions |= {one.name: {"file": one.source} for one in files}
-    longest = max((int(np.bincount(one.users).max()) for one in files), default=workload.protocol.top_n)
-    if longest < workload.protocol.top_n and setup.top_n is None and not options.fail_if:
-        log.warning(f"No list has more than {counted(longest, 'item')}, so that is the length measured (--top-n)")
-        workload = workload.at(longest)
+    workload = workload.at(options.length(files, setup))
     fold = workload.fold()
     subjects = []
     for recs in files:

@@ -43,12 +43,16 @@ def places_table(name: str, title: str, frames: Mapping[str, pd.DataFrame], colu
 
 def joinable_tables(runs: Mapping[str, Run], metrics: Mapping[str, Metric]) -> list[Table]:
     """Every item's exposure and every user's metrics."""
-    items = stacked({label: _per_item(run) for label, run in runs.items()})
     users = stacked({label: _per_user(run, metrics) for label, run in runs.items()})
     return [
-        Table("item_exposure", "Every item's exposure", items, printed=False),
+        exposure_table(runs),
         Table("user_metrics", "Every user's metrics", users, printed=False),
     ]
+
+
+def exposure_table(runs: Mapping[str, Run]) -> Table:
+    items = stacked({label: _per_item(run) for label, run in runs.items()})
+    return Table("item_exposure", "Every item's exposure", items, printed=False)
 
 
 def _per_item(run: Run) -> pd.DataFrame:
