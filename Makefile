@@ -36,10 +36,13 @@ $(VENV)/installed-dev: $(VENV)/installed
 	touch $@
 
 SHOP = --out "$$OUT/demo" --by supplier --by segment $(ARGS)
-demo: $(INSTALLED) ## On synthetic data: compare, audit by supplier, fix, and write the report
+demo: $(INSTALLED) ## On synthetic data: compare, audit by supplier, fix, try the fix in an experiment, and report
 	@$(RECBIAS) accuracy --algo pop-rank --algo ease --algo rp3beta --holdout 0.2 --out "$$OUT/demo" $(ARGS) && echo
 	@$(RECBIAS) audit --algo ease --holdout 0.2 $(SHOP) && echo
 	@$(RECBIAS) mitigate --algo ease --min-showings supplier=20 --candidates 200 $(SHOP) && echo
+	@$(VENV)/bin/python experiments/demo_log.py "$$OUT/demo/lists.csv" "$$OUT/demo/synthetic-experiment.parquet"
+	@$(RECBIAS) monitor --log "$$OUT/demo/synthetic-experiment.parquet" --arm arm --shares 50,50 --dataset demo \
+		--by supplier --by segment --out "$$OUT/demo/experiment" $(ARGS) && echo
 	@$(RECBIAS) report "$$OUT/demo" --title "What our shop recommends"
 
 test: $(VENV)/installed-dev ## ruff, mypy and pytest

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from impressions import write_log
 from scipy import sparse
 from shop import write_shop
 
@@ -214,6 +215,20 @@ def serving(folder: Path) -> Iterator[Row]:
             yield {"data": name, "class": label, "median_microseconds": median, "99th_percentile": slow}
 
 
+def monitor(folder: Path) -> Iterator[Row]:
+    """Beside DuckDB, which is in the evaluators' environment."""
+    duckdb = Path(sys.argv[2]).absolute(), HERE / "impressions.py"
+    for rows in (10**5, 10**7, 10**8):
+        write_log(log := folder / str(rows), rows)
+        ours = timed(*RECBIAS, "monitor", "--log", log, "--arm", "arm")
+        if rows > 10**5:  # which compiles the kernels
+            same, plain = timed(*duckdb, log), timed(*duckdb, log, "plain")
+            yield {"million_rows": rows // 10**6, **ours, "duckdb": same["seconds"], "duckdb_gb": same["peak_gb"]} | {
+                "times_as_long": ours["seconds"] / same["seconds"],
+                "duckdb_plain": plain["seconds"],
+            }
+
+
 def _top_ten(train: Ratings) -> Iterator[Row]:
     """From the same factors, on two threads. implicit ranks for every twentieth user, and its time is scaled up."""
     from implicit.cpu.als import AlternatingLeastSquares
@@ -296,7 +311,7 @@ def scale(folder: Path) -> Iterator[Row]:
                 }
 
 
-PARTS = {part.__name__: part for part in (peers, evaluators, mitigate, serving, shop, commands, jobs, scale)}
+PARTS = {part.__name__: part for part in (peers, evaluators, mitigate, serving, monitor, shop, commands, jobs, scale)}
 
 if __name__ == "__main__":
     if folder := os.environ.get("RECBIAS_DATA_DIR"):

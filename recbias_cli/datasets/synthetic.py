@@ -1,9 +1,10 @@
 """Synthetic ratings: items of uneven fame and quality, users with tastes and their own liking for hits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from recbias_cli.data.dataset import Attributes, Dataset
 from recbias_cli.data.ratings import Ratings, inverse_permutation
@@ -24,6 +25,7 @@ GENRES = {
 STAR_SHARES = (0.03, 0.07, 0.24, 0.39, 0.27)  # of 1 to 5 stars: a mean of 3.8
 SUPPLIERS = 30
 SEGMENTS, REGIONS = ("occasional", "regular", "frequent"), ("north", "south", "east", "west")
+WHIM = 0.7  # the standard deviation of what chance adds to a liking
 MIN_PROFILE = 10
 MAX_CELLS = 20_000_000_000
 
@@ -38,26 +40,42 @@ class Synthetic:
     seed: int = param(0, "Which data set of this shape.", low=0)
 
     def generate(self) -> Ratings:
+        return self.generate_with_truth()[0]
+
+    def generate_with_truth(self) -> tuple[Ratings, Callable[[Array, Array], Array]]:
+        """With a function from the ids of users and items to the chance that each would next pick and love the item."""
         if self.users * self.items > MAX_CELLS:
             raise InputError(f"synthetic: users x items may be at most {MAX_CELLS:,}")
         rng = stream(self.seed, "synthetic")
         fame = rng.permutation(ndtri((np.arange(self.items) + 0.5) / self.items))
         genres = rng.dirichlet(np.full(len(GENRES), 0.25), self.items)
         tastes = rng.standard_normal((self.users, len(GENRES)))
-        users, items = self._choices(rng, fame, genres, tastes)
+        users, items, of_users, of_items = self._choices(rng, fame, genres, tastes)
 
         quality = 0.15 * fame + rng.normal(0, 0.38, self.items)
         generosity = rng.normal(0, 0.4, self.users)
-        liking = quality[items] + generosity[users] + rng.normal(0, 0.7, len(users))
-        for genre in range(len(GENRES)):
-            liking += 0.7 * tastes[users, genre] * genres[items, genre]
-        stars = 1.0 + np.searchsorted(np.quantile(liking, np.cumsum(STAR_SHARES)[:-1]), liking)
+
+        def liking(users: Array, items: Array, whims: Array | float) -> Array:
+            total: Array = quality[items] + generosity[users] + whims
+            for genre in range(len(GENRES)):
+                total += 0.7 * tastes[users, genre] * genres[items, genre]
+            return total
+
+        likings = liking(users, items, rng.normal(0, WHIM, len(users)))
+        limits = np.quantile(likings, np.cumsum(STAR_SHARES)[:-1])
+        stars = 1.0 + np.searchsorted(limits, likings)
+
+        def truth(user_ids: Array, item_ids: Array) -> Array:
+            appeal = np.exp(of_users @ of_items.T)
+            appeal[users, items] = 0
+            rows, columns = user_ids.astype(int) - 1, item_ids.astype(int) - 1
+            loves = ndtr((liking(rows, columns, 0) - limits[-1]) / WHIM)
+            return np.asarray(appeal[rows, columns] / appeal.sum(axis=1)[rows] * loves)
 
         user_ids, item_ids = (np.arange(1, count + 1).astype(str).astype(object) for count in (self.users, self.items))
         times = rng.random(len(users))
-        return Ratings(
-            user_ids, item_ids, users, items, stars, np.arange(1.0, 6), times, *_words(rng, genres)
-        ).compact()
+        ratings = Ratings(user_ids, item_ids, users, items, stars, np.arange(1.0, 6), times, *_words(rng, genres))
+        return ratings.compact(), truth
 
     def dataset(self) -> Dataset:
         """With made-up suppliers, of which the first carry most of the hits, and made-up segments of users."""
@@ -75,8 +93,8 @@ class Synthetic:
         )
         return Dataset("synthetic", data, item_columns, user_columns)
 
-    def _choices(self, rng: Rng, fame: Array, genres: Array, tastes: Array) -> tuple[Array, Array]:
-        """Each user's items, drawn without replacement in proportion to their appeal."""
+    def _choices(self, rng: Rng, fame: Array, genres: Array, tastes: Array) -> tuple[Array, Array, Array, Array]:
+        """Each user's items, drawn without replacement in proportion to their appeal; and its log's factors."""
         activity = rng.lognormal(0, 0.85, self.users)
         extra = max(0, self.ratings - MIN_PROFILE * self.users) * activity / activity.sum()
         sizes = np.minimum(MIN_PROFILE + np.round(extra).astype(int), self.items * 4 // 5)
@@ -90,7 +108,7 @@ class Synthetic:
             longest = np.take_along_axis(np.sort(waits), sizes[block, None] - 1, axis=1)
             chosen.append(np.flatnonzero(waits <= longest) + block.start * self.items)
         users, items = np.divmod(np.concatenate(chosen), self.items)
-        return users.astype(np.int32), items.astype(np.int32)
+        return users.astype(np.int32), items.astype(np.int32), of_users, of_items
 
 
 def _words(rng: Rng, genres: Array) -> tuple[Array, Array]:

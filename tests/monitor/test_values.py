@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from recbias_cli import api
+from recbias_cli.datasets.synthetic import Synthetic
 from tests.monitor.logs import DAY, MONDAY, impressions
 
 LOG = impressions(0)
@@ -147,3 +148,12 @@ def test_open_bandit(real_data):
     changes = result["monitor_changes"].query("period == 'all'").set_index("metric")
     assert changes["change_low"]["click_rate"] < 0 < changes["change_high"]["click_rate"]
     assert changes["change_high"]["gini"] < -0.6
+
+
+def test_the_demos_clicks_follow_the_tastes_behind_its_ratings():
+    data, chance_of = Synthetic(300, 100, 6000).generate_with_truth()
+    users, items = np.divmod(np.arange(data.n_users * data.n_items), data.n_items)
+    chances = chance_of(data.user_ids[users], data.item_ids[items])
+    assert not chances[data.pairs].any() and (np.bincount(users, chances) < 1).all()
+    loved = np.bincount(data.items[data.values == 5], minlength=data.n_items)
+    assert np.corrcoef(np.bincount(items, chances), loved)[0, 1] > 0.7
