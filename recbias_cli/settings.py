@@ -22,7 +22,7 @@ TOP_N = 10
 
 
 @runtime_checkable
-class Fittable(Protocol):
+class UserModel(Protocol):
     """A model of the user's own, or of Surprise or implicit; or its class."""
 
     @property
@@ -30,7 +30,7 @@ class Fittable(Protocol):
 
 
 @runtime_checkable
-class Reranking(Protocol):
+class UserReranker(Protocol):
     """A re-ranker of the user's own, or its class."""
 
     @property
@@ -40,7 +40,7 @@ class Reranking(Protocol):
 Source: TypeAlias = Path | str | pd.DataFrame
 DataSource: TypeAlias = Source | Dataset | sparse.sparray | sparse.spmatrix
 ListSources: TypeAlias = Source | Mapping[str, Source] | Sequence[Source]
-AlgorithmSpec: TypeAlias = str | Fittable
+AlgorithmSpec: TypeAlias = str | UserModel
 AlgorithmSpecs: TypeAlias = AlgorithmSpec | Mapping[str, AlgorithmSpec] | Sequence[AlgorithmSpec]
 Feedback: TypeAlias = Literal["ratings", "implicit"]
 Zeros: TypeAlias = Literal["drop", "keep"]
@@ -121,7 +121,7 @@ class AlgorithmOptions(Options):
     """Algorithms"""
 
     algo: AlgorithmSpecs = param((), "An algorithm: name or name:key=value,...", metavar="SPEC", repeatable=True)
-    rerank: Sequence[str | Reranking] = param(
+    rerank: Sequence[str | UserReranker] = param(
         (), "Also run each algorithm with this re-ranker.", metavar="SPEC", repeatable=True
     )
     top_n: int | None = param(None, "The length of a list; 10 by default.", 1, MAX_LIST_LENGTH, metavar="N")

@@ -10,8 +10,8 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-Piece = TypeVar("Piece")
-Outcome = TypeVar("Outcome")
+Argument = TypeVar("Argument")
+Answer = TypeVar("Answer")
 
 _count = ContextVar("threads", default=1)
 
@@ -34,7 +34,7 @@ def using_threads(count: int | None = None) -> Iterator[None]:
         _count.reset(token)
 
 
-def in_threads(work: Callable[[Piece], Outcome], pieces: Iterable[Piece]) -> list[Outcome]:
+def in_threads(work: Callable[[Argument], Answer], pieces: Iterable[Argument]) -> list[Answer]:
     """`work` should spend its time in NumPy or in a kernel, which let other threads run."""
     pieces = list(pieces)
     if min(_count.get(), len(pieces)) < 2:
@@ -46,9 +46,9 @@ def in_threads(work: Callable[[Piece], Outcome], pieces: Iterable[Piece]) -> lis
         pool.shutdown(cancel_futures=True)
 
 
-def ahead(futures: Iterable[Piece], count: int) -> Iterator[Piece]:
+def ahead(futures: Iterable[Argument], count: int) -> Iterator[Argument]:
     """Each future, once so many later ones have been started."""
-    started: deque[Piece] = deque()
+    started: deque[Argument] = deque()
     for future in futures:
         started.append(future)
         if len(started) > count:

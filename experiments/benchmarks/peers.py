@@ -19,7 +19,7 @@ from scipy import sparse
 N = 10
 Rank = Callable[[np.ndarray], list[tuple[int, int, float]]]
 Predict = Callable[[pd.DataFrame], np.ndarray] | None
-Fit = Callable[[pd.DataFrame], tuple[Rank, Predict]]
+FitTask = Callable[[pd.DataFrame], tuple[Rank, Predict]]
 
 
 def matrix_of(train: pd.DataFrame) -> Any:
@@ -38,7 +38,7 @@ def block_ranker(train: pd.DataFrame, score: Callable[[np.ndarray], np.ndarray])
     return rank
 
 
-def stock_surprise(job: str) -> Fit:
+def stock_surprise(job: str) -> FitTask:
     import surprise
 
     def knn(name: str, user_based: bool) -> Any:
@@ -69,7 +69,7 @@ def stock_surprise(job: str) -> Fit:
     return fit
 
 
-def lenskit(job: str) -> Fit:
+def lenskit(job: str) -> FitTask:
     from lenskit import als, basic, batch, data, knn, topn_pipeline
 
     def fit(train: pd.DataFrame) -> tuple[Rank, Predict]:
@@ -96,7 +96,7 @@ def lenskit(job: str) -> Fit:
     return fit
 
 
-def cornac(job: str) -> Fit:
+def cornac(job: str) -> FitTask:
     from cornac import data, models
 
     def fit(train: pd.DataFrame) -> tuple[Rank, Predict]:
@@ -122,7 +122,7 @@ def cornac(job: str) -> Fit:
     return fit
 
 
-def myfm(job: str) -> Fit:
+def myfm(job: str) -> FitTask:
     from myfm import MyFMRegressor
 
     def fit(train: pd.DataFrame) -> tuple[Rank, Predict]:
@@ -142,7 +142,7 @@ def myfm(job: str) -> Fit:
     return fit
 
 
-def implicit(job: str) -> Fit:
+def implicit(job: str) -> FitTask:
     from implicit.cpu import als, bpr
 
     def fit(train: pd.DataFrame) -> tuple[Rank, Predict]:

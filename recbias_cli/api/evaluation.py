@@ -16,7 +16,7 @@ from recbias_cli.metrics import evaluation
 from recbias_cli.metrics.by_column import breakdown, column_metrics, columns_in
 from recbias_cli.metrics.places import by_place
 from recbias_cli.metrics.registry import Metric, list_metrics, select
-from recbias_cli.metrics.run import Fold, Protocol, Run
+from recbias_cli.metrics.run import Fold, Protocol, ShownLists
 from recbias_cli.numerics import Array
 from recbias_cli.parameters import check_range, configure, convert
 from recbias_cli.reading.recs import read_recs
@@ -115,7 +115,7 @@ def evaluate(
 
 
 def _rows(
-    run: Run, metrics: Mapping[str, Metric], groupings: Sequence[Grouping], per_user: bool, new: Array
+    run: ShownLists, metrics: Mapping[str, Metric], groupings: Sequence[Grouping], per_user: bool, new: Array
 ) -> pd.DataFrame:
     if groupings:
         return evaluation.stacked({one.name: breakdown(run, one, metrics, new) for one in groupings}, "by")

@@ -10,7 +10,7 @@ from recbias_cli.data.dataset import Dataset
 from recbias_cli.data.ratings import positions
 from recbias_cli.messages import Inapplicable, InputError
 from recbias_cli.metrics.run import Fold
-from recbias_cli.models.fitted import Fitted
+from recbias_cli.models.fitted import FittedModel
 from recbias_cli.numerics import stream
 from recbias_cli.parameters import check_range, convert
 from recbias_cli.ranking.ranker import Lists
@@ -50,7 +50,7 @@ class Recommender:
         values = {key.rstrip("_"): value for key, value in parameters.items()}
         self._algorithm = parsed.varied(values) if values else parsed
         self._seed, self._seen = seed, seen
-        self._trained: tuple[Dataset, Workload, Fold, Fitted] | None = None
+        self._trained: tuple[Dataset, Workload, Fold, FittedModel] | None = None
         self._lists: dict[int, Lists] = {}  # by their length
 
     def __repr__(self) -> str:
@@ -68,7 +68,7 @@ class Recommender:
         if reason := self._algorithm.obstacle(fold.train):
             raise Inapplicable(f"cannot fit {self._algorithm.label}: {reason}")
         with using_threads():
-            fitted = Fitted(model.instance, fold.train, stream(self._seed, model.name, 0))
+            fitted = FittedModel(model.instance, fold.train, stream(self._seed, model.name, 0))
         self._trained = loaded.dataset, workload, fold, fitted
         self._lists = {}
         return self

@@ -73,7 +73,7 @@ Files = list[tuple[Archive, str]]
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedDataset:
     """A data set that recbias can download (`files`) or that the user must bring (`own`)."""
 
     about: str
@@ -212,12 +212,12 @@ def _read_own(paths: list[Path], reading: Reading) -> Ratings:
     return read_log(paths[0], reading).ratings
 
 
-def _research_split(name: str, about: str, origin: str) -> dict[str, Named]:
+def _research_split(name: str, about: str, origin: str) -> dict[str, NamedDataset]:
     """A training and a test part, each with a user and their items on every line."""
     read = partial(_read_own, reading=Reading(feedback="implicit"))
     parts = {name: (f"{about}: the training part", "train"), f"{name}-test": ("Its test part", "test")}
     return {
-        key: Named(words, read, own=(f"{name}/{part}.txt*",), folders=("",), origin=origin)
+        key: NamedDataset(words, read, own=(f"{name}/{part}.txt*",), folders=("",), origin=origin)
         for key, (words, part) in parts.items()
     }
 
@@ -242,14 +242,14 @@ def _read_netflix(paths: list[Path]) -> Ratings:
     )
 
 
-def _movies(about: str, archive: Archive, ending: str) -> Named:
+def _movies(about: str, archive: Archive, ending: str) -> NamedDataset:
     files = [(archive, f"ratings.{ending}"), (archive, f"movies.{ending}")]
-    return Named(about, partial(_read_movielens, ending=ending), files)
+    return NamedDataset(about, partial(_read_movielens, ending=ending), files)
 
 
 DATASETS = {
-    "demo": Named("Synthetic, in the shape of ml400k", lambda: Synthetic().dataset(), caveat=" (synthetic)"),
-    "ml400k": Named(
+    "demo": NamedDataset("Synthetic, in the shape of ml400k", lambda: Synthetic().dataset(), caveat=" (synthetic)"),
+    "ml400k": NamedDataset(
         "A reconstruction of the 2015 paper's sample of ml10m, with plots",
         _read_ml400k,
         [(ML10M, "ratings.dat"), (PLOTS, PLOT_FILE)],
@@ -263,40 +263,42 @@ DATASETS = {
             "gini_binned": 0.49,
         },
     ),
-    "ml1m-plots": Named(
+    "ml1m-plots": NamedDataset(
         "The recipe of ml400k on ml1m's ratings",
         _read_ml400k,
         [(ML1M, "ratings.dat"), (PLOTS, PLOT_FILE)],
         stands_in_for="ml400k",
     ),
-    "ml100k": Named("MovieLens 100k", _read_ml100k, [(ML100K, name) for name in ("u.data", "u.item", "u.genre")]),
+    "ml100k": NamedDataset(
+        "MovieLens 100k", _read_ml100k, [(ML100K, name) for name in ("u.data", "u.item", "u.genre")]
+    ),
     "ml1m": replace(_movies("MovieLens 1M", ML1M, "dat"), users=(ML1M, "users.dat")),
     "ml10m": _movies("MovieLens 10M, half stars", ML10M, "dat"),
     "ml25m": _movies("MovieLens 25M, half stars", ML25M, "csv"),
     "ml-small": _movies("MovieLens latest-small, half stars", ML_SMALL, "csv"),
-    "epinions": Named(
+    "epinions": NamedDataset(
         "Epinions product ratings",
         partial(_ratings, "ratings_data.txt", reading=Reading("1,2,3", "ratings")),
         [(EPINIONS, "ratings_data.txt")],
     ),
-    "lastfm": Named(
+    "lastfm": NamedDataset(
         "Last.fm play counts (HetRec 2011)", _read_lastfm, [(LASTFM, "user_artists.dat"), (LASTFM, "artists.dat")]
     ),
-    "bookcrossing": Named(
+    "bookcrossing": NamedDataset(
         "BookCrossing, ratings from 1 to 10",
         _read_bookcrossing,
         own=("BX-Book-Ratings.csv",),
         folders=("bookcrossing",),
         origin="https://grouplens.org/datasets/book-crossing/ (BX-CSV-Dump.zip)",
     ),
-    "yahoo-movies": Named(
+    "yahoo-movies": NamedDataset(
         "Yahoo! Movies, ratings from 1 to 13",
         _read_yahoo,
         own=("ydata-ymovies-user-movie-ratings-*-v1_0.txt",),
         folders=("yahoo-movies",),
         origin="Yahoo's Webscope programme (data set R4, under a signed agreement; its site may be closed)",
     ),
-    "bookcrossing-subset": Named(
+    "bookcrossing-subset": NamedDataset(
         "BookCrossing as filtered by Naghiaei et al. 2022",
         partial(_read_own, reading=Reading("1,2,3", "ratings")),
         own=("bookcrossing-subset/ratings.*",),
@@ -304,7 +306,7 @@ DATASETS = {
         origin="the code of Naghiaei et al. 2022, 'The Unfairness of Popularity Bias in Book Recommendation'",
         stands_in_for="bookcrossing",
     ),
-    "movietweetings": Named(
+    "movietweetings": NamedDataset(
         "MovieTweetings (Dooms et al. 2013), ratings from 0 to 10",
         _read_movietweetings,
         own=("movietweetings/ratings.dat*",),
@@ -312,7 +314,7 @@ DATASETS = {
         origin="https://github.com/sidooms/MovieTweetings (the folder snapshots/100K, under the MIT licence)",
         stands_in_for="yahoo-movies",
     ),
-    "yahoo-movies-subset": Named(
+    "yahoo-movies-subset": NamedDataset(
         "Yahoo! Movies as filtered by SisInf Lab, ratings from 1 to 5",
         partial(_read_own, reading=Reading("1,2,3", "ratings")),
         own=("yahoo-movies-subset/ratings.*",),
@@ -322,7 +324,7 @@ DATASETS = {
     ),
     **_research_split("gowalla", "Gowalla, as split by He et al. 2020", "the code of LightGCN (He et al. 2020)"),
     **_research_split("adressa", "Adressa, as split by Wei et al. 2021", "the code of MACR (Wei et al. 2021)"),
-    "netflix": Named(
+    "netflix": NamedDataset(
         "The Netflix Prize data",
         _read_netflix,
         own=("combined_data_*.txt", "training_set/mv_*.txt"),

@@ -7,24 +7,24 @@ import numpy as np
 from recbias_cli import serving
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.metrics.registry import metric
-from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.run import ShownLists
 from recbias_cli.numerics import Array, kernel, ratio
 
 accuracy_metric = partial(metric, kind="accuracy")
 
 
-def _errors(run: Run) -> Array | None:
+def _errors(run: ShownLists) -> Array | None:
     if run.predictions is None or not run.predictions.are_ratings or not run.fold.rated:
         return None
     scores = np.nan_to_num(run.predictions.scores.astype(float), nan=run.train.mean)
     return np.asarray(np.clip(scores, *run.train.scale) - run.fold.test.values)[run.own_tests]
 
 
-def _discounts(run: Run) -> Array:
+def _discounts(run: ShownLists) -> Array:
     return serving.discounts(run.fold.protocol.top_n)
 
 
-def _test_hits(run: Run) -> tuple[Array, Array] | None:
+def _test_hits(run: ShownLists) -> tuple[Array, Array] | None:
     """Each TS list's hits and length."""
     if run.test_lists is None:
         return None
@@ -32,48 +32,48 @@ def _test_hits(run: Run) -> tuple[Array, Array] | None:
     return (run.test_lists >= lowest).sum(axis=1), (~np.isnan(run.test_lists)).sum(axis=1)
 
 
-def _if_any_relevant(run: Run, values: Array) -> Array:
+def _if_any_relevant(run: ShownLists, values: Array) -> Array:
     return np.where(np.isnan(run.relevant_counts), np.nan, values)
 
 
 @accuracy_metric("RMSE", "lower", "rating points", "model")
-def rmse(run: Run) -> float | None:
+def rmse(run: ShownLists) -> float | None:
     """Root mean squared error over all test ratings. Scores are clipped; an unscorable pair gets the mean."""
     return None if (errors := _errors(run)) is None else float(np.sqrt(np.mean(errors**2)))
 
 
 @accuracy_metric("MAE", "lower", "rating points", "model")
-def mae(run: Run) -> float | None:
+def mae(run: ShownLists) -> float | None:
     """Mean absolute error over the same ratings."""
     return None if (errors := _errors(run)) is None else float(np.mean(np.abs(errors)))
 
 
 @accuracy_metric("Scored pairs", "higher", "share", "model")
-def prediction_coverage(run: Run) -> float | None:
+def prediction_coverage(run: ShownLists) -> float | None:
     """The share of test ratings that the model could score."""
     return None if run.predictions is None else float(np.mean(~np.isnan(run.predictions.scores[run.own_tests])))
 
 
 @accuracy_metric("Precision (TS)", "higher", "share", "model")
-def precision_ts(run: Run) -> Array | None:
+def precision_ts(run: ShownLists) -> Array | None:
     """Relevant share of the top N when only the user's test items are ranked (the TS list)."""
     return None if (counts := _test_hits(run)) is None else _if_any_relevant(run, ratio(*counts, otherwise=0))
 
 
 @accuracy_metric("Recall (TS)", "higher", "share", "model")
-def recall_ts(run: Run) -> Array | None:
+def recall_ts(run: ShownLists) -> Array | None:
     """The share of a user's relevant test items that are in the TS list."""
     return None if (counts := _test_hits(run)) is None else counts[0] / run.relevant_counts
 
 
 @accuracy_metric("F1 (TS)", "higher", "0-1", "model")
-def f1_ts(run: Run) -> Array | None:
+def f1_ts(run: ShownLists) -> Array | None:
     """The harmonic mean of each user's precision_ts and recall_ts."""
     return None if (counts := _test_hits(run)) is None else 2 * counts[0] / (counts[1] + run.relevant_counts)
 
 
 @accuracy_metric("nDCG (TS)", "higher", "0-1", "model")
-def ndcg_ts(run: Run) -> Array | None:
+def ndcg_ts(run: ShownLists) -> Array | None:
     """The 2015 paper's nDCG: the TS list, with gain 2^rating, over all test users."""
     if run.test_lists is None:
         return None
@@ -83,25 +83,25 @@ def ndcg_ts(run: Run) -> Array | None:
 
 
 @accuracy_metric("Precision", "higher", "share", "test")
-def precision_all(run: Run) -> Array:
+def precision_all(run: ShownLists) -> Array:
     """Relevant share of the top N when all unseen items are ranked (the All list)."""
     return _if_any_relevant(run, run.hits.sum(axis=1) / run.fold.protocol.top_n)
 
 
 @accuracy_metric("Recall", "higher", "share", "test")
-def recall_all(run: Run) -> Array:
+def recall_all(run: ShownLists) -> Array:
     """The share of a user's relevant test items that are in the All list."""
     return np.asarray(run.hits.sum(axis=1) / run.relevant_counts)
 
 
 @accuracy_metric("F1", "higher", "0-1", "test")
-def f1_all(run: Run) -> Array:
+def f1_all(run: ShownLists) -> Array:
     """The harmonic mean of each user's precision_all and recall_all."""
     return np.asarray(2 * run.hits.sum(axis=1) / (run.fold.protocol.top_n + run.relevant_counts))
 
 
 @accuracy_metric("nDCG", "higher", "0-1", "test")
-def ndcg_all(run: Run) -> Array:
+def ndcg_all(run: ShownLists) -> Array:
     """Ranking quality of the All list: gain 1 for a relevant item, discounted by log2(rank + 1)."""
     discounts = _discounts(run)
     ideal = (np.arange(len(discounts)) < run.relevant_counts[:, None]) @ discounts
@@ -109,31 +109,31 @@ def ndcg_all(run: Run) -> Array:
 
 
 @accuracy_metric("MRR", "higher", "0-1", "test")
-def mrr(run: Run) -> Array:
+def mrr(run: ShownLists) -> Array:
     """1 / the rank of the first relevant item in the All list; 0 without one."""
     return _if_any_relevant(run, run.hits.any(axis=1) / (run.hits.argmax(axis=1) + 1))
 
 
-def _recall_among(run: Run, kept: Array) -> Array:
+def _recall_among(run: ShownLists, kept: Array) -> Array:
     relevant = run.fold.relevant
     wanted = np.bincount(relevant.users[kept[relevant.items]], minlength=relevant.n_users)[run.users]
     return ratio((run.hits & kept[run.lists]).sum(axis=1), wanted)
 
 
 @accuracy_metric("Head recall", "higher", "share", "test")
-def head_recall(run: Run) -> Array:
+def head_recall(run: ShownLists) -> Array:
     """The share of a user's relevant test items in the head that are in the All list."""
     return _recall_among(run, run.train.head)
 
 
 @accuracy_metric("Tail recall", "higher", "share", "test")
-def tail_recall(run: Run) -> Array:
+def tail_recall(run: ShownLists) -> Array:
     """The same for their relevant test items in the tail."""
     return _recall_among(run, ~run.train.head)
 
 
 @accuracy_metric("AUC", "higher", "probability", "model")
-def auc(run: Run) -> Array | None:
+def auc(run: ShownLists) -> Array | None:
     """The chance that a relevant item outscores another candidate. Empty after a re-ranker."""
     return None if run.predictions is None or run.predictions.auc is None else run.predictions.auc[run.users]
 

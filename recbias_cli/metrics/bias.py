@@ -5,7 +5,7 @@ from scipy import sparse
 
 from recbias_cli.metrics.concentration import binned_gini, gini_index
 from recbias_cli.metrics.registry import metric
-from recbias_cli.metrics.run import NEW, Run
+from recbias_cli.metrics.run import NEW, ShownLists
 from recbias_cli.metrics.showings import Shown
 from recbias_cli.numerics import Array, Sparse, blocks, kernel, mean_of, ratio
 from recbias_cli.ranking.ranker import EMPTY
@@ -49,13 +49,13 @@ def avg_popularity(run: Shown) -> Array:
 
 
 @metric("Mean rating", "neither", "rating points")
-def avg_rating(run: Run) -> Array | None:
+def avg_rating(run: ShownLists) -> Array | None:
     """The mean rating of a recommended item."""
     return None if run.train.implicit else run.list_mean(run.train.item_means)
 
 
 @metric("Rating variance", "neither", "squared rating points")
-def rating_variance(run: Run) -> Array | None:
+def rating_variance(run: ShownLists) -> Array | None:
     """How much the ratings of a recommended item vary."""
     return None if run.train.implicit else run.list_mean(run.train.item_variances)
 
@@ -92,7 +92,7 @@ def list_overlap(run: Shown) -> float:
 
 
 @metric("Diversity", "higher", "1 / cosine")
-def diversity(run: Run) -> float | None:
+def diversity(run: ShownLists) -> float | None:
     """1 / the mean TF-IDF cosine between two items of a list. Needs item text."""
     if (vectors := run.train.text_vectors) is None or not len(run.users):
         return None
@@ -116,7 +116,7 @@ def tail_items(run: Shown) -> float:
 
 
 @metric("List uniformity", "lower", "share")
-def ilbu(run: Run) -> Array:
+def ilbu(run: ShownLists) -> Array:
     """The share of a list's item pairs that are both head or both tail; lowest for an even mix."""
     head = (run.filled & run.train.head[run.lists]).sum(axis=1)
     return 1 - ratio(2 * head * (run.lengths - head), run.lengths * (run.lengths - 1))
@@ -137,7 +137,7 @@ def novelty(run: Shown) -> Array:
 
 
 @metric("Popularity lift", "nearer 0", "relative change")
-def popularity_lift(run: Run) -> float:
+def popularity_lift(run: ShownLists) -> float:
     """How much more popular the lists are than their users' profiles (delta-GAP) or their anchors; 1 means twice."""
     lists, profiles = avg_popularity(run), run.train.profile_popularity[run.users]
     both = ~np.isnan(lists + profiles)
@@ -145,7 +145,7 @@ def popularity_lift(run: Run) -> float:
 
 
 @metric("Profile deviation", "lower", "bits")
-def upd(run: Run) -> float:
+def upd(run: ShownLists) -> float:
     """How far a list's mix of popular, middling and rare items is from its user's (Jensen-Shannon)."""
     groups = run.fold.groups[run.users]
     return float(mean_of(np.array([mean_of(run.deviations[groups == group]) for group in range(NEW)])))
@@ -156,13 +156,13 @@ def _disparity(chosen: Array, possible: Array) -> float:
     return float(ratio(abs(head - tail), head + tail))
 
 
-def _head_and_tail(run: Run, counts: Array) -> Array:
+def _head_and_tail(run: ShownLists, counts: Array) -> Array:
     """The sums of a count per item."""
     return np.array([in_head := counts @ run.train.head, counts.sum() - in_head])
 
 
 @metric("Exposure disparity", "lower", "0-1")
-def pop_rsp(run: Run) -> float:
+def pop_rsp(run: ShownLists) -> float:
     """How unequal the chances of a head and of a tail item to be recommended are."""
     sizes = run.train.profile_sizes[run.users] * (not run.fold.protocol.keep_seen)
     seen_head = np.nansum(run.fold.head_share[run.users] * sizes)
@@ -172,6 +172,6 @@ def pop_rsp(run: Run) -> float:
 
 
 @metric("Hit disparity", "lower", "0-1", "test")
-def pop_reo(run: Run) -> float:
+def pop_reo(run: ShownLists) -> float:
     """The same, among the items that a user does find relevant."""
     return _disparity(_head_and_tail(run, run.hits_by_item), _head_and_tail(run, run.relevant_by_item))

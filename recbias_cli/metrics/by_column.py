@@ -17,20 +17,20 @@ from recbias_cli.metrics.concentration import gini_index
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.intervals import change_columns, interval
 from recbias_cli.metrics.registry import METRICS, Better, Metric, Needs
-from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.run import ShownLists
 from recbias_cli.metrics.showings import Shown
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import Array, Sparse, ratio
 
 FEWEST = 30  # users, relevant pairs or interactions that it takes to judge a group
 
-ColumnMeasure = TypeVar("ColumnMeasure", bound=Callable[[Run, Groups], float])
+ColumnMeasure = TypeVar("ColumnMeasure", bound=Callable[[ShownLists, Groups], float])
 
 
 @dataclass(frozen=True)
 class ColumnMetric:
     of: Kind
-    compute: Callable[[Run, Groups], float]
+    compute: Callable[[ShownLists, Groups], float]
     label: str  # with {} for the column
     better: Better
     needs: Needs
@@ -41,7 +41,7 @@ class ColumnMetric:
         compute.__doc__ = self.compute.__doc__
         return Metric(compute, self.label.format(name), self.better, "0-1", self.needs, "bias")
 
-    def _measure(self, grouping: Grouping | None, run: Run) -> float:
+    def _measure(self, grouping: Grouping | None, run: ShownLists) -> float:
         assert grouping
         return self.compute(run, grouping.within(run.train))
 
@@ -78,7 +78,7 @@ def hit_gini_by(run: Shown, groups: Groups) -> float:
 
 
 @column_metric("user", "nDCG gap by {}", "lower", "test")
-def gap_by(run: Run, groups: Groups) -> float:
+def gap_by(run: ShownLists, groups: Groups) -> float:
     """The nDCG of the best-served group less that of the worst-served, among those that are large enough to judge."""
     means, _, counts = group_means(ndcg_all(run), groups.members[run.users])
     judged = means[groups.real & (counts >= FEWEST)]
@@ -128,14 +128,14 @@ def _margins(errors: Array, counts: Array) -> Array:
     return np.where(counts >= FEWEST, stdtrit(counts - 1, 1 - ALPHA / 2) * errors, np.nan)
 
 
-def breakdown(run: Run, grouping: Grouping, metrics: Mapping[str, Metric], new_users: Array) -> pd.DataFrame:
+def breakdown(run: ShownLists, grouping: Grouping, metrics: Mapping[str, Metric], new_users: Array) -> pd.DataFrame:
     """A row for each group. `new_users` are counted in theirs, but not measured."""
     groups = grouping.within(run.train)
     columns = _of_items(run, groups) if grouping.of == "item" else _of_users(run, groups, metrics, new_users)
     return pd.DataFrame({"group": groups.labels, **columns})
 
 
-def _of_items(run: Run, groups: Groups) -> dict[str, Array]:
+def _of_items(run: ShownLists, groups: Groups) -> dict[str, Array]:
     train = run.train
     interactions, showings = groups.sums(train.popularity), groups.sums(run.exposure)
     columns = {
@@ -158,7 +158,7 @@ def _of_items(run: Run, groups: Groups) -> dict[str, Array]:
     }
 
 
-def _of_users(run: Run, groups: Groups, metrics: Mapping[str, Metric], new_users: Array) -> dict[str, Array]:
+def _of_users(run: ShownLists, groups: Groups, metrics: Mapping[str, Metric], new_users: Array) -> dict[str, Array]:
     members, new = groups.members[run.users], groups.members[new_users].sum(axis=0).astype(int)
     columns = {"users": members.sum(axis=0).astype(int) + new, "new_users": new}
     too_small = judged_users(run, members) < FEWEST
@@ -169,7 +169,7 @@ def _of_users(run: Run, groups: Groups, metrics: Mapping[str, Metric], new_users
     return columns | {"too_small": too_small}
 
 
-def judged_users(run: Run, members: Sparse) -> Array:
+def judged_users(run: ShownLists, members: Sparse) -> Array:
     """How many users each group can be judged by: if there is a test part, those with a relevant item in it."""
     counts = ~np.isnan(run.relevant_counts) if len(run.fold.test) else np.ones(len(run.users))
     return np.asarray(counts @ members)
@@ -197,7 +197,7 @@ def unpaired_changes(before: Array, after: Array, old_members: Sparse, new_membe
     return _changes(old, new, margins, signed=bool((before < 0).any() or (after < 0).any()))
 
 
-def showing_changes(before: Run, after: Run, grouping: Grouping) -> dict[str, Array]:
+def showing_changes(before: ShownLists, after: ShownLists, grouping: Grouping) -> dict[str, Array]:
     """The same for the showings of each group of items. The runs have equally many users, who are paired in order."""
     old, new = (showings_per_user(run, grouping) for run in (before, after))
     old_sum, new_sum, *squares = (table.sum(axis=0) for table in (old, new, old * old, old * new, new * new))
@@ -221,7 +221,7 @@ def _changes(old: Array, new: Array, margins: Array, signed: bool = False) -> di
     return {"baseline": old, "value": new, **change_columns(_kept(old, new) - 1, margins, signed)}
 
 
-def showings_per_user(run: Run, grouping: Grouping) -> Sparse:
+def showings_per_user(run: ShownLists, grouping: Grouping) -> Sparse:
     """Users x all of the column's groups."""
     return (
         incidence(run.lists, run.train.n_items) @ grouping.groups.members[positions(run.train.item_ids, grouping.ids)]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from recbias_cli.metrics.registry import Metric
-from recbias_cli.metrics.run import GROUPS, NEW, Fold, Run
+from recbias_cli.metrics.run import GROUPS, NEW, Fold, ShownLists
 from recbias_cli.numerics import Array, mean_of
 
 
@@ -26,7 +26,7 @@ class Evaluation:
         return {name: values for name, values in self.values.items() if values.ndim}
 
 
-def evaluate(run: Run, metrics: Mapping[str, Metric]) -> Evaluation:
+def evaluate(run: ShownLists, metrics: Mapping[str, Metric]) -> Evaluation:
     values = {name: metric.compute(run) for name, metric in metrics.items()}
     return Evaluation(
         run.users, {name: np.asarray(np.nan if one is None else one, float) for name, one in values.items()}

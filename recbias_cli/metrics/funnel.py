@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import bdtr
 
 from recbias_cli.data.groupings import Grouping
-from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.run import ShownLists
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import Array, ratio
 
@@ -13,7 +13,7 @@ STEPS = {"history": "items_with_history", "candidates": "candidate_items", "show
 LEAST_KEPT = 0.5  # at one step, of the share that the other items keep
 
 
-def funnel(run: Run, grouping: Grouping, offered: Array | None) -> pd.DataFrame:
+def funnel(run: ShownLists, grouping: Grouping, offered: Array | None) -> pd.DataFrame:
     """A row for each group: how many of its items reach each step, and the step at which it is lost.
 
     `offered` says of each item whether it is anyone's candidate. Without it, or without a test part, a step is empty.

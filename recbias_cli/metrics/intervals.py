@@ -10,7 +10,7 @@ from scipy.special import stdtr, stdtrit
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import Metric
-from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.run import ShownLists
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import Array, ratio, stream
 from recbias_cli.threads import in_threads
@@ -62,7 +62,7 @@ class Estimate:
         )
 
 
-def estimate(run: Run, metrics: Mapping[str, Metric], seed: int = 0) -> Estimate:
+def estimate(run: ShownLists, metrics: Mapping[str, Metric], seed: int = 0) -> Estimate:
     evaluation = evaluate(run, metrics)
     owners = max(run.train.n_users, run.users.max(initial=0) + 1)  # lists of similar items belong to items
     part_of = stream(seed, "jackknife").permutation(owners)[run.users] % PARTS

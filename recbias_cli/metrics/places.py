@@ -5,7 +5,7 @@ import pandas as pd
 
 from recbias_cli.metrics.concentration import gini_index
 from recbias_cli.metrics.registry import metric
-from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.run import ShownLists
 from recbias_cli.metrics.showings import Shown
 from recbias_cli.numerics import Array, ratio
 
@@ -34,7 +34,7 @@ def top_blockbusters(run: Shown) -> Array:
     return run.top_mean(run.train.blockbusters)
 
 
-def by_place(run: Run) -> pd.DataFrame:
+def by_place(run: ShownLists) -> pd.DataFrame:
     """A row for each place. Its figures are over the lists that have an item there."""
     train, showings = run.train, run.filled.sum(axis=0)
 

@@ -7,13 +7,13 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from recbias_cli.messages import InputError, unknown
-from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.run import ShownLists
 from recbias_cli.numerics import Array
 
 Better = Literal["higher", "lower", "nearer 0", "neither"]
 Needs = Literal["lists", "test", "model"]
 Value = Array | float | None  # per user (NaN: left out), of the whole run, or not applicable
-Measure = TypeVar("Measure", bound=Callable[[Run], Value])
+MetricFunction = TypeVar("Measure", bound=Callable[[ShownLists], Value])
 BOUNDS = {  # by unit; a metric in any other starts at 0
     "0-1": (0.0, 1.0),
     "share": (0.0, 1.0),
@@ -25,7 +25,7 @@ BOUNDS = {  # by unit; a metric in any other starts at 0
 
 @dataclass(frozen=True)
 class Metric:
-    compute: Callable[[Run], Value]
+    compute: Callable[[ShownLists], Value]
     label: str  # in words, for tables and figures
     better: Better
     unit: str
@@ -61,8 +61,8 @@ HITS_AND_PLACES = (
 
 def metric(
     label: str, better: Better, unit: str, needs: Needs = "lists", kind: Literal["accuracy", "bias"] = "bias"
-) -> Callable[[Measure], Measure]:
-    def register(compute: Measure) -> Measure:
+) -> Callable[[MetricFunction], MetricFunction]:
+    def register(compute: MetricFunction) -> MetricFunction:
         METRICS[compute.__name__] = Metric(compute, label, better, unit, needs, kind)
         return compute
 

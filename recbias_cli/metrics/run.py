@@ -83,10 +83,10 @@ class Fold:
     def with_history(self, users: Array) -> Array:
         return np.asarray(users[self.train.profile_sizes[users] > 0])
 
-    def run(self, lists: Array, users: Array | None = None, predictions: "Predictions | None" = None) -> "Run":
+    def run(self, lists: Array, users: Array | None = None, predictions: "Predictions | None" = None) -> "ShownLists":
         """Everyone's lists, to be measured for `users`: by default the test users who have a history."""
         users = self.with_history(self.tested_users) if users is None else users
-        return Run(self, users, lists[users, : self.protocol.top_n], predictions)
+        return ShownLists(self, users, lists[users, : self.protocol.top_n], predictions)
 
     @cached_property
     def class_shares(self) -> Array:
@@ -114,7 +114,7 @@ class Predictions:
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class ShownLists:
     fold: Fold
     users: Array  # those who are measured
     lists: Array  # a row of top_n items for each of them

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import Metric
-from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.run import ShownLists
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import Array, ratio, stream
 
@@ -20,14 +20,14 @@ SMALLEST, LARGEST = 32, 16_384  # arms that are drawn
 DRAWS = 200  # of each size
 
 
-def users_to_rule_out(loss: float, before: Run, after: Run) -> float:
+def users_to_rule_out(loss: float, before: ShownLists, after: ShownLists) -> float:
     """That more than this share of the hits is lost; infinite if that much is."""
     old = (1 - loss) * before.hits.sum(axis=1)
     new = after.hits.sum(axis=1)
     return _scaled(1, float(ratio(new.mean() - old.mean(), math.sqrt(old.var() + new.var()), 0)))
 
 
-def users_to_confirm(metric: Metric, before: Run, after: Run, seed: int = 0) -> float:
+def users_to_confirm(metric: Metric, before: ShownLists, after: ShownLists, seed: int = 0) -> float:
     """That the metric is better; infinite if it is not.
 
     A count of different items has no formula, so ever larger arms are drawn from the users. Past half of them, the
@@ -52,7 +52,7 @@ def _scaled(size: int, errors: float) -> float:
     return size * (ERRORS / errors) ** 2 if errors > 0 else math.inf
 
 
-def _gain_in_errors(metric: Metric, before: Run, after: Run, size: int, seed: int) -> float:
+def _gain_in_errors(metric: Metric, before: ShownLists, after: ShownLists, size: int, seed: int) -> float:
     old, new = (_merits(metric, run, size, seed) for run in (before, after))
     known = ~np.isnan(old + new)
     if known.sum() < 2:
@@ -64,7 +64,7 @@ def _gain_in_errors(metric: Metric, before: Run, after: Run, size: int, seed: in
     return float(np.mean((new - old)[known]) / max(math.sqrt(variance), 1e-12))
 
 
-def _merits(metric: Metric, run: Run, size: int, seed: int) -> Array:
+def _merits(metric: Metric, run: ShownLists, size: int, seed: int) -> Array:
     """Of arms that are drawn at random: the same ones from any run with as many users."""
     rng = stream(seed, "arms", size)
     arms = (np.sort(rng.choice(len(run.users), size, replace=False, shuffle=False)) for _ in range(DRAWS))

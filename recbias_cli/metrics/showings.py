@@ -11,7 +11,7 @@ from recbias_cli.numerics import Array, ratio
 
 
 class Shown(typing.Protocol):
-    """`Run` or `Tally`. A mean is one for each list of a run, and one over all showings of a tally."""
+    """`ShownLists` or `Tally`. A mean is one for each list of a run, and one over all showings of a tally."""
 
     @property
     def train(self) -> Ratings: ...

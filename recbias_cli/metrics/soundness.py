@@ -4,14 +4,14 @@ import numpy as np
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.metrics.by_column import FEWEST
-from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.run import ShownLists
 
 MANY_SEEN = 0.08  # of the places; a model that hides seen items has none
 ABOVE_CHANCE = 1.15
 BESTSELLERS = 0.9  # of the popularity of the most popular items
 
 
-def id_mix_up(run: Run) -> str | None:
+def id_mix_up(run: ShownLists) -> str | None:
     """Why the lists seem to hold other ids than the data's, such as a library's internal ones; or None.
 
     Such lists hold their users' items just as often as they would if they were dealt out at random. A model
@@ -37,7 +37,7 @@ def id_mix_up(run: Run) -> str | None:
     )
 
 
-def _matches(run: Run, ratings: Ratings) -> tuple[int, float]:
+def _matches(run: ShownLists, ratings: Ratings) -> tuple[int, float]:
     """How many places hold an item that their user has in `ratings`, and how many would if users swapped lists."""
     listed = run.users[run.lengths > 0]
     owners = np.bincount(ratings.items[np.isin(ratings.users, listed, kind="table")], minlength=ratings.n_items)

@@ -30,7 +30,7 @@ class Dial:
 class Model(ABC):
     """A dataclass whose fields are its parameters, and whose docstring's first line describes it.
 
-    In the training data every user and item has a rating. `Fitted` answers for all others.
+    In the training data every user and item has a rating. `FittedModel` answers for all others.
     """
 
     library: ClassVar[str] = "recbias"

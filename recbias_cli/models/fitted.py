@@ -12,7 +12,7 @@ from recbias_cli.models.base import Diverged, Model
 from recbias_cli.numerics import Array, Rng, kernel
 
 
-class Fitted:
+class FittedModel:
     """Trains a copy of `model` on the users and items that have ratings, and has no opinion on the rest.
 
     So a model never meets an empty profile, and cannot learn anything from the ids in the test part.

@@ -17,7 +17,7 @@ from recbias_cli.numerics import Array, Rng, Sparse
 from recbias_cli.parameters import param
 
 
-class Sweeper:
+class FmParameters:
     """The parameters: `intercept`, and a row (w, v) for each user in `sides[0]` and item in `sides[1]`."""
 
     def __init__(self, train: Ratings, factors: int, spread: float, rng: Rng) -> None:
@@ -87,7 +87,7 @@ class FmAls(FactorisationMachine):
     lambda_: float = param(15.0, "The L2 penalty.", low=0.001, search="0.5..100:log")
 
     def learn(self, train: Ratings, rng: Rng) -> tuple[Array, Array]:
-        state = Sweeper(train, self.factors, self.spread, rng)
+        state = FmParameters(train, self.factors, self.spread, rng)
         for _ in range(self.sweeps):
             state.sweep(np.full(self.factors + 1, self.lambda_), np.zeros(self.factors + 1))
         return state.vectors()
@@ -112,7 +112,7 @@ class FmMcmc(FactorisationMachine):
         return np.hstack(users) / len(users), np.hstack(items)
 
     def _draws(self, train: Ratings, rng: Rng) -> Iterator[tuple[Array, Array]]:
-        state, centre = Sweeper(train, self.factors, self.spread, rng), np.zeros(self.factors + 1)
+        state, centre = FmParameters(train, self.factors, self.spread, rng), np.zeros(self.factors + 1)
         for _ in range(self.sweeps):
             weights = np.vstack(state.sides)
             precision = rng.gamma((1 + state.count) / 2, 2 / (1 + max(0, state.squared_error)))

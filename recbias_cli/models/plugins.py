@@ -38,7 +38,7 @@ class Wrapper:
 
 
 @dataclass
-class OwnModel(Wrapper, Model):  # type: ignore[misc, override]
+class PluginModel(Wrapper, Model):  # type: ignore[misc, override]
     def fit(self, train: Ratings, rng: Rng) -> None:
         with redirect_stdout(sys.stderr):
             self.prototype.fit(copy.deepcopy(train), rng)  # a copy, so that it cannot spoil the evaluation
@@ -56,7 +56,7 @@ class OwnModel(Wrapper, Model):  # type: ignore[misc, override]
 
 
 @dataclass
-class OwnSurprise(Wrapper, LooksUpProfiles):  # type: ignore[misc, override]
+class SurprisePlugin(Wrapper, LooksUpProfiles):  # type: ignore[misc, override]
     def build(self, surprise: Any, train: Ratings) -> Any:
         return self.prototype
 
@@ -72,7 +72,7 @@ class OwnSurprise(Wrapper, LooksUpProfiles):  # type: ignore[misc, override]
 
 
 @dataclass
-class OwnImplicit(Wrapper, FactorModel):  # type: ignore[misc, override]
+class ImplicitPlugin(Wrapper, FactorModel):  # type: ignore[misc, override]
     def learn(self, train: Ratings, rng: Rng) -> tuple[Array, Array]:
         self.prototype.user_factors = self.prototype.item_factors = None  # else it would go on from an earlier fit
         return implicit_factors(self.prototype, train, rng)
@@ -131,21 +131,21 @@ def _built(factory: Any, name: str, values: Mapping[str, object]) -> Any:
 
 def wrap_model(instance: Any) -> Model:
     if _descends(instance, "AlgoBase"):
-        return OwnSurprise(instance)
+        return SurprisePlugin(instance)
     if _descends(instance, "MatrixFactorizationBase"):
-        return OwnImplicit(instance.to_cpu() if hasattr(instance, "to_cpu") else instance)
+        return ImplicitPlugin(instance.to_cpu() if hasattr(instance, "to_cpu") else instance)
     try:
         inspect.signature(instance.fit).bind("train", "rng")
         inspect.signature(instance.score).bind("users")
     except (AttributeError, TypeError):
         raise InputError(f"{type(instance).__name__} needs the methods fit(train, rng) and score(users)") from None
-    return OwnModel(instance)
+    return PluginModel(instance)
 
 
 def is_fitted(model: Model) -> bool:
     """Whether the object that the user gave can score already."""
     prototype = getattr(model, "prototype", None)
-    if not isinstance(model, OwnModel):
+    if not isinstance(model, PluginModel):
         return getattr(prototype, "trainset", None) is not None or getattr(prototype, "user_factors", None) is not None
     try:
         with redirect_stdout(sys.stderr):

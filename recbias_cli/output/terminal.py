@@ -27,7 +27,7 @@ KEYS = (
 
 
 @dataclass
-class Column:
+class PrintedColumn:
     name: str
     cells: list[str]
     right: bool
@@ -56,8 +56,8 @@ def show_table(table: Table) -> str:
         return table.title if table.name == "parameters" else ""
     if len(frame) == 1 and len(frame.columns) > 9:  # one long row reads better as a list
         columns = [
-            Column("", list(map(label_of, frame.columns)), False),
-            Column("", [readable(frame[name])[0] for name in frame.columns], True),
+            PrintedColumn("", list(map(label_of, frame.columns)), False),
+            PrintedColumn("", [readable(frame[name])[0] for name in frame.columns], True),
         ]
         return "\n".join([textwrap.fill(printable(table.caption), width), *_lines(columns, width)[2:]])
     columns = []
@@ -65,13 +65,13 @@ def show_table(table: Table) -> str:
         cells = cells_of(table.frame.head(len(frame)), name)
         if any(column == name for _, column in table.best):
             cells = [("*" if (row, name) in table.best else "") + cell for row, cell in enumerate(cells)]
-        columns.append(Column(name, cells, is_numeric(frame[name])))
+        columns.append(PrintedColumn(name, cells, is_numeric(frame[name])))
     pages = ("\n".join(_lines(page, width)) for page in _pages(columns, width))
     more = f"\n... {len(table.frame) - len(frame):,} more in {table.name}.csv" if len(table.frame) > len(frame) else ""
     return textwrap.fill(printable(table.caption), width) + "\n" + "\n\n".join(pages) + more
 
 
-def _pages(columns: list[Column], width: int) -> list[list[Column]]:
+def _pages(columns: list[PrintedColumn], width: int) -> list[list[PrintedColumn]]:
     keys = [column for column in columns[:3] if column.name in KEYS] or columns[:1]
     pages = [list(keys)]
     for column in (column for column in columns if column not in keys):
@@ -84,13 +84,13 @@ def _pages(columns: list[Column], width: int) -> list[list[Column]]:
     return [[column for column in columns if column in page] for page in pages]
 
 
-def _even_out(full: list[Column], last: list[Column], keys: int, width: int) -> None:
+def _even_out(full: list[PrintedColumn], last: list[PrintedColumn], keys: int, width: int) -> None:
     """Give a column that would stand alone the company of those before it, as far as they fit."""
     while len(full) > len(last) + 1 and sum(one.width + len(GAP) for one in last) + full[-1].width <= width:
         last.insert(keys, full.pop())
 
 
-def _lines(columns: list[Column], width: int) -> list[str]:
+def _lines(columns: list[PrintedColumn], width: int) -> list[str]:
     """The widest column of text wraps if the line is too long."""
     widths = [column.width for column in columns]
     widest = max(range(len(columns)), key=lambda at: (columns[at].name in PROSE, not columns[at].right, widths[at]))
@@ -109,7 +109,7 @@ def _lines(columns: list[Column], width: int) -> list[str]:
     return lines
 
 
-def _padded(cell: str, width: int, column: Column) -> str:
+def _padded(cell: str, width: int, column: PrintedColumn) -> str:
     space = " " * (width - _width(cell))
     return space + cell if column.right else cell + space
 

@@ -17,7 +17,7 @@ from recbias_cli.ranking.ranker import EMPTY
 from recbias_cli.serving import CONSTANTS, OF_THE_ORDER
 from recbias_cli.threads import in_threads
 
-Order = Literal["learnt", "blended", "kept"]
+ChanceOrder = Literal["learnt", "blended", "kept"]
 
 MOST_USERS, MOST_HITS, MOST_MISSES = 30_000, 80_000, 150_000  # in the regression's sample
 RIDGE, PRODUCTS_RIDGE = 10.0, 1500.0
@@ -56,7 +56,7 @@ def chances(pool: Pool, facts: State) -> Array:
 
 
 @remembered
-def regression(evidence: Evidence, depth: int, order: Order, left_out: int | None) -> Quadratic:
+def regression(evidence: Evidence, depth: int, order: ChanceOrder, left_out: int | None) -> Quadratic:
     """The log odds of a hit, from all users but those of one part."""
     if order == "blended":
         learnt, kept = (regression(evidence, depth, one, left_out) for one in ("learnt", "kept"))
@@ -68,7 +68,7 @@ def regression(evidence: Evidence, depth: int, order: Order, left_out: int | Non
 
 
 @remembered
-def separable_regression(evidence: Evidence, depth: int, order: Order, left_out: int | None) -> Quadratic:
+def separable_regression(evidence: Evidence, depth: int, order: ChanceOrder, left_out: int | None) -> Quadratic:
     """A term for the rank plus, unless the order is kept, one for the item's popularity, ratings and trend."""
     users, hits, counts, rank, *others = _sample(evidence, depth, False)
     rows = users % PARTS != left_out

@@ -22,7 +22,7 @@ METHOD = "rerank(items, scores, history, n)"
 
 
 @dataclass
-class OwnReranker(Reranker):
+class PluginReranker(Reranker):
     cacheable = False
 
     prototype: Any = field(default=None, repr=False)
@@ -63,4 +63,4 @@ def wrap_reranker(instance: Any) -> Reranker:
         inspect.signature(instance.rerank).bind("items", "scores", "history", "n")
     except (AttributeError, TypeError):
         raise InputError(f"{type(instance).__name__} needs the method {METHOD}") from None
-    return OwnReranker(getattr(instance, "candidates", Reranker.candidates), instance)
+    return PluginReranker(getattr(instance, "candidates", Reranker.candidates), instance)

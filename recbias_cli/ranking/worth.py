@@ -9,7 +9,7 @@ from recbias_cli import serving
 from recbias_cli.numerics import Array
 from recbias_cli.parameters import param
 from recbias_cli.ranking.base import Evidence, Pool, State, Training
-from recbias_cli.ranking.chances import Order, Quadratic, chances, forecast, regression
+from recbias_cli.ranking.chances import ChanceOrder, Quadratic, chances, forecast, regression
 from recbias_cli.ranking.features import facts_of
 from recbias_cli.ranking.weighing import EVERYONE, Weighing
 
@@ -26,7 +26,7 @@ class Worth(Weighing):
     applies = "worth"
     orders = ("blended", "kept")
 
-    order: Order = param("learnt", "Whether the chances may overrule the model's order: fully, halfway or not.")
+    order: ChanceOrder = param("learnt", "Whether the chances may overrule the model's order: fully, halfway or not.")
     niche: GroupLimit = param("any", "The highest strength for niche users; 'off' leaves their lists alone.", 0, 100)
     diverse: GroupLimit = param("any", "The same for diverse users, and for new ones.", 0, 100)
     blockbuster: GroupLimit = param("any", "The same for blockbuster users.", 0, 100)

@@ -13,7 +13,7 @@ from recbias_cli.reading.sheet import Sheet
 
 MOST_SHOWN = 15  # columns in a question
 
-Choice = Callable[[Sheet, list[int]], int | None]  # the plain one of several columns, if there is one
+ColumnChooser = Callable[[Sheet, list[int]], int | None]  # the plain one of several columns, if there is one
 
 
 def any_if_equal(sheet: Sheet, columns: list[int]) -> int | None:
@@ -49,7 +49,7 @@ def same_people(sheet: Sheet, columns: list[int]) -> int | None:
 class Role:
     name: str
     tiers: Sequence[Sequence[str]]  # of column names; a later tier counts only if no earlier one is there
-    choose: Choice = any_if_equal
+    choose: ColumnChooser = any_if_equal
 
     def candidates(self, sheet: Sheet, taken: Sequence[int | None] = ()) -> list[int]:
         tiers = ([column for column in sheet.named(tier) if column not in taken] for tier in self.tiers)

@@ -12,7 +12,7 @@ from recbias_cli.numerics import Array
 from recbias_cli.reading import cells, names, times
 from recbias_cli.reading.columns import ITEM, USER, Told, describe
 from recbias_cli.reading.events import choose_events, without_guests
-from recbias_cli.reading.log_columns import Roles, check_for_unnamed_ratings, find_roles, parse_columns
+from recbias_cli.reading.log_columns import LogRoles, check_for_unnamed_ratings, find_roles, parse_columns
 from recbias_cli.reading.records import IN_MEMORY
 from recbias_cli.reading.shapes import long_form, without_padding
 from recbias_cli.reading.sheet import Sheet
@@ -142,7 +142,7 @@ def _only_says_relevant(sheet: Sheet, column: int, train: Ratings) -> bool:
     return bool(highest == 1 < train.scale[1])
 
 
-def _values(sheet: Sheet, told: Told, roles: Roles, reading: Reading, train: Ratings | None) -> Values:
+def _values(sheet: Sheet, told: Told, roles: LogRoles, reading: Reading, train: Ratings | None) -> Values:
     if roles.value is None:
         if reading.feedback == "ratings" and train is None:
             advice = f"; name it, as in {told.advice(sheet, value='NAME')}" * (sheet.width > 2)
@@ -194,13 +194,13 @@ def _with_times(rows: Ratings, sheet: Sheet, told: Told, column: int | None, que
     return replace(rows, times=moments)
 
 
-def _column_names(sheet: Sheet, roles: Roles) -> dict[str, str]:
+def _column_names(sheet: Sheet, roles: LogRoles) -> dict[str, str]:
     header = sheet.header or []
     found = {role: header[column] for role, column in vars(roles).items() if header and column is not None}
     return {role: name for role, name in found.items() if name and not name.isdecimal()}
 
 
-def _integer_ids(sheet: Sheet, roles: Roles) -> frozenset[str]:
+def _integer_ids(sheet: Sheet, roles: LogRoles) -> frozenset[str]:
     columns = {"user": roles.user, "item": roles.item} if sheet.layout.startswith(IN_MEMORY) else {}
     first_cells = {role: sheet.columns[column][0].as_py() for role, column in columns.items()}
     return frozenset(role for role, cell in first_cells.items() if isinstance(cell, int | float))

@@ -25,7 +25,7 @@ MOSTLY_ONCE = 0.7  # of the items; in the sparsest public logs it is 0.6
 
 
 @dataclass(frozen=True)
-class Roles:
+class LogRoles:
     user: int
     item: int
     value: int | None = None
@@ -37,7 +37,7 @@ def parse_columns(option: str, text: str | None) -> Told:
     return Told.parse(option, text, ORDER, more=["event"])
 
 
-def find_roles(sheet: Sheet, told: Told, train: Ratings | None) -> tuple[Roles, str | None]:
+def find_roles(sheet: Sheet, told: Told, train: Ratings | None) -> tuple[LogRoles, str | None]:
     """The roles, and the question to ask if the times are needed. `train` is the data that a test file goes with."""
     user, item, question = told.find(sheet, USER), told.find(sheet, ITEM), None
     if sheet.header is None and user is None and item is None and 2 <= sheet.width <= len(ORDER):
@@ -57,7 +57,7 @@ def find_roles(sheet: Sheet, told: Told, train: Ratings | None) -> tuple[Roles, 
             if "time" in told.columns:
                 raise
             time, question = None, str(error)
-        roles = Roles(user, item, None if value == item else value, time)
+        roles = LogRoles(user, item, None if value == item else value, time)
         unchecked = train is None and "user" not in told.columns
         if unchecked and cells.counts_up(sheet, user) and cells.never_repeats(sheet, user):
             raise told.ask(sheet, f"column {sheet.name(user)} may count the rows. Which holds the user?", "user")
@@ -65,7 +65,7 @@ def find_roles(sheet: Sheet, told: Told, train: Ratings | None) -> tuple[Roles, 
     return replace(roles, event=event), question
 
 
-def check_for_unnamed_ratings(sheet: Sheet, told: Told, roles: Roles) -> None:
+def check_for_unnamed_ratings(sheet: Sheet, told: Told, roles: LogRoles) -> None:
     """A log without a value column may have its ratings under an unusual name."""
     for column in sorted(set(range(sheet.width)) - set(vars(roles).values())):
         if sheet.header and (is_id_name(sheet.header[column]) or cells.is_row_number(sheet, column)):
@@ -87,17 +87,17 @@ def check_for_unnamed_ratings(sheet: Sheet, told: Told, roles: Roles) -> None:
             raise InputError(f"{sheet.source}: {shown(sheet, [column])} may hold ratings; say {use}, or {ignore}")
 
 
-def _by_position(sheet: Sheet) -> Roles:
+def _by_position(sheet: Sheet) -> LogRoles:
     user, item, *others = range(sheet.width)
     others = [column for column in others if not cells.holds_words(sheet, column) or times.holds_times(sheet, column)]
     time = next((column for column in others[:1] if times.holds_times(sheet, column)), None)
     others = [column for column in others if column != time]
     if time is None and len(others) == 2:
         time = others.pop()
-    return Roles(user, item, others[0] if others else None, time)
+    return LogRoles(user, item, others[0] if others else None, time)
 
 
-def _check_positions(sheet: Sheet, told: Told, roles: Roles, train: Ratings | None) -> None:
+def _check_positions(sheet: Sheet, told: Told, roles: LogRoles, train: Ratings | None) -> None:
     """Nothing but their order says what the columns are, so see that they behave like users and items."""
 
     def doubt(reason: str) -> InputError:

@@ -37,7 +37,7 @@ Anchor = Literal["user", "item"]
 
 
 @dataclass(frozen=True, eq=False)
-class Recs:
+class FileLists:
     """One model's rows, sorted by user and best first. `users` and `items` are positions in its own ids.
 
     Of lists that are keyed by an item, `user_ids` and `users` are those items.
@@ -63,7 +63,7 @@ class Known:
     new_users: bool = False  # whether most users may be new to it
 
 
-def read_recs(given: ListSources, known: Known, columns: str | None = None, anchor: Anchor = "user") -> list[Recs]:
+def read_recs(given: ListSources, known: Known, columns: str | None = None, anchor: Anchor = "user") -> list[FileLists]:
     """From a path (or `NAME=PATH`) or a DataFrame, a list of them, or a mapping from names to them.
 
     `anchor` says whose lists they are: a user's, or an item's, as lists of similar items are.
@@ -110,7 +110,7 @@ def _named(source: Source) -> tuple[str | None, Source]:
     return None, source
 
 
-def _read(name: str | None, source: Source, known: Known, told: Told, alone: bool) -> list[Recs]:
+def _read(name: str | None, source: Source, known: Known, told: Told, alone: bool) -> list[FileLists]:
     sheet, told, roles = _open(source, known, told, alone)
     sheet, scores = _without_padding(sheet, roles, known.item_ids)
     user_ids, users = cells.ids(sheet, roles.key, known.user_ids)
@@ -130,7 +130,7 @@ def _read(name: str | None, source: Source, known: Known, told: Told, alone: boo
     users = users[order]
     items = items[order]
     return [
-        Recs(label, sheet.source, user_ids, item_ids, users[rows], items[rows], scores[rows], tied[rows])
+        FileLists(label, sheet.source, user_ids, item_ids, users[rows], items[rows], scores[rows], tied[rows])
         for label, rows in zip(labels, map(slice, [0, *ends], ends), strict=True)
     ]
 

@@ -16,23 +16,23 @@ from recbias_cli.parameters import configure, parse_pairs, spelt, values_of
 from recbias_cli.ranking.base import Reranker
 from recbias_cli.ranking.plugins import load_reranker, wrap_reranker
 from recbias_cli.ranking.registry import RERANKERS
-from recbias_cli.settings import AlgorithmSpec, AlgorithmSpecs, Reranking
+from recbias_cli.settings import AlgorithmSpec, AlgorithmSpecs, UserReranker
 
 PLUGIN = re.compile(r"([A-Za-z_][\w.]*):([A-Za-z_]\w*)(?::(.*))?")
 LABELLED = re.compile(r"([^=:]+)=(.+)")
 BEFORE_RERANKER = re.compile(r"\+(?=\s*[A-Za-z])")  # not the plus of 1e+3
 
-Kind = TypeVar("Kind", Model, Reranker)
+ModelOrReranker = TypeVar("ModelOrReranker", Model, Reranker)
 
 
 @dataclass(frozen=True, eq=False)
-class Part(Generic[Kind]):
+class Part(Generic[ModelOrReranker]):
     """A model or a re-ranker, with the name and the parameters that it was given."""
 
     name: str
     given: Mapping[str, object]
-    instance: Kind
-    build: Callable[[Mapping[str, object]], Kind] | None  # None for an object that the user built
+    instance: ModelOrReranker
+    build: Callable[[Mapping[str, object]], ModelOrReranker] | None  # None for an object that the user built
 
     @property
     def spec(self) -> str:
@@ -55,7 +55,7 @@ class Part(Generic[Kind]):
             return self.name, self.parameters
         return (id(type(self.instance.prototype)), self.parameters) if self.build else id(self.instance)  # type: ignore[attr-defined]
 
-    def varied(self, values: Mapping[str, object]) -> "Part[Kind]":
+    def varied(self, values: Mapping[str, object]) -> "Part[ModelOrReranker]":
         if self.build is None:
             raise InputError(f"to vary the parameters of {self.name}, name it as module:Class")
         given = {**self.given, **values}
@@ -140,7 +140,7 @@ def parse(text: str) -> Algorithm:
     return replace(algorithm, label=label)
 
 
-def parse_reranker(spec: str | Reranking) -> Part[Reranker]:
+def parse_reranker(spec: str | UserReranker) -> Part[Reranker]:
     if not isinstance(spec, str):
         instance = spec() if inspect.isclass(spec) else spec
         return Part(type(instance).__name__, {}, wrap_reranker(instance), None)

@@ -11,7 +11,7 @@ from recbias_cli.messages import ModelError
 from recbias_cli.metrics.accuracy import block_auc
 from recbias_cli.metrics.run import Fold
 from recbias_cli.models.base import MOST_CELLS, Model
-from recbias_cli.models.fitted import Fitted
+from recbias_cli.models.fitted import FittedModel
 from recbias_cli.models.neighbours import TILE
 from recbias_cli.numerics import Array, Rng, blocks
 from recbias_cli.ranking.ranker import EMPTY, Lists, hide_seen, top_n
@@ -21,7 +21,7 @@ from recbias_cli.threads import in_threads
 BLOCK_USERS = TILE  # fewer would leave the lanes of user-kNN, and of a matrix product, idle
 FEWEST_FOR_AUC = 1000  # users
 
-Entry = dict[str, Array]  # a result as it is cached
+CacheEntry = dict[str, Array]  # a result as it is cached
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Candidates:
     is_random: Array  # whether another seed would have given another fit
 
     @classmethod
-    def from_entry(cls, entry: Entry) -> Self:
+    def from_entry(cls, entry: CacheEntry) -> Self:
         return cls(**{field.name: entry[field.name] for field in fields(cls)})
 
     @property
@@ -44,10 +44,10 @@ class Candidates:
 
 
 def find_candidates(model: Model, fold: Fold, rng: Rng, depth: int, supports: Sequence[int] = (0,)) -> list[Candidates]:
-    return candidates_from(Fitted(model, fold.train, rng), fold, depth, supports)
+    return candidates_from(FittedModel(model, fold.train, rng), fold, depth, supports)
 
 
-def candidates_from(fitted: Fitted, fold: Fold, depth: int, supports: Sequence[int] = (0,)) -> list[Candidates]:
+def candidates_from(fitted: FittedModel, fold: Fold, depth: int, supports: Sequence[int] = (0,)) -> list[Candidates]:
     """Rank, for each of the ascending `supports`, the items that have so many training ratings."""
     train, test = fold.train, fold.test
     sample = _auc_users(fold)
@@ -77,7 +77,7 @@ def _auc_users(fold: Fold) -> Array:
 
 
 def _score_all(
-    fitted: Fitted, fold: Fold, users: Array, depth: int, supports: Sequence[int], auc_users: Array
+    fitted: FittedModel, fold: Fold, users: Array, depth: int, supports: Sequence[int], auc_users: Array
 ) -> tuple[list[Lists], Array, Array]:
     """These users' lists for each support, the scores of their test pairs, and AUC as supports x all users."""
     history, test = fold.train.of_users(users), fold.test.of_users(users)

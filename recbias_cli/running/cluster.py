@@ -11,7 +11,7 @@ from distributed import Client, KilledWorker, WorkerPlugin, wait
 from recbias_cli.messages import RESUME, InputError, RecbiasError, log
 from recbias_cli.running.cache import code_digest
 from recbias_cli.running.tasks import Task
-from recbias_cli.running.workers import Outcome, Workers, execute_received, received
+from recbias_cli.running.workers import TaskOutcome, Workers, execute_received, received
 from recbias_cli.threads import ahead
 
 TIMEOUT = 10  # seconds to reach the scheduler
@@ -78,7 +78,7 @@ class Cluster(Workers):
         for future in ahead((self._submit(_apply_received, piece) for piece in pieces), 2 * self.slots):
             yield self.finished([future])[future]
 
-    def finished(self, pending: Collection[Any]) -> dict[Any, Outcome]:
+    def finished(self, pending: Collection[Any]) -> dict[Any, TaskOutcome]:
         """Dask reruns the task of a worker that dies, up to three times."""
         try:
             while True:

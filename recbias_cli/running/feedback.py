@@ -14,7 +14,7 @@ from recbias_cli.metrics.run import Fold
 from recbias_cli.numerics import Array, Rng, stream
 from recbias_cli.ranking.ranker import EMPTY, Lists
 from recbias_cli.running.algorithms import Algorithm
-from recbias_cli.running.candidates import Entry, find_candidates
+from recbias_cli.running.candidates import CacheEntry, find_candidates
 from recbias_cli.running.pipeline import evidence_of, finish
 from recbias_cli.running.tasks import Task, Workload
 
@@ -42,10 +42,10 @@ class Round(Task):
     def remaining(self) -> int:
         return self.last - len(self.history) + 1
 
-    def successor(self, entries: list[Entry]) -> Task | None:
+    def successor(self, entries: list[CacheEntry]) -> Task | None:
         return replace(self, history=(*self.history, entries[0]["chosen"])) if self.remaining > 1 else None
 
-    def run(self, workload: Workload) -> list[Entry]:
+    def run(self, workload: Workload) -> list[CacheEntry]:
         start, number = workload.split.train(), len(self.history)
         data = self.ratings(start, workload.seed)
         now = Workload(unsplit(data), workload.protocol, workload.seed, Holdout(seed=workload.seed))

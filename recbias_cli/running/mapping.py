@@ -9,11 +9,11 @@ from recbias_cli.progress import progress_bar
 from recbias_cli.settings import Setup
 from recbias_cli.threads import ahead, cores
 
-Piece = TypeVar("Piece")
-Outcome = TypeVar("Outcome")
+Argument = TypeVar("Argument")
+Answer = TypeVar("Answer")
 
 
-def mapped(work: Callable[[Piece], Outcome], pieces: Sequence[Piece], setup: Setup) -> Iterator[Outcome]:
+def mapped(work: Callable[[Argument], Answer], pieces: Sequence[Argument], setup: Setup) -> Iterator[Answer]:
     """The outcomes in the pieces' order, so that sums do not depend on the workers. Few are held at a time."""
     with progress_bar(len(pieces), "piece", setup.quiet) as progress:
         if setup.scheduler:

@@ -7,21 +7,21 @@ from functools import lru_cache
 import numpy as np
 
 from recbias_cli.messages import ModelError
-from recbias_cli.metrics.run import Fold, Predictions, Run
+from recbias_cli.metrics.run import Fold, Predictions, ShownLists
 from recbias_cli.numerics import Array, Rng, stream
 from recbias_cli.ranking.base import Evidence, Pool, Training
 from recbias_cli.ranking.ranker import Lists, exposure_of
 from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.candidates import Candidates
 from recbias_cli.running.runner import Runner
-from recbias_cli.running.tasks import Fit, Task, Workload
+from recbias_cli.running.tasks import FitTask, Task, Workload
 
 SPARE_DEPTH = 100  # so that another cut-off or a re-ranker needs no new fit
 RATINGS_HELD = 20_000_000  # in the folds that stay in memory
 
 
 @dataclass(frozen=True, eq=False)
-class Ranked:
+class AlgorithmLists:
     """An algorithm's lists on one fold."""
 
     algorithm: Algorithm
@@ -33,13 +33,13 @@ class Ranked:
     repeat: int = 0
     offered: Array | None = None  # for each item, whether it is anyone's candidate
 
-    def run(self) -> Run:
+    def run(self) -> ShownLists:
         return self.fold.run(self.lists.items, predictions=self.predictions)
 
 
 def rank(
     runner: Runner, workload: Workload, algorithms: Sequence[Algorithm], repeats: Sequence[int] = (0,), depth: int = 0
-) -> Iterator[Ranked]:
+) -> Iterator[AlgorithmLists]:
     """Every algorithm on every fold, in the order in which the fits finish. `runner` records those that fail.
 
     With `depth`, each also says which items are among so many of anyone's best, or among its re-ranker's candidates.
@@ -73,7 +73,7 @@ def rank(
 
 def rank_at(
     cutoffs: Sequence[int], runner: Runner, workload: Workload, algorithms: Sequence[Algorithm], repeats: Sequence[int]
-) -> Iterator[Ranked]:
+) -> Iterator[AlgorithmLists]:
     """The same for each length of list. A model's own lists are cut from the longest; a re-ranker chooses for each."""
     for length in cutoffs:
         due = [algorithm for algorithm in algorithms if algorithm.reranker or length == max(cutoffs)]
@@ -82,7 +82,9 @@ def rank_at(
                 yield replace(ranked, fold=ranked.fold.at(n))
 
 
-def rank_once(runner: Runner, workload: Workload, algorithms: Sequence[Algorithm], depth: int = 0) -> list[Ranked]:
+def rank_once(
+    runner: Runner, workload: Workload, algorithms: Sequence[Algorithm], depth: int = 0
+) -> list[AlgorithmLists]:
     """On a workload with one fold, in the order given."""
     ranked = {one.algorithm: one for one in rank(runner, workload, algorithms, depth=depth)}
     return [ranked[algorithm] for algorithm in runner.survivors(algorithms)]
@@ -99,7 +101,7 @@ def candidates_on_each(
     """The same on several parts of the data at once. The last is the largest."""
     runner.record([algorithm])
     *smaller, largest = workloads
-    fits = [Fit(algorithm.model, [algorithm.label], depth, own_workload=own) for own in [*smaller, None]]
+    fits = [FitTask(algorithm.model, [algorithm.label], depth, own_workload=own) for own in [*smaller, None]]
     found = {fit: Candidates.from_entry(entries[0]) for fit, entries in runner.run(largest, fits[::-1])}
     return [found.get(fit) for fit in fits]
 
@@ -112,13 +114,15 @@ def evidence_of(algorithm: Algorithm, candidates: Candidates, validation: Fold) 
     return Evidence(pool_of(algorithm, candidates, validation), validation.relevant)
 
 
-def finish(algorithm: Algorithm, candidates: Candidates, fold: Fold, rng: Rng, evidence: Evidence | None) -> Ranked:
+def finish(
+    algorithm: Algorithm, candidates: Candidates, fold: Fold, rng: Rng, evidence: Evidence | None
+) -> AlgorithmLists:
     """A model's candidates as the algorithm's lists."""
     pool, test, n = pool_of(algorithm, candidates, fold), fold.test, fold.protocol.top_n
     eligible = fold.train.popularity[test.items] >= algorithm.min_support
     predictions = Predictions(candidates.test_scores, pool.rated, eligible, candidates.auc)
     if algorithm.reranker is None:
-        return Ranked(algorithm, fold, pool.lists.top(n).copy(), predictions, bool(candidates.is_random))
+        return AlgorithmLists(algorithm, fold, pool.lists.top(n).copy(), predictions, bool(candidates.is_random))
     reranker = algorithm.reranker.instance
     choice, offsets = reranker.fit(Training(pool, n, rng, evidence)).adjust(pool, n)
     adjusted = candidates.test_scores.copy()
@@ -127,7 +131,7 @@ def finish(algorithm: Algorithm, candidates: Candidates, fold: Fold, rng: Rng, e
         found = test.find(users, pool.lists.items[users, places])
         adjusted[found[found >= 0]] += offsets[users, places][found >= 0]
     predictions = replace(predictions, scores=adjusted, auc=None)
-    return Ranked(
+    return AlgorithmLists(
         algorithm, fold, pool.lists_of(choice), predictions, bool(candidates.is_random) or not reranker.cacheable
     )
 
@@ -137,8 +141,8 @@ class _Plan:
     """The algorithms of one model, and the fits that they need on one fold."""
 
     algorithms: list[Algorithm]
-    fit: Fit
-    validation_fit: Fit | None
+    fit: FitTask
+    validation_fit: FitTask | None
 
 
 def _plan(workload: Workload, algorithms: Sequence[Algorithm], repeats: Sequence[int], least_depth: int) -> list[_Plan]:
@@ -152,6 +156,6 @@ def _plan(workload: Workload, algorithms: Sequence[Algorithm], repeats: Sequence
         learns = any(one.reranker and one.reranker.instance.learns for one in family)
         for fold in range(workload.split.folds):
             for repeat in repeats:
-                fit = Fit(family[0].model, labels, depth, fold, repeat, False, supports, spare_depth)
+                fit = FitTask(family[0].model, labels, depth, fold, repeat, False, supports, spare_depth)
                 plans.append(_Plan(family, fit, replace(fit, validating=True) if learns else None))
     return plans

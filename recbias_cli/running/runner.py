@@ -13,9 +13,9 @@ from recbias_cli.progress import announce, progress_bar
 from recbias_cli.running import memory
 from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.cache import Cache, key_of
-from recbias_cli.running.candidates import Entry
+from recbias_cli.running.candidates import CacheEntry
 from recbias_cli.running.tasks import Task, Workload
-from recbias_cli.running.workers import Outcome, Processes, ThisProcess, Workers
+from recbias_cli.running.workers import Processes, TaskOutcome, ThisProcess, Workers
 from recbias_cli.settings import RunningOptions
 from recbias_cli.threads import cores
 
@@ -69,7 +69,7 @@ class Runner:
             f"{SHRINK}, or set --memory"
         )
 
-    def run(self, workload: Workload, tasks: Sequence[Task]) -> Iterator[tuple[Task, list[Entry]]]:
+    def run(self, workload: Workload, tasks: Sequence[Task]) -> Iterator[tuple[Task, list[CacheEntry]]]:
         """Each task and each successor that succeeds, with its entries, in the order in which they finish."""
         with progress_bar(sum(task.remaining for task in tasks), "fit", self.quiet) as progress:
             for task, outcome in self._outcomes(workload, tasks):
@@ -80,13 +80,13 @@ class Runner:
                     yield task, outcome
                     progress.update(1)
 
-    def _outcomes(self, workload: Workload, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:
+    def _outcomes(self, workload: Workload, tasks: Sequence[Task]) -> Iterator[tuple[Task, TaskOutcome]]:
         fresh, waiting, running = list(tasks), list[Task](), dict[Any, Task]()
         workers: Workers | None = None
         with ExitStack() as stack:
             stack.callback(self._trim)
             while fresh or waiting or running:
-                done: list[tuple[Task, Outcome]] = []
+                done: list[tuple[Task, TaskOutcome]] = []
                 if fresh:
                     task = fresh.pop(0)
                     if stored := self._load(task, workload):
@@ -113,7 +113,7 @@ class Runner:
         if self.cache and self.cache.written:
             self.cache.trim()
 
-    def _load(self, task: Task, workload: Workload) -> Outcome | None:
+    def _load(self, task: Task, workload: Workload) -> TaskOutcome | None:
         entries = [self.cache.get(key_of(identity)) for identity in task.identities(workload)] if self.cache else []
         usable = [entry for entry in entries if entry and task.accepts(entry)]
         if not usable or len(usable) < len(entries):
@@ -121,7 +121,7 @@ class Runner:
         self.cached += 1
         return usable
 
-    def _store(self, task: Task, workload: Workload, outcome: Outcome) -> None:
+    def _store(self, task: Task, workload: Workload, outcome: TaskOutcome) -> None:
         self.computed += 1
         if self.cache and not isinstance(outcome, ModelError):
             for identity, entry in zip(task.identities(workload), outcome, strict=False):

@@ -8,7 +8,7 @@ from recbias_cli.data.ratings import Ratings
 from recbias_cli.models.algebra import Parts, parts_of
 from recbias_cli.models.base import FactorModel, Model, NeighbourModel
 from recbias_cli.models.baselines import PopRank
-from recbias_cli.models.fitted import Fitted
+from recbias_cli.models.fitted import FittedModel
 from recbias_cli.models.heaps import keep_best, sort_best_first
 from recbias_cli.numerics import Array, Sparse, blocks, kernel
 from recbias_cli.ranking.ranker import EMPTY, Lists
@@ -24,7 +24,7 @@ def has_shortcut(model: Model) -> bool:
     return isinstance(model, PopRank | NeighbourModel) or (isinstance(model, FactorModel) and model.is_product)
 
 
-def best_lists(fitted: Fitted, train: Ratings, n: int, keep_seen: bool) -> Lists:
+def best_lists(fitted: FittedModel, train: Ratings, n: int, keep_seen: bool) -> Lists:
     model, rated = fitted.model, np.flatnonzero(train.popularity)
     if isinstance(model, PopRank):
         items = in_order(train, rated[np.argsort(-model.scores, kind="stable")], n, keep_seen)
@@ -42,7 +42,7 @@ def best_lists(fitted: Fitted, train: Ratings, n: int, keep_seen: bool) -> Lists
     return lists
 
 
-def pair_scores(fitted: Fitted, pairs: Ratings) -> Array:
+def pair_scores(fitted: FittedModel, pairs: Ratings) -> Array:
     """The model's score for each of these pairs."""
     model, scores = fitted.model, np.full(len(pairs), np.nan, dtype=np.float32)
     known = (fitted.known_users[pairs.users] | (not model.personal)) & (fitted.columns[pairs.items] < fitted.n_items)

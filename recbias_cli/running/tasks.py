@@ -11,7 +11,7 @@ from recbias_cli.metrics.run import Fold, Protocol
 from recbias_cli.models.base import Model
 from recbias_cli.numerics import Array, stream
 from recbias_cli.running.algorithms import Part
-from recbias_cli.running.candidates import Entry, find_candidates, is_large
+from recbias_cli.running.candidates import CacheEntry, find_candidates, is_large
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,9 +72,9 @@ class Task(ABC):
         """For each of its entries, all that decides it; none if they cannot be cached."""
 
     @abstractmethod
-    def run(self, workload: Workload) -> list[Entry]: ...
+    def run(self, workload: Workload) -> list[CacheEntry]: ...
 
-    def accepts(self, entry: Entry) -> bool:
+    def accepts(self, entry: CacheEntry) -> bool:
         """Whether a cached entry will do."""
         return True
 
@@ -83,12 +83,12 @@ class Task(ABC):
         """How many tasks this one and its successors are."""
         return 1
 
-    def successor(self, entries: list[Entry]) -> "Task | None":
+    def successor(self, entries: list[CacheEntry]) -> "Task | None":
         return None
 
 
 @dataclass(frozen=True, eq=False)
-class Fit(Task):
+class FitTask(Task):
     """A model's candidates on one fold: an entry for each of the `supports`."""
 
     fold: int = 0
@@ -106,10 +106,10 @@ class Fit(Task):
         depth = max(self.depth, self.spare_depth) if is_large(workload.split.data) else None
         return [(data, self.model.identity, self.fold, self.repeat, depth, support) for support in supports]
 
-    def accepts(self, entry: Entry) -> bool:
+    def accepts(self, entry: CacheEntry) -> bool:
         return bool(entry["items"].shape[1] >= self.depth)
 
-    def run(self, workload: Workload) -> list[Entry]:
+    def run(self, workload: Workload) -> list[CacheEntry]:
         workload = self.own_workload or workload
         rng = stream(workload.seed, self.model.name, self.fold, *(["repeat", self.repeat] if self.repeat else []))
         fold, depth = workload.fold(self.fold, self.validating), max(self.depth, self.spare_depth)

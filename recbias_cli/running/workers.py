@@ -14,17 +14,17 @@ import psutil
 from tqdm.auto import tqdm
 
 from recbias_cli.messages import RESUME, ModelError, RecbiasError
-from recbias_cli.running.candidates import Entry
+from recbias_cli.running.candidates import CacheEntry
 from recbias_cli.running.tasks import Task, Workload
 from recbias_cli.threads import using_threads
 
-Outcome = list[Entry] | ModelError
+TaskOutcome = list[CacheEntry] | ModelError
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 received: dict[str, Any] = {}  # in a worker, by the run that sent it
 
 
-def execute(task: Task, workload: Workload, threads: int | None = 1) -> Outcome:
+def execute(task: Task, workload: Workload, threads: int | None = 1) -> TaskOutcome:
     try:
         with using_threads(threads):
             return task.run(workload)
@@ -32,7 +32,7 @@ def execute(task: Task, workload: Workload, threads: int | None = 1) -> Outcome:
         return error
 
 
-def execute_received(task: Task, run: str = "") -> Outcome:
+def execute_received(task: Task, run: str = "") -> TaskOutcome:
     return execute(task, received[run])
 
 
@@ -43,7 +43,7 @@ class Workers(ABC):
     def submit(self, task: Task) -> Any:
         """A future of the task's outcome."""
 
-    def finished(self, pending: Collection[Any]) -> dict[Any, Outcome]:
+    def finished(self, pending: Collection[Any]) -> dict[Any, TaskOutcome]:
         """Wait for at least one."""
         return {future: future.result() for future in futures.wait(pending, return_when=futures.FIRST_COMPLETED).done}
 
@@ -58,7 +58,7 @@ class ThisProcess(Workers):
         self.workload, self.threads = workload, threads
 
     def submit(self, task: Task) -> Any:
-        future: futures.Future[Outcome] = futures.Future()
+        future: futures.Future[TaskOutcome] = futures.Future()
         future.set_result(execute(task, self.workload, self.threads))
         return future
 
@@ -81,7 +81,7 @@ class Processes(Workers):
         except (futures.BrokenExecutor, BrokenPipeError):
             raise _died() from None
 
-    def finished(self, pending: Collection[Any]) -> dict[Any, Outcome]:
+    def finished(self, pending: Collection[Any]) -> dict[Any, TaskOutcome]:
         try:
             return super().finished(pending)
         except futures.BrokenExecutor:

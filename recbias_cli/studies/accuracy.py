@@ -22,7 +22,7 @@ from recbias_cli.settings import (
 from recbias_cli.studies.common.breakdowns import places_table
 from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
-from recbias_cli.studies.common.preparation import Named, prepare
+from recbias_cli.studies.common.preparation import NamedAlgorithms, prepare
 from recbias_cli.studies.common.summaries import exposure_bars, key_figures
 from recbias_cli.studies.common.wording import percent
 from recbias_cli.studies.stats import dataset_table
@@ -47,7 +47,7 @@ def accuracy(setup: Setup, options: AccuracyOptions, runner: Runner) -> Draft:
     >>> result["table14_summary"]["algorithm"].tolist()
     ['pop-rank', 'ease']
     """
-    named, shown = Named.parse(setup), ["algorithm", *select(options.metrics)]
+    named, shown = NamedAlgorithms.parse(setup), ["algorithm", *select(options.metrics)]
     loaded, workload = prepare(setup)
     compared = compare_algorithms(
         runner, workload, named.to_run(runner, workload), METRICS, setup.fits, select(BY_GROUP)

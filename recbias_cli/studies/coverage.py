@@ -17,7 +17,7 @@ from recbias_cli.settings import (
 )
 from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
-from recbias_cli.studies.common.preparation import Named, prepare
+from recbias_cli.studies.common.preparation import NamedAlgorithms, prepare
 from recbias_cli.studies.stats import head_finding
 
 TOP_BINS = np.array([0, 30, 60, 90, 120])  # of Figure 5
@@ -34,7 +34,7 @@ def coverage(setup: Setup, options: Options, runner: Runner) -> Draft:
     >>> result["table08_coverage"]["catalogue_share"].round(1).tolist()
     [1.0]
     """
-    named = Named.parse(setup)
+    named = NamedAlgorithms.parse(setup)
     loaded, workload = prepare(setup)
     algorithms = named.to_run(runner, workload)
     compared = compare_algorithms(runner, workload, algorithms, select(COVERAGE + CONCENTRATION), setup.fits)

@@ -24,7 +24,7 @@ from recbias_cli.settings import (
 )
 from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
-from recbias_cli.studies.common.preparation import Named, checked, prepare
+from recbias_cli.studies.common.preparation import NamedAlgorithms, checked, prepare
 from recbias_cli.studies.common.sweep import ON_TEST_DATA, Variant, sweep_frame
 from recbias_cli.studies.stats import dataset_table, head_finding
 
@@ -55,7 +55,7 @@ def longtail(setup: Setup, options: LongtailOptions, runner: Runner) -> Draft:
     >>> longtail(setup, lambdas=[3])["longtail"]["lambda"].tolist()
     [nan, 0.0, 3.0, 0.0, 3.0]
     """
-    target, named = options.target_tail, Named.parse(setup).algorithms
+    target, named = options.target_tail, NamedAlgorithms.parse(setup).algorithms
     if target is not None and setup.folds:
         raise InputError("--target-tail needs one test part: use --holdout or --test, not --folds")
     base = next((one for one in named if isinstance(one.model.instance, RankAls)), parse("rank-als"))

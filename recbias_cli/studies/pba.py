@@ -14,7 +14,7 @@ from recbias_cli.settings import (
 )
 from recbias_cli.studies.common.comparison import compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
-from recbias_cli.studies.common.preparation import Named, checked, prepare
+from recbias_cli.studies.common.preparation import NamedAlgorithms, checked, prepare
 from recbias_cli.studies.common.sweep import ON_TEST_DATA, Variant, changes, sweep_frame
 
 LAMBDAS = (0.5, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2, 0.15, 0.1, 0.05, 0.01)
@@ -35,7 +35,7 @@ def pba(setup: Setup, options: PbaOptions, runner: Runner) -> Draft:
     >>> len(pba(Setup("synthetic:users=50,items=40,ratings=600", "item-avg"), lambdas=[0.1])["table22_pba"])
     2
     """
-    named = Named.parse(setup)
+    named = NamedAlgorithms.parse(setup)
     [adjustment, *others] = named.rerankers or [parse_reranker("pba")]
     if others or not isinstance(adjustment.instance, Pba) or not options.lambdas:
         raise InputError("pba needs at least one lambda, and takes no re-ranker but one --rerank pba:key=value")

@@ -17,7 +17,7 @@ from recbias_cli.settings import (
 )
 from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
-from recbias_cli.studies.common.preparation import Named, prepare
+from recbias_cli.studies.common.preparation import NamedAlgorithms, prepare
 from recbias_cli.studies.stats import head_finding
 
 POPULARITY = ["avg_popularity", "avg_rating", "popularity_lift", "tail_share", "novelty", "upd", "pop_rsp", "pop_reo"]
@@ -39,7 +39,7 @@ def popularity(setup: Setup, options: PopularityOptions, runner: Runner) -> Draf
     >>> result["table07_popularity_filter"]["min_support"].tolist()
     [0, 5]
     """
-    named = Named.parse(setup)
+    named = NamedAlgorithms.parse(setup)
     loaded, workload = prepare(setup)
     supports = sorted({0, *options.min_support})  # all share one fit
     variants = [replace(one, min_support=support) for one in named.to_run(runner, workload) for support in supports]

@@ -16,7 +16,7 @@ from recbias_cli.output.result import Table
 from recbias_cli.parameters import Options, param
 from recbias_cli.ranking.base import Pool, Reranker, Training
 from recbias_cli.ranking.ranker import EMPTY, Lists
-from recbias_cli.reading.recs import Recs
+from recbias_cli.reading.recs import FileLists
 from recbias_cli.running.algorithms import Part
 from recbias_cli.running.fixes import Fix, Recipe, apply_to_many, laid_out
 from recbias_cli.running.pipeline import candidates_of, pool_of, rank_once
@@ -33,7 +33,7 @@ from recbias_cli.settings import (
 )
 from recbias_cli.studies.common.declaration import Draft, study
 from recbias_cli.studies.common.lists import candidate_pool, lists_frame, read_candidates
-from recbias_cli.studies.common.preparation import Named, check_candidates, prepare
+from recbias_cli.studies.common.preparation import NamedAlgorithms, check_candidates, prepare
 
 NEARLY_EVERYONE = 0.9
 
@@ -70,7 +70,7 @@ def recommend(setup: Setup, options: RecommendOptions, runner: Runner) -> Draft:
         setup = _under(fix.recipe, setup, has_recs=recs is not None)
     if recs is not None and (setup.algo or not (fix or setup.rerank)):
         raise InputError("--recs takes the place of --algo, and needs a --rerank or a --setting")
-    named = Named.parse(setup)
+    named = NamedAlgorithms.parse(setup)
     if fix:
         _check_algorithms(fix.recipe, named)
     loaded, workload = prepare(setup, tested=False)
@@ -109,7 +109,7 @@ def _under(recipe: Recipe, setup: Setup, has_recs: bool) -> Setup:
     return replace(setup, algo=algo, rerank=[recipe.rerank] if recipe.rerank else [], top_n=setup.top_n or recipe.top_n)
 
 
-def _check_algorithms(recipe: Recipe, named: Named) -> None:
+def _check_algorithms(recipe: Recipe, named: NamedAlgorithms) -> None:
     if any(algorithm.reranker for algorithm in named.algorithms):
         raise InputError("--setting brings its own re-ranker; name the algorithm without one")
     others = [one.label for one in named.algorithms if one.model.spec != recipe.algorithm]
@@ -135,7 +135,7 @@ def _frame(lists: Lists, data: Ratings, wanted: Array) -> pd.DataFrame:
     return lists_frame(own, wanted, data.item_ids).assign(title=titles, popularity=data.popularity[items])
 
 
-def _from_models(runner: Runner, workload: Workload, named: Named, fix: Fix | None) -> Made:
+def _from_models(runner: Runner, workload: Workload, named: NamedAlgorithms, fix: Fix | None) -> Made:
     algorithms, n = named.to_run(runner, workload), workload.protocol.top_n
     if fix and fix.recipe.rerank:
         algorithms = [algorithm for algorithm in algorithms if algorithm.reranker]
@@ -153,7 +153,7 @@ def _from_models(runner: Runner, workload: Workload, named: Named, fix: Fix | No
     runner.survivors(algorithms)
 
 
-def _from_candidates(workload: Workload, files: list[Recs], named: Named, fix: Fix | None) -> Made:
+def _from_candidates(workload: Workload, files: list[FileLists], named: NamedAlgorithms, fix: Fix | None) -> Made:
     n, train = workload.protocol.top_n, workload.split.train()
     for reranker in named.rerankers:
         check_candidates(reranker.instance.candidates, n)

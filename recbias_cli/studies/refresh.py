@@ -29,7 +29,7 @@ from recbias_cli.settings import DataOptions, ListSources, RecsOptions, RunningO
 from recbias_cli.studies.common.declaration import Draft, study
 from recbias_cli.studies.common.lists import candidate_pool, read_candidates, replaced_share
 from recbias_cli.studies.common.portable import is_portable, portable_files
-from recbias_cli.studies.common.preparation import Named, prepare
+from recbias_cli.studies.common.preparation import NamedAlgorithms, prepare
 from recbias_cli.studies.common.showings import Showings, parse_floors
 
 MOST_NEWER = 0.5  # interactions since the choice, as a share of those at the choice
@@ -114,7 +114,7 @@ def _candidates(
     fix: Fix, setup: Setup, options: RefreshOptions, runner: Runner, loaded: Loaded, workload: Workload
 ) -> Pool:
     if options.recs is None:
-        [algorithm] = Named.parse(setup).to_run(runner, workload)
+        [algorithm] = NamedAlgorithms.parse(setup).to_run(runner, workload)
         if (found := candidates_of(runner, workload, algorithm, fix.candidates)) is None:
             raise runner.error()
         return pool_of(algorithm, found, workload.fold()).top(fix.candidates)

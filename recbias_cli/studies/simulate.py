@@ -16,7 +16,7 @@ from recbias_cli.settings import (
     Setup,
 )
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
-from recbias_cli.studies.common.preparation import Named, prepare
+from recbias_cli.studies.common.preparation import NamedAlgorithms, prepare
 
 TRACKED = ["gini", "items_recommended", "ndcg_all", "held_out_found"]
 MEASURES = ["gini", "gini_binned", *TRACKED[1:], *HITS_AND_PLACES]
@@ -40,7 +40,7 @@ def simulate(setup: Setup, options: SimulateOptions, runner: Runner) -> Draft:
     >>> result["fig07_simulation"]["iteration"].tolist()
     [0, 1, 2]
     """
-    named, iters, repeats = Named.parse(setup), options.iters, options.repeats
+    named, iters, repeats = NamedAlgorithms.parse(setup), options.iters, options.repeats
     loaded, workload = prepare(setup, tested=False)
     algorithms = named.to_run(runner, workload, [name for name in DEFAULT if not name.startswith("implicit-")])
     runner.record(algorithms)

@@ -17,7 +17,7 @@ from recbias_cli.running.tasks import Workload
 from recbias_cli.settings import Setup, ValidationOptions
 from recbias_cli.studies.common.comparison import compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
-from recbias_cli.studies.common.preparation import Named, applicable, checked, prepare, with_a_split
+from recbias_cli.studies.common.preparation import NamedAlgorithms, applicable, checked, prepare, with_a_split
 from recbias_cli.studies.common.sweep import ON_TEST_DATA, Variant, changes, pareto_best, sweep_frame
 
 MAX_SETTINGS = 2000
@@ -103,7 +103,7 @@ def tune(setup: Setup, options: TuneOptions, runner: Runner) -> Draft:
     for name in options.sweep:
         if name not in SWEEPS:
             raise unknown("sweep", name, SWEEPS)
-    named = Named.parse(setup)
+    named = NamedAlgorithms.parse(setup)
     if named.algorithms and not options.sweep:
         return _own_grid(setup, options, runner, named)
     if named.algorithms or options.grid or setup.rerank:
@@ -134,7 +134,7 @@ def _span(line: pd.DataFrame, chart: Chart) -> str:
     return f"{first['algorithm']} from {name} {first[chart.x]:g} to {last[chart.x]:g}: {moved}."
 
 
-def _own_grid(setup: Setup, options: TuneOptions, runner: Runner, named: Named) -> Draft:
+def _own_grid(setup: Setup, options: TuneOptions, runner: Runner, named: NamedAlgorithms) -> Draft:
     grid, goals = options.grid or {}, options.goals
     if not 0 < math.prod(map(len, grid.values())) <= MAX_SETTINGS:
         raise InputError(f"a grid must have from 1 to {MAX_SETTINGS:,} settings")

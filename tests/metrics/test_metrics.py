@@ -17,7 +17,7 @@ from recbias_cli.metrics.concentration import binned_gini, gini_index
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.intervals import estimate
 from recbias_cli.metrics.registry import METRICS, select
-from recbias_cli.metrics.run import Fold, Predictions, Protocol, Run
+from recbias_cli.metrics.run import Fold, Predictions, Protocol, ShownLists
 from recbias_cli.metrics.significance import bonferroni, paired_t_test
 from recbias_cli.ranking.ranker import top_n
 from tests.support import SMALL, from_dense, random_table, seeds
@@ -76,7 +76,7 @@ BY_HAND = {
 @pytest.mark.parametrize("name", sorted(set(METRICS) - {"auc"}))
 def test_each_metric_on_a_case_worked_by_hand(name):
     fold = Fold(replace(TRAIN, texts=WORDS), TEST, Protocol(top_n=2, relevant=5, gini_bin=2))
-    run = Run(fold, fold.tested_users, LISTS, Predictions(SCORES, True, np.ones(5, dtype=bool)))
+    run = ShownLists(fold, fold.tested_users, LISTS, Predictions(SCORES, True, np.ones(5, dtype=bool)))
     assert evaluate(run, select([name])).means[name] == pytest.approx(BY_HAND[name])
 
 
@@ -85,7 +85,7 @@ def test_list_accuracy_agrees_with_trec_eval(seed):
     test = from_dense(random_table(seed))
     lists = top_n(np.random.default_rng(seed).random((12, 15), dtype=np.float32), 5).items
     lists[0, 2:] = -1
-    run = Run(Fold(SMALL, test, Protocol(5, 4)), np.arange(12), lists)
+    run = ShownLists(Fold(SMALL, test, Protocol(5, 4)), np.arange(12), lists)
     ours = evaluate(run, select(["ndcg_all", "precision_all", "recall_all", "mrr"])).values
     relevant = {
         str(user): {str(item): 1 for item in test.items[(test.users == user) & (test.values >= 4)]}

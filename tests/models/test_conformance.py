@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from recbias_cli.messages import ModelError
-from recbias_cli.models.fitted import Fitted
+from recbias_cli.models.fitted import FittedModel
 from recbias_cli.models.registry import MODELS
 from recbias_cli.numerics import stream
 from recbias_cli.parameters import parameters
@@ -27,12 +27,12 @@ KNOWS_TASTE = sorted(
 
 
 def scores(name, data=SMALL, seed=0, **values):
-    return Fitted(parse(name).varied(values).model.instance, data, stream(seed)).score(np.arange(data.n_users))
+    return FittedModel(parse(name).varied(values).model.instance, data, stream(seed)).score(np.arange(data.n_users))
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_seed_decides_the_scores_and_a_block_does_not(name):
-    fitted = Fitted(MODELS[name](), SMALL, stream(0))
+    fitted = FittedModel(MODELS[name](), SMALL, stream(0))
     block = fitted.score(USERS)
     assert (block.dtype, block.shape) == (np.float32, (SMALL.n_users, SMALL.n_items))
     np.testing.assert_array_equal(block, scores(name))

@@ -10,8 +10,8 @@ from scipy import sparse, stats
 from recbias_cli.models import bpr, koren
 from recbias_cli.models.algebra import packed_outer, solve_packed, sparse_dot
 from recbias_cli.models.ease import invert_in_place
-from recbias_cli.models.fitted import Fitted
-from recbias_cli.models.fm import Sweeper
+from recbias_cli.models.fitted import FittedModel
+from recbias_cli.models.fm import FmParameters
 from recbias_cli.models.rank_als import Steps
 from recbias_cli.numerics import stream
 from recbias_cli.running.algorithms import parse
@@ -23,7 +23,7 @@ RATED = TABLE > 0
 
 
 def scores(spec, data=DATA):
-    return Fitted(parse(spec).model.instance, data, stream(0)).score(np.arange(data.n_users))
+    return FittedModel(parse(spec).model.instance, data, stream(0)).score(np.arange(data.n_users))
 
 
 def slopes(objective, point, step=1e-5):
@@ -83,7 +83,7 @@ def test_a_koren_step_follows_the_gradient_of_its_squared_error():
 
 
 def test_fm_als_ends_at_a_minimum_and_knows_its_error():
-    state = Sweeper(DATA, 2, 0.3, stream(0))
+    state = FmParameters(DATA, 2, 0.3, stream(0))
 
     def errors(users, items):
         fitted = DATA.mean + state.intercept + users[:, :1] + items[:, 0] + users[:, 1:] @ items[:, 1:].T
@@ -160,7 +160,7 @@ def test_rp3beta_keeps_each_items_best_weights_beside_users_who_have_everything(
     x = x[x.any(axis=1)][:, x.any(axis=0)].astype(float)
     n, d = x.sum(axis=0), x.sum(axis=1)
     weights = (x / n).T @ (x / d[:, None]) / n**0.5 * (1 - np.eye(len(n)))
-    ours = Fitted(parse("rp3beta:neighbours=4").model.instance, from_dense(x), stream(0)).model.weights.toarray()
+    ours = FittedModel(parse("rp3beta:neighbours=4").model.instance, from_dense(x), stream(0)).model.weights.toarray()
     np.testing.assert_allclose(np.sort(ours)[:, -4:], np.sort(weights)[:, -4:])
     np.testing.assert_allclose(ours[ours > 0], weights[ours > 0])
 
@@ -235,7 +235,9 @@ def test_normalised_ease_follows_its_equations_with_more_users_or_more_items(sha
     p = np.linalg.inv(x.T @ np.diag(d**-0.4) @ x + np.diag(2 + n * 0.2 / 0.8))
     weights = np.diag(n**alpha) @ (np.eye(len(p)) - p / np.diag(p)) @ np.diag(n**-0.5)
     model = parse(f"ease:lambda=2,alpha={alpha},beta=0.4,gamma=0.5,dropout=0.2").model.instance
-    np.testing.assert_allclose(Fitted(model, from_dense(x), stream(0)).score(np.arange(len(x))), x @ weights, atol=1e-5)
+    np.testing.assert_allclose(
+        FittedModel(model, from_dense(x), stream(0)).score(np.arange(len(x))), x @ weights, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("tile", [3, 7, 100])  # by the sweep operator, and by LAPACK with several tiles and with one

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import surprise
 
-from recbias_cli.models.fitted import Fitted
+from recbias_cli.models.fitted import FittedModel
 from recbias_cli.models.similarity import Similarities
 from recbias_cli.numerics import stream
 from recbias_cli.running.algorithms import parse
@@ -27,7 +27,7 @@ def knn(kind, k, name, user_based=True, min_support=3):
 
 
 def compare(spec, stock, data=DATA):
-    fitted = Fitted(parse(spec).model.instance, data, stream(0))
+    fitted = FittedModel(parse(spec).model.instance, data, stream(0))
     trainset, ours = stock_trainset(data), fitted.model.algo
     visits = list(ours.trainset.all_ratings())
     assert sorted(visits) == list(trainset.all_ratings())
@@ -94,5 +94,5 @@ def test_weighted_slope_one_keeps_half_stars():
             if row[item] and row[other]
         ]
         expected[user, item] = np.mean(votes) if votes else np.nan
-    ours = Fitted(parse("slope-one").model.instance, from_dense(table), stream(0)).score(np.arange(len(table)))
+    ours = FittedModel(parse("slope-one").model.instance, from_dense(table), stream(0)).score(np.arange(len(table)))
     np.testing.assert_allclose(ours, expected, rtol=1e-6)

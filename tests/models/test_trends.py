@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from recbias_cli import api
-from recbias_cli.models.fitted import Fitted
+from recbias_cli.models.fitted import FittedModel
 from recbias_cli.numerics import stream
 from recbias_cli.running.algorithms import parse
 from recbias_cli.running.feedback import Round
@@ -44,7 +44,7 @@ def test_they_cannot_run_without_times(algorithm, log, reason):
 
 def test_rp3beta_weighs_each_item_by_its_mean_recency():
     def scores(spec):
-        return Fitted(parse(spec).model.instance, SMALL, stream(0)).score(np.arange(SMALL.n_users))
+        return FittedModel(parse(spec).model.instance, SMALL, stream(0)).score(np.arange(SMALL.n_users))
 
     ages = 1 - pd.Series(SMALL.times).rank(method="max", pct=True)
     means = (0.5 ** (ages / 0.1)).groupby(SMALL.items).mean().to_numpy()

@@ -12,7 +12,7 @@ from recbias_cli.models.surprise_models.base import SurpriseModel
 from recbias_cli.numerics import Array
 from recbias_cli.parameters import param
 
-Measure = Literal["cosine", "pearson", "msd"]
+SimilarityMeasure = Literal["cosine", "pearson", "msd"]
 LOOKED_UP = 130  # bytes per rating of a profile that Surprise looks up, and so keeps as tuples
 
 
@@ -145,7 +145,7 @@ class UserKnn(SurpriseModel):
     kind: ClassVar[str] = "KNNWithMeans"
 
     neighbours: int = param(100, "The most neighbours in a prediction.", low=1, search="10..500:log")
-    similarity: Measure = param("pearson", "The similarity measure, over co-ratings.")
+    similarity: SimilarityMeasure = param("pearson", "The similarity measure, over co-ratings.")
     min_support: int = param(3, "The fewest co-ratings of two neighbours.", low=1, search="1..50:log")
     fallback: bool = param(False, "Without any neighbour predict the mean, as Surprise does; false gives no score.")
 
@@ -170,7 +170,7 @@ class ItemKnn(UserKnn):
     effort = 3
     user_based = False
 
-    similarity: Measure = param("cosine", "The similarity measure, over co-ratings.")
+    similarity: SimilarityMeasure = param("cosine", "The similarity measure, over co-ratings.")
 
 
 @dataclass
@@ -180,6 +180,6 @@ class KnnBaseline(UserKnn, LooksUpProfiles):
     kind = "KNNBaseline"
 
     neighbours: int = param(40, "The most neighbours in a prediction.", low=1, search="10..500:log")
-    similarity: Measure = param("msd", "The similarity measure, over co-ratings.")
+    similarity: SimilarityMeasure = param("msd", "The similarity measure, over co-ratings.")
     min_support: int = param(1, "The fewest co-ratings of two neighbours.", low=1, search="1..50:log")
     fallback: bool = param(True, "Without any neighbour predict the baseline; false gives no score.")

@@ -12,9 +12,9 @@ from recbias_cli.messages import counted
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.intervals import Estimate, changes_table, estimate
 from recbias_cli.metrics.registry import Metric, select
-from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.run import ShownLists
 from recbias_cli.numerics import stream
-from recbias_cli.studies.audit.subjects import Subject
+from recbias_cli.studies.audit.subjects import AuditedLists
 from recbias_cli.studies.common.group_changes import by_items, by_users
 
 COLUMNS = ["by", "group", "metric", "baseline", "value", "change", "change_low", "change_high"]
@@ -24,10 +24,10 @@ TOO_FEW = 10  # fewer users than this give no interval
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    baseline: Subject
-    subject: Subject
-    before: Run  # the lists that were compared
-    after: Run
+    baseline: AuditedLists
+    subject: AuditedLists
+    before: ShownLists  # the lists that were compared
+    after: ShownLists
     paired: bool
     table: pd.DataFrame  # the rows for all users come first, with the group `all`
 
@@ -55,7 +55,11 @@ class Change:
 
 
 def compare(
-    baseline: Subject, subject: Subject, metrics: Mapping[str, Metric], groupings: Sequence[Grouping], seed: int
+    baseline: AuditedLists,
+    subject: AuditedLists,
+    metrics: Mapping[str, Metric],
+    groupings: Sequence[Grouping],
+    seed: int,
 ) -> Change:
     """Paired if most users of the smaller set are in the other too."""
     both = np.intersect1d(baseline.listed, subject.listed, assume_unique=True)
@@ -74,13 +78,13 @@ def compare(
     return Change(baseline, subject, before, after, paired, table)
 
 
-def _sample(run: Run, size: int, seed: int) -> Run:
+def _sample(run: ShownLists, size: int, seed: int) -> ShownLists:
     if size == len(run.users):
         return run
     return run.for_users(stream(seed, "equally many").permutation(len(run.users)) < size)
 
 
-def _estimate(run: Run, size: int, metrics: Mapping[str, Metric], seed: int) -> Estimate:
+def _estimate(run: ShownLists, size: int, metrics: Mapping[str, Metric], seed: int) -> Estimate:
     """Metrics of all lists together, such as the items shown, grow with the users. They are taken on `size` of them."""
     if size == len(run.users):
         return estimate(run, metrics, seed)

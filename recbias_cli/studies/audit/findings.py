@@ -10,15 +10,15 @@ from recbias_cli.metrics.intervals import Estimate, estimate
 from recbias_cli.metrics.registry import select
 from recbias_cli.output.labels import label_of
 from recbias_cli.studies.audit.changes import MAIN, TOO_FEW, Change
-from recbias_cli.studies.audit.subjects import ODDITIES, Subject
+from recbias_cli.studies.audit.subjects import ODDITIES, AuditedLists
 from recbias_cli.studies.common.wording import change_in_words
 
 ALIKE = 0.1  # a change whose whole interval is within this is no change to speak of
 
-Row = Mapping[str, float]
+Figures = Mapping[str, float]
 
 
-def about_model(subject: Subject, yardsticks: Mapping[str, Subject], groups: pd.DataFrame) -> Iterator[str]:
+def about_model(subject: AuditedLists, yardsticks: Mapping[str, AuditedLists], groups: pd.DataFrame) -> Iterator[str]:
     """Beside the yardsticks' lists for the same users."""
     label, tested = subject.label, bool(len(subject.fold.test))
     metrics = select(["popularity_lift", "tail_share", "catalogue_share", *["ndcg_all"] * tested])
@@ -47,7 +47,7 @@ def about_model(subject: Subject, yardsticks: Mapping[str, Subject], groups: pd.
         yield f"In {label}, {'; '.join(odd)}.{missed if len(subject.listed) < len(subject.run.users) else ''}"
 
 
-def against_trending(subject: Subject, trending: Subject, seed: int) -> Iterator[str]:
+def against_trending(subject: AuditedLists, trending: AuditedLists, seed: int) -> Iterator[str]:
     """Whether the model's nDCG differs from the yardstick's by more than chance, paired over the users."""
     model, other = (estimate(one.run_of(subject.users), select(["ndcg_all"]), seed) for one in (subject, trending))
     gap = Estimate(model.samples - other.samples)

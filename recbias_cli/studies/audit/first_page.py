@@ -7,11 +7,11 @@ from recbias_cli.data.groupings import Grouping
 from recbias_cli.messages import counted
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import Metric, select
-from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.run import ShownLists
 from recbias_cli.output.summary import LOSERS, Summary
 from recbias_cli.studies.audit.changes import TOO_FEW, Change
 from recbias_cli.studies.audit.findings import bias_verdict
-from recbias_cli.studies.audit.subjects import Subject
+from recbias_cli.studies.audit.subjects import AuditedLists
 from recbias_cli.studies.common.funnels import Funnels
 from recbias_cli.studies.common.losers import losers
 from recbias_cli.studies.common.summaries import (
@@ -38,8 +38,8 @@ MOST_REASONS = 4
 
 
 def first_page(
-    subject: Subject,
-    bestsellers: Subject,
+    subject: AuditedLists,
+    bestsellers: AuditedLists,
     change: Change | None,
     metrics: Mapping[str, Metric],
     groupings: Sequence[Grouping],
@@ -103,6 +103,6 @@ def _verdict(change: Change, metrics: Mapping[str, Metric], lists: int) -> str:
     return f"{verdict}. {sentence(f'with it, {in_counts(table, lists)}')}" if lists else f"{verdict}."
 
 
-def _means(run: Run, names: Sequence[str]) -> dict[str, float]:
+def _means(run: ShownLists, names: Sequence[str]) -> dict[str, float]:
     means = evaluate(run, select(names)).means
     return means | {"hits": 1000 * means.get("hits", 0) / max(1, len(run.users))}

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from recbias_cli.studies.audit.subjects import Subject
+from recbias_cli.studies.audit.subjects import AuditedLists
 
 
 def unsoundness(
-    subject: Subject, tolerance: float, listed_only: bool, owners: str = "users with a history"
+    subject: AuditedLists, tolerance: float, listed_only: bool, owners: str = "users with a history"
 ) -> Iterator[str]:
     """Why a model's figures cannot be trusted to pass a limit."""
     checks, allowed = subject.checks, f"--tolerance allows {tolerance:.1%}"

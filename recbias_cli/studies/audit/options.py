@@ -8,7 +8,7 @@ import pandas as pd
 
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.parameters import Options, param
-from recbias_cli.reading.recs import Anchor, Known, Recs, read_recs
+from recbias_cli.reading.recs import Anchor, FileLists, Known, read_recs
 from recbias_cli.settings import TOP_N, ListSources, Setup, Source
 
 
@@ -32,7 +32,7 @@ class AuditOptions(Options):
     )
     anchor: Anchor = param("user", "Whose lists they are: a user's, or an item's, as 'similar items' are.")
 
-    def read_files(self, known: Known, columns: str | None, labels: Sequence[str] = ()) -> list[Recs]:
+    def read_files(self, known: Known, columns: str | None, labels: Sequence[str] = ()) -> list[FileLists]:
         """The baseline's lists come first. `labels` are those of the algorithms beside them."""
         files = [] if self.recs is None else read_recs(self.recs, known, columns, self.anchor)
         if self.baseline is None:
@@ -45,7 +45,7 @@ class AuditOptions(Options):
             baseline = replace(baseline, name="baseline" + " (earlier)" * ("baseline" in taken))
         return [baseline, *files]
 
-    def length(self, files: Sequence[Recs], setup: Setup) -> int:
+    def length(self, files: Sequence[FileLists], setup: Setup) -> int:
         """That is measured. A gate does not adapt to short lists."""
         longest = max((int(np.bincount(one.users).max()) for one in files), default=TOP_N)
         if longest >= TOP_N or setup.top_n or self.fail_if:

@@ -14,7 +14,7 @@ from recbias_cli.metrics.by_column import column_metrics, columns_in
 from recbias_cli.metrics.evaluation import evaluate, stacked
 from recbias_cli.metrics.intervals import changes_table, estimate
 from recbias_cli.metrics.registry import METRICS, Metric, select
-from recbias_cli.metrics.run import Fold, Protocol, Run
+from recbias_cli.metrics.run import Fold, Protocol, ShownLists
 from recbias_cli.numerics import Array, mean_of, ratio, stream
 from recbias_cli.output.result import Table
 from recbias_cli.output.summary import Summary
@@ -26,7 +26,7 @@ from recbias_cli.studies.audit.changes import TOO_FEW
 from recbias_cli.studies.audit.first_page import with_checks
 from recbias_cli.studies.audit.gate import unsoundness
 from recbias_cli.studies.audit.options import AuditOptions
-from recbias_cli.studies.audit.subjects import Subject, subject_of
+from recbias_cli.studies.audit.subjects import AuditedLists, subject_of
 from recbias_cli.studies.common.breakdowns import column_tables, exposure_table
 from recbias_cli.studies.common.declaration import Draft
 from recbias_cli.studies.common.limits import Limit
@@ -51,13 +51,13 @@ CHECKS = {  # by what an audit of users' lists calls them
 NAMED = 3  # items in a sentence
 
 
-def popularity_lift(run: Run) -> float:
+def popularity_lift(run: ShownLists) -> float:
     """How much more popular the listed items are than their anchors; 1 means twice."""
     lists = bias.avg_popularity(run)
     return float(ratio(mean_of(lists), mean_of(run.train.popularity[run.users[~np.isnan(lists)]])) - 1)
 
 
-def unreached_items(run: Run) -> float:
+def unreached_items(run: ShownLists) -> float:
     return run.train.n_items - bias.items_recommended(run)
 
 
@@ -140,14 +140,14 @@ def _without_test(data: Ratings, protocol: Protocol) -> Fold:
     return Fold(data, data.select(np.arange(0)), protocol)
 
 
-def _run(subject: Subject, anchors: Array, data: Ratings) -> Run:
+def _run(subject: AuditedLists, anchors: Array, data: Ratings) -> ShownLists:
     """A list does not lead to its own anchor, so that place is empty."""
     lists = subject.placed.lists.items[anchors]
     fold = _without_test(data.reindexed(data.user_ids, subject.fold.train.item_ids), subject.fold.protocol)
-    return Run(fold, anchors, np.where(lists == anchors[:, None], EMPTY, lists))
+    return ShownLists(fold, anchors, np.where(lists == anchors[:, None], EMPTY, lists))
 
 
-def _yardsticks(data: Ratings, subjects: Sequence[Subject], seed: int) -> dict[str, Run]:
+def _yardsticks(data: Ratings, subjects: Sequence[AuditedLists], seed: int) -> dict[str, ShownLists]:
     anchored, protocol = _as_their_own_users(data), subjects[0].fold.protocol
     anchors = np.unique(np.concatenate([one.users for one in subjects]))
     lists = {
@@ -157,12 +157,13 @@ def _yardsticks(data: Ratings, subjects: Sequence[Subject], seed: int) -> dict[s
     taken = [one.label for one in subjects]
     fold = _without_test(data, protocol)
     return {
-        name + " (yardstick)" * (name in taken): Run(fold, anchors, items[anchors]) for name, items in lists.items()
+        name + " (yardstick)" * (name in taken): ShownLists(fold, anchors, items[anchors])
+        for name, items in lists.items()
     }
 
 
 def _changes(
-    baseline: Subject, subject: Subject, data: Ratings, metrics: Mapping[str, Metric], seed: int
+    baseline: AuditedLists, subject: AuditedLists, data: Ratings, metrics: Mapping[str, Metric], seed: int
 ) -> pd.DataFrame:
     """By metric, paired over the anchors that have a list in both."""
     both = np.intersect1d(baseline.users, subject.users)
@@ -176,7 +177,7 @@ def _changes(
 
 
 def _breaches(
-    subject: Subject,
+    subject: AuditedLists,
     limits: Sequence[Limit],
     row: Mapping[str, float],
     changes: pd.DataFrame | None,
@@ -191,7 +192,7 @@ def _breaches(
             yield from limit.breaches(subject.label, row[limit.column], np.nan)
 
 
-def _by_anchor(run: Run) -> pd.DataFrame:
+def _by_anchor(run: ShownLists) -> pd.DataFrame:
     rows = []
     for group, chosen in {"head": run.train.head[run.users], "tail": ~run.train.head[run.users]}.items():
         part = run.for_users(chosen)
@@ -203,7 +204,7 @@ def _by_anchor(run: Run) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _unreached(run: Run) -> pd.DataFrame:
+def _unreached(run: ShownLists) -> pd.DataFrame:
     """The most popular first."""
     data = run.train
     items = np.flatnonzero(run.exposure == 0)
@@ -213,7 +214,7 @@ def _unreached(run: Run) -> pd.DataFrame:
 
 
 def _tables(
-    runs: Mapping[str, Run],
+    runs: Mapping[str, ShownLists],
     rows: Mapping[str, Mapping[str, float]],
     checks: Mapping[str, Mapping[str, int]],
     changes: Mapping[str, pd.DataFrame],
@@ -240,7 +241,7 @@ def _tables(
 
 
 def _findings(
-    label: str, run: Run, row: Mapping[str, float], checks: Mapping[str, int], changes: pd.DataFrame | None
+    label: str, run: ShownLists, row: Mapping[str, float], checks: Mapping[str, int], changes: pd.DataFrame | None
 ) -> Iterator[str]:
     label = short(label)
     yield f"The lists of {label} lead to items {1 + row['popularity_lift']:.2f} times as popular as their anchors."

@@ -14,7 +14,7 @@ from recbias_cli.metrics.by_column import column_metrics, columns_in
 from recbias_cli.metrics.evaluation import by_taste, evaluate, stacked
 from recbias_cli.metrics.places import by_place
 from recbias_cli.metrics.registry import Metric, list_metrics
-from recbias_cli.metrics.run import Fold, Run
+from recbias_cli.metrics.run import Fold, ShownLists
 from recbias_cli.metrics.soundness import id_mix_up
 from recbias_cli.numerics import stream
 from recbias_cli.output.result import Chart, Table
@@ -30,7 +30,7 @@ from recbias_cli.studies.audit.first_page import first_page, with_checks
 from recbias_cli.studies.audit.gate import unsoundness
 from recbias_cli.studies.audit.options import AuditOptions
 from recbias_cli.studies.audit.similar_items import audit_similar_items
-from recbias_cli.studies.audit.subjects import ODDITIES, Subject, offered_in, subject_of
+from recbias_cli.studies.audit.subjects import ODDITIES, AuditedLists, offered_in, subject_of
 from recbias_cli.studies.common.breakdowns import column_tables, joinable_tables, places_table
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.examples import examples_table
@@ -38,7 +38,7 @@ from recbias_cli.studies.common.funnels import Funnels, funnel_findings, funnel_
 from recbias_cli.studies.common.group_changes import changes_table_by, side_by_side
 from recbias_cli.studies.common.limits import Limit
 from recbias_cli.studies.common.lists import Placed, place_in
-from recbias_cli.studies.common.preparation import Named, prepare_by_time
+from recbias_cli.studies.common.preparation import NamedAlgorithms, prepare_by_time
 from recbias_cli.studies.common.wording import short
 from recbias_cli.studies.stats import head_finding
 
@@ -62,7 +62,7 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
     """
     if options.anchor == "item":
         return audit_similar_items(setup, options, runner)
-    named = Named.parse(setup)
+    named = NamedAlgorithms.parse(setup)
     _check_inputs(setup, options, named)
     limits = [Limit.parse(text, options.baseline is not None) for text in options.fail_if]
     learns = any(one.reranker and one.reranker.instance.learns for one in named.with_variants())
@@ -118,7 +118,7 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
     return Draft(loaded, workload, tables, sentences, breaches, summary=page)
 
 
-def _check_inputs(setup: Setup, options: AuditOptions, named: Named) -> None:
+def _check_inputs(setup: Setup, options: AuditOptions, named: NamedAlgorithms) -> None:
     if options.recs is None and not named.algorithms:
         raise InputError("audit needs lists (--recs) or an algorithm (--algo)")
     has_files = options.recs is not None or options.baseline is not None
@@ -134,9 +134,9 @@ def _gather(
     runner: Runner,
     loaded: Loaded,
     workload: Workload,
-    named: Named,
+    named: NamedAlgorithms,
     has_funnel: bool,
-) -> tuple[Workload, list[Subject]]:
+) -> tuple[Workload, list[AuditedLists]]:
     """Each model's lists, the baseline's first; and the workload with the list length that is measured."""
     known = loaded.known(workload.split.data)
     files = options.read_files(known, setup.recs_columns, [one.label for one in named.algorithms])
@@ -157,11 +157,11 @@ def _gather(
     return workload, subjects
 
 
-def _free_label(name: str, kind: str, subjects: Sequence[Subject]) -> str:
+def _free_label(name: str, kind: str, subjects: Sequence[AuditedLists]) -> str:
     return f"{name} ({kind})" if any(one.label == name for one in subjects) else name
 
 
-def _yardsticks(fold: Fold, subjects: Sequence[Subject], seed: int) -> dict[str, Subject]:
+def _yardsticks(fold: Fold, subjects: Sequence[AuditedLists], seed: int) -> dict[str, AuditedLists]:
     """By name. They are measured on every user on whom any of the subjects is."""
     train, n, keep_seen = fold.train, fold.protocol.top_n, fold.protocol.keep_seen
     lists = {} if train.untimed else {"trending": yardsticks.most_recent(train, n, keep_seen)}
@@ -170,20 +170,20 @@ def _yardsticks(fold: Fold, subjects: Sequence[Subject], seed: int) -> dict[str,
     no_scores = np.broadcast_to(np.nan, lists["random"].shape)
     users = reduce(np.union1d, (one.users for one in subjects))
     return {
-        name: Subject(_free_label(name, "yardstick", subjects), fold, Placed.of(Lists(items, no_scores)), users)
+        name: AuditedLists(_free_label(name, "yardstick", subjects), fold, Placed.of(Lists(items, no_scores)), users)
         for name, items in lists.items()
     }
 
 
-def _row(subject: Subject, metrics: Mapping[str, Metric]) -> dict[str, float]:
+def _row(subject: AuditedLists, metrics: Mapping[str, Metric]) -> dict[str, float]:
     return {"users": len(subject.users), "new_users": len(subject.new_users), **evaluate(subject.run, metrics).means}
 
 
 def _breaches(
-    subject: Subject,
+    subject: AuditedLists,
     mix_up: str | None,
     limits: Sequence[Limit],
-    rows: Mapping[str, findings.Row],
+    rows: Mapping[str, findings.Figures],
     change: Change | None,
     options: AuditOptions,
 ) -> list[str]:
@@ -206,8 +206,8 @@ def _breaches(
 
 
 def _tables(
-    subjects: Sequence[Subject],
-    rows: Mapping[str, findings.Row],
+    subjects: Sequence[AuditedLists],
+    rows: Mapping[str, findings.Figures],
     groups: pd.DataFrame,
     changes: Mapping[str, Change],
     by_column: Sequence[str],
@@ -237,7 +237,7 @@ def _tables(
 
 
 def _group_tables(
-    measured: Sequence[Subject],
+    measured: Sequence[AuditedLists],
     changes: Mapping[str, Change],
     funnels: Mapping[str, Funnels],
     groupings: Sequence[Grouping],
@@ -259,14 +259,14 @@ def _group_tables(
     return tables
 
 
-def _examples(subject: Subject, change: Change | None) -> Table:
+def _examples(subject: AuditedLists, change: Change | None) -> Table:
     if change and change.paired:
         title = f"Real lists: {change.baseline.label} before, and {subject.label} after"
         return examples_table(title, change.after, change.before)
     return examples_table(f"Real lists of {subject.label}", subject.run)
 
 
-def _extreme_items(label: str, run: Run) -> pd.DataFrame:
+def _extreme_items(label: str, run: ShownLists) -> pd.DataFrame:
     """The items furthest above and below the exposure that their share of the ratings would give them."""
     train = run.train
     expected = train.popularity / len(train) * run.exposure.sum()

@@ -7,9 +7,9 @@ import numpy as np
 
 from recbias_cli.data.ratings import positions
 from recbias_cli.messages import InputError
-from recbias_cli.metrics.run import Fold, Run
+from recbias_cli.metrics.run import Fold, ShownLists
 from recbias_cli.numerics import Array
-from recbias_cli.reading.recs import Recs
+from recbias_cli.reading.recs import FileLists
 from recbias_cli.studies.common.lists import Placed
 
 ODDITIES = {
@@ -26,7 +26,7 @@ ODDITIES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class AuditedLists:
     """One set of lists. Its fold also has any items that only they hold."""
 
     label: str
@@ -36,10 +36,10 @@ class Subject:
     offered: Array | None = None  # for each item, whether it is anyone's candidate; None if the lists do not tell
 
     @cached_property
-    def run(self) -> Run:
+    def run(self) -> ShownLists:
         return self.run_of(self.users)
 
-    def run_of(self, users: Array) -> Run:
+    def run_of(self, users: Array) -> ShownLists:
         return self.fold.run(self.placed.lists.items, self.fold.with_history(users))
 
     @property
@@ -90,18 +90,18 @@ class Subject:
         return unseen.clip(1, protocol.top_n)
 
 
-def subject_of(label: str, fold: Fold, placed: Placed, listed_only: bool, offered: Array | None) -> Subject:
+def subject_of(label: str, fold: Fold, placed: Placed, listed_only: bool, offered: Array | None) -> AuditedLists:
     """To be measured on the test users; or on those with a list, if `listed_only` or if there is no test part."""
     listed = np.flatnonzero(placed.lengths)
     if not len(fold.test):
-        return Subject(label, fold, placed, listed, offered)
+        return AuditedLists(label, fold, placed, listed, offered)
     both = np.intersect1d(fold.tested_users, listed)
     if not len(both):
         raise InputError(f"none of the test users has a list in {label}")
-    return Subject(label, fold, placed, both if listed_only else fold.tested_users, offered)
+    return AuditedLists(label, fold, placed, both if listed_only else fold.tested_users, offered)
 
 
-def offered_in(recs: Recs, fold: Fold) -> Array | None:
+def offered_in(recs: FileLists, fold: Fold) -> Array | None:
     """For each item, whether the file has it at any depth. Lists no longer than those shown hold no candidates."""
     if np.bincount(recs.users).max() <= fold.protocol.top_n:
         return None

@@ -8,7 +8,7 @@ from recbias_cli.data.groupings import Grouping
 from recbias_cli.metrics.by_column import breakdown
 from recbias_cli.metrics.evaluation import evaluate, stacked
 from recbias_cli.metrics.registry import Metric
-from recbias_cli.metrics.run import GROUPS, Run
+from recbias_cli.metrics.run import GROUPS, ShownLists
 from recbias_cli.numerics import Array
 from recbias_cli.output.result import Chart, Table
 
@@ -19,7 +19,7 @@ SHOWN = (
 
 
 def column_tables(
-    runs: Mapping[str, Run],
+    runs: Mapping[str, ShownLists],
     groupings: Sequence[Grouping],
     metrics: Mapping[str, Metric],
     new_users: Mapping[str, Array],
@@ -41,7 +41,7 @@ def places_table(name: str, title: str, frames: Mapping[str, pd.DataFrame], colu
     return Table(name, title, frame, [column, "place", *drawn], Chart("place", drawn, column), printed=False)
 
 
-def joinable_tables(runs: Mapping[str, Run], metrics: Mapping[str, Metric]) -> list[Table]:
+def joinable_tables(runs: Mapping[str, ShownLists], metrics: Mapping[str, Metric]) -> list[Table]:
     """Every item's exposure and every user's metrics."""
     users = stacked({label: _per_user(run, metrics) for label, run in runs.items()})
     return [
@@ -50,12 +50,12 @@ def joinable_tables(runs: Mapping[str, Run], metrics: Mapping[str, Metric]) -> l
     ]
 
 
-def exposure_table(runs: Mapping[str, Run]) -> Table:
+def exposure_table(runs: Mapping[str, ShownLists]) -> Table:
     items = stacked({label: _per_item(run) for label, run in runs.items()})
     return Table("item_exposure", "Every item's exposure", items, printed=False)
 
 
-def _per_item(run: Run) -> pd.DataFrame:
+def _per_item(run: ShownLists) -> pd.DataFrame:
     train = run.train
     columns = {"item": train.item_ids, "popularity": train.popularity, "in_head": train.head, "showings": run.exposure}
     columns["weighted_showings"] = run.weighted_exposure
@@ -64,7 +64,7 @@ def _per_item(run: Run) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _per_user(run: Run, metrics: Mapping[str, Metric]) -> pd.DataFrame:
+def _per_user(run: ShownLists, metrics: Mapping[str, Metric]) -> pd.DataFrame:
     tastes = pd.Categorical.from_codes(run.fold.groups[run.users], pd.Index(GROUPS))
     about = {"user": run.train.user_ids[run.users], "group": tastes, "history": run.train.profile_sizes[run.users]}
     return pd.DataFrame(about | evaluate(run, metrics).per_user)

@@ -24,7 +24,7 @@ from recbias_cli.running.tasks import Workload
 
 
 @dataclass(frozen=True, eq=False)
-class Measured:
+class Measurement:
     """One fit of an algorithm."""
 
     evaluation: Evaluation
@@ -56,8 +56,8 @@ class Comparison:
         self,
         workload: Workload,
         metrics: Mapping[str, Metric],
-        folds: Mapping[Algorithm, list[Measured]],
-        refits: Mapping[Algorithm, list[Measured]],
+        folds: Mapping[Algorithm, list[Measurement]],
+        refits: Mapping[Algorithm, list[Measurement]],
     ) -> None:
         self.workload, self.metrics, self.folds, self.refits = workload, metrics, folds, refits
         self.algorithms = list(folds)
@@ -202,12 +202,12 @@ def compare_at(
     group_metrics: Mapping[str, Metric] | None = None,
 ) -> dict[int, Comparison]:
     """A comparison for each length of list. An algorithm that draws random numbers is fitted `fits` times."""
-    found: dict[tuple[int, Algorithm], dict[tuple[int, int], Measured]] = defaultdict(dict)
+    found: dict[tuple[int, Algorithm], dict[tuple[int, int], Measurement]] = defaultdict(dict)
 
     def measure(these: Sequence[Algorithm], repeats: Sequence[int]) -> None:
         for ranked in rank_at(cutoffs, runner, workload, these, repeats):
             run, fold = ranked.run(), ranked.fold
-            one = Measured(evaluate(run, metrics), run.lists, ranked.is_random)
+            one = Measurement(evaluate(run, metrics), run.lists, ranked.is_random)
             if group_metrics and not ranked.repeat:
                 groups = by_taste(fold, ranked.lists.items, fold.tested_users, group_metrics)
                 one = replace(one, groups=groups, places=by_place(run))

@@ -29,7 +29,7 @@ from recbias_cli.study_index import STUDIES
 from recbias_cli.threads import using_threads
 
 Arguments = ParamSpec("Arguments")
-Own = TypeVar("Own", bound=Options)
+StudyOptions = TypeVar("Own", bound=Options)
 
 FITTING = (DataOptions, AlgorithmOptions, MetricOptions, RunningOptions)
 TESTING = (*FITTING, SplitOptions)
@@ -119,11 +119,13 @@ def find_study(name: str) -> Study:
 
 
 def study(
-    options: Callable[Arguments, Own], uses: Sequence[type[Options]], refuses: Mapping[str, str] | None = None
-) -> Callable[[Callable[[Setup, Own, Runner], Draft]], Callable[Concatenate[Setup, Arguments], Result]]:
+    options: Callable[Arguments, StudyOptions], uses: Sequence[type[Options]], refuses: Mapping[str, str] | None = None
+) -> Callable[[Callable[[Setup, StudyOptions, Runner], Draft]], Callable[Concatenate[Setup, Arguments], Result]]:
     """Declare a study. The function becomes one of a `Setup` and of the fields of `options`."""
 
-    def declare(function: Callable[[Setup, Own, Runner], Draft]) -> Callable[Concatenate[Setup, Arguments], Result]:
+    def declare(
+        function: Callable[[Setup, StudyOptions, Runner], Draft],
+    ) -> Callable[Concatenate[Setup, Arguments], Result]:
         assert isinstance(options, type)
         declared = DECLARED[function.__name__] = Study(function.__name__, options, uses, refuses or {}, function)
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.metrics.bias import incidence
-from recbias_cli.metrics.run import GROUPS, NEW, Run
+from recbias_cli.metrics.run import GROUPS, NEW, ShownLists
 from recbias_cli.numerics import Array
 from recbias_cli.output.result import Table
 from recbias_cli.ranking.ranker import EMPTY
@@ -15,7 +15,7 @@ HISTORY = 5  # items of each user
 COLUMNS = ["example", "taste", "chosen_as", "list", "place", "item", "title", "hit"]
 
 
-def examples_table(title: str, run: Run, before: Run | None = None) -> Table:
+def examples_table(title: str, run: ShownLists, before: ShownLists | None = None) -> Table:
     """`before` has earlier lists of the same users."""
     train = run.train
     tastes = run.fold.groups[run.users]
@@ -48,7 +48,7 @@ def examples_table(title: str, run: Run, before: Run | None = None) -> Table:
     return Table("examples", title, pd.DataFrame(records, columns=COLUMNS), printed=False, about=about, as_lists=True)
 
 
-def _most_typical_first(run: Run, tastes: Array) -> Array:
+def _most_typical_first(run: ShownLists, tastes: Array) -> Array:
     """The rows with a list, by how near their history is to their taste's median in length, then in popularity."""
     rows = np.flatnonzero(run.lengths)
     users = run.users[rows]
@@ -59,7 +59,7 @@ def _most_typical_first(run: Run, tastes: Array) -> Array:
     return rows[np.lexsort((distances["popularity"].to_numpy(), distances["length"].to_numpy()))]
 
 
-def _most_changed(before: Run, after: Run, rows: Array) -> list[int]:
+def _most_changed(before: ShownLists, after: ShownLists, rows: Array) -> list[int]:
     """The first of these rows with the most new items, and then the most changed places; none if nothing changed."""
     earlier = np.append(positions(before.train.item_ids, after.train.item_ids), EMPTY)[before.lists]
     kept = (incidence(earlier, after.train.n_items) * incidence(after.lists, after.train.n_items)).sum(axis=1)

@@ -9,21 +9,25 @@ from recbias_cli.data.groupings import Grouping, Groups
 from recbias_cli.metrics.by_column import FEWEST, group_changes, judged_users, showing_changes, unpaired_changes
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import Metric
-from recbias_cli.metrics.run import GROUPS, NEW, Run
+from recbias_cli.metrics.run import GROUPS, NEW, ShownLists
 from recbias_cli.output.result import Table
 
 OF_USERS = ("ndcg_all", "recall_all", "precision_all", "tail_share", "avg_popularity")
 ENDINGS = {"baseline": "before", "value": "after", **{name: name for name in ("change", "change_low", "change_high")}}
 
 
-def user_groups(run: Run, groupings: Sequence[Grouping]) -> dict[str, Groups]:
+def user_groups(run: ShownLists, groupings: Sequence[Grouping]) -> dict[str, Groups]:
     """The tastes, and the groups of each column of the users."""
     tastes = Groups(np.array(GROUPS[:NEW]), (run.fold.groups[:, None] == np.arange(NEW)).astype(float))
     return {"taste": tastes} | {one.name: one.within(run.train) for one in groupings if one.of == "user"}
 
 
 def by_users(
-    before: Run, after: Run, metrics: Mapping[str, Metric], groupings: Sequence[Grouping], paired: bool = True
+    before: ShownLists,
+    after: ShownLists,
+    metrics: Mapping[str, Metric],
+    groupings: Sequence[Grouping],
+    paired: bool = True,
 ) -> Iterator[pd.DataFrame]:
     old, new = evaluate(before, metrics).per_user, evaluate(after, metrics).per_user
     for by, groups in user_groups(after, groupings).items():
@@ -39,7 +43,7 @@ def by_users(
             yield frame
 
 
-def by_items(before: Run, after: Run, groupings: Sequence[Grouping]) -> Iterator[pd.DataFrame]:
+def by_items(before: ShownLists, after: ShownLists, groupings: Sequence[Grouping]) -> Iterator[pd.DataFrame]:
     """The runs have equally many users. If those are different ones, any pairing of them gives a valid interval."""
     for grouping in groupings:
         if grouping.of == "item":
@@ -49,7 +53,7 @@ def by_items(before: Run, after: Run, groupings: Sequence[Grouping]) -> Iterator
 
 
 def side_by_side(
-    changes: pd.DataFrame, before: Run, after: Run, groupings: Sequence[Grouping]
+    changes: pd.DataFrame, before: ShownLists, after: ShownLists, groupings: Sequence[Grouping]
 ) -> dict[str, pd.DataFrame]:
     """From the rows of `by_users` and `by_items`, a frame for each column with one row for each group."""
     frames = {}

@@ -12,7 +12,7 @@ from recbias_cli.metrics.run import Fold
 from recbias_cli.numerics import Array, kernel
 from recbias_cli.ranking.base import Pool
 from recbias_cli.ranking.ranker import EMPTY, Lists, exposure_of
-from recbias_cli.reading.recs import Known, Recs, places_in_lists, read_recs
+from recbias_cli.reading.recs import FileLists, Known, places_in_lists, read_recs
 from recbias_cli.settings import ListSources
 
 
@@ -30,7 +30,7 @@ class Placed:
         return cls(lists, (lists.items != EMPTY).sum(axis=1), {})
 
 
-def place(recs: Recs, train: Ratings, length: int) -> Placed:
+def place(recs: FileLists, train: Ratings, length: int) -> Placed:
     users, items = positions(recs.user_ids, train.user_ids), positions(recs.item_ids, train.item_ids)
     lists, sizes = Lists.empty(train.n_users, length, np.float64), np.bincount(recs.users, minlength=len(users))
     rows = np.append(0, np.cumsum(sizes)), recs.items, recs.scores, recs.tied
@@ -72,7 +72,7 @@ def _place(
     return repeats, seen, ties
 
 
-def place_in(fold: Fold, recs: Recs, known_items: Array) -> tuple[Fold, Placed]:
+def place_in(fold: Fold, recs: FileLists, known_items: Array) -> tuple[Fold, Placed]:
     """For measuring. An item that the fold does not have is added to it, as a tail item that nobody has rated.
 
     `known_items` also has those that a filter took, which do not count as unknown.
@@ -89,7 +89,7 @@ def place_in(fold: Fold, recs: Recs, known_items: Array) -> tuple[Fold, Placed]:
     return fold, replace(placed, oddities=placed.oddities | {"unknown_items": unknown})
 
 
-def read_candidates(given: ListSources, known: Known, columns: str | None, top_n: int) -> list[Recs]:
+def read_candidates(given: ListSources, known: Known, columns: str | None, top_n: int) -> list[FileLists]:
     found = read_recs(given, known, columns)
     for recs in found:
         if np.bincount(recs.users).max() <= top_n:
@@ -101,7 +101,7 @@ def read_candidates(given: ListSources, known: Known, columns: str | None, top_n
     return found
 
 
-def candidate_pool(recs: Recs, train: Ratings, depth: int, rated: bool = False) -> Pool:
+def candidate_pool(recs: FileLists, train: Ratings, depth: int, rated: bool = False) -> Pool:
     """A file's candidates. Users and items that are new to the data stay in, without any rating."""
     wider = train.with_ids(recs.user_ids, recs.item_ids)
     placed = place(recs, wider, min(depth, int(np.bincount(recs.users).max())))

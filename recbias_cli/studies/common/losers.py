@@ -10,7 +10,7 @@ from recbias_cli.data.groupings import NONE, Grouping, Groups
 from recbias_cli.messages import counted
 from recbias_cli.metrics.accuracy import ndcg_all
 from recbias_cli.metrics.by_column import FEWEST, showings_per_user
-from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.run import ShownLists
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import Array, ratio
 from recbias_cli.studies.common.funnels import Funnels, where_lost
@@ -20,10 +20,12 @@ from recbias_cli.studies.common.wording import TASTES, column_in_words, group_in
 FEWER_SHOWINGS, LESS_ACCURATE = 0.2, 0.05  # the least gaps that matter
 MOST_SENTENCES = 6
 
-Sums = tuple[Array, Array, Array]  # for each group: how many values, their sum, and that of their squares
+Moments = tuple[Array, Array, Array]  # for each group: how many values, their sum, and that of their squares
 
 
-def losers(run: Run, groupings: Sequence[Grouping], funnels: Funnels, before: Run | None = None) -> list[str]:
+def losers(
+    run: ShownLists, groupings: Sequence[Grouping], funnels: Funnels, before: ShownLists | None = None
+) -> list[str]:
     """For each column and for the tastes, who loses most against `before`, and then who does as things are."""
     of_items = [grouping for grouping in groupings if grouping.of == "item"]
     of_users = user_groups(run, groupings) if len(run.fold.test) else {}
@@ -60,7 +62,7 @@ def _nobody(of_users: Sequence[str], of_items: Sequence[str]) -> list[str]:
 
 
 def _less_accurate_than_before(
-    before: Run, after: Run, groups: Groups, grouping: Grouping | None, alpha: float
+    before: ShownLists, after: ShownLists, groups: Groups, grouping: Grouping | None, alpha: float
 ) -> Iterator[str]:
     old, new = (_sums(ndcg_all(run), groups.members[run.users]) for run in (before, after))
     if np.array_equal(before.users, after.users):
@@ -76,7 +78,7 @@ def _less_accurate_than_before(
 
 
 def _less_accurate_than_others(
-    run: Run, groups: Groups, grouping: Grouping | None, alpha: float, before: Run | None
+    run: ShownLists, groups: Groups, grouping: Grouping | None, alpha: float, before: ShownLists | None
 ) -> Iterator[str]:
     members, others = _accuracy_beside_others(run, groups)
     gaps = _gaps(members, others)
@@ -90,14 +92,14 @@ def _less_accurate_than_others(
         yield sentence(text) + _others(found)
 
 
-def _accuracy_beside_others(run: Run, groups: Groups) -> tuple[Sums, Sums]:
+def _accuracy_beside_others(run: ShownLists, groups: Groups) -> tuple[Moments, Moments]:
     accuracy = ndcg_all(run)
     members = _sums(accuracy, groups.members[run.users])
     everyone = _sums(accuracy, np.ones((len(accuracy), 1)))
     return members, (everyone[0] - members[0], everyone[1] - members[1], everyone[2] - members[2])
 
 
-def _shown_less_than_before(before: Run, after: Run, grouping: Grouping, alpha: float) -> Iterator[str]:
+def _shown_less_than_before(before: ShownLists, after: ShownLists, grouping: Grouping, alpha: float) -> Iterator[str]:
     old, new = (_showings(run, grouping) for run in (before, after))
     old_shares, new_shares = ratio(old[1], before.exposure.sum()), ratio(new[1], after.exposure.sum())
     matters = new_shares <= (1 - FEWER_SHOWINGS) * old_shares
@@ -110,7 +112,7 @@ def _shown_less_than_before(before: Run, after: Run, grouping: Grouping, alpha: 
 
 
 def _shown_less_than_chosen(
-    run: Run, grouping: Grouping, funnel: pd.DataFrame, alpha: float, before: Run | None
+    run: ShownLists, grouping: Grouping, funnel: pd.DataFrame, alpha: float, before: ShownLists | None
 ) -> Iterator[str]:
     """Or else a large group that is never shown, though nobody has chosen it either."""
     train, groups, rows = run.train, grouping.within(run.train), funnel.set_index("group")
@@ -153,28 +155,28 @@ def _clear(gaps: Array, matters: Array, errors: Array, judged: Array, alpha: flo
     return found[np.argsort(-gaps[found], kind="stable")]
 
 
-def _sums(values: Array, members: Array) -> Sums:
+def _sums(values: Array, members: Array) -> Moments:
     known = ~np.isnan(values)
     values = np.where(known, values, 0)
     return known @ members, values @ members, values**2 @ members
 
 
-def _showings(run: Run, grouping: Grouping) -> Sums:
+def _showings(run: ShownLists, grouping: Grouping) -> Moments:
     """Over the users, for all of the column's groups."""
     showings = showings_per_user(run, grouping)
     return np.full(showings.shape[1], len(run.users)), showings.sum(axis=0), (showings * showings).sum(axis=0)
 
 
-def _means(sums: Sums) -> Array:
+def _means(sums: Moments) -> Array:
     return ratio(sums[1], sums[0])
 
 
-def _gaps(first: Sums, second: Sums) -> Array:
+def _gaps(first: Moments, second: Moments) -> Array:
     """By what share the first means are lower."""
     return 1 - ratio(_means(first), _means(second))
 
 
-def _errors_apart(first: Sums, second: Sums) -> Array:
+def _errors_apart(first: Moments, second: Moments) -> Array:
     """The difference of their means, in standard errors. The variance is that of both together."""
     count, total, squares = (one + other for one, other in zip(first, second, strict=True))
     variance = np.maximum(0, ratio(squares - ratio(total**2, count), count - 1))

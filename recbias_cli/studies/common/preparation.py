@@ -25,20 +25,20 @@ FAR_TOO_ACTIVE = 5000  # items of one user
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedAlgorithms:
     """The algorithms and re-rankers that the user named. Parse them before the data is read: a slip costs no wait."""
 
     algorithms: list[Algorithm]
     rerankers: list[Part[Reranker]]
 
     @classmethod
-    def parse(cls, setup: Setup) -> "Named":
+    def parse(cls, setup: Setup) -> "NamedAlgorithms":
         return cls(parse_all(setup.algo), [parse_reranker(spec) for spec in setup.rerank])
 
     def to_run(self, runner: Runner, workload: Workload, default: Sequence[str] = DEFAULT) -> list[Algorithm]:
         """Those that were named, else the defaults that apply; each followed by its `--rerank` variants."""
         algorithms = self.algorithms or applicable(runner, workload, parse_all(default))
-        return checked(runner, workload, Named(algorithms, self.rerankers).with_variants())
+        return checked(runner, workload, NamedAlgorithms(algorithms, self.rerankers).with_variants())
 
     def with_variants(self) -> list[Algorithm]:
         variants: dict[str, Algorithm] = {}

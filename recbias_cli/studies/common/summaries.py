@@ -11,7 +11,7 @@ import pandas as pd
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import counted
 from recbias_cli.metrics.registry import METRICS, Metric
-from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.run import ShownLists
 from recbias_cli.numerics import Array, ratio
 from recbias_cli.output.summary import KeyFigure, Tone
 from recbias_cli.studies.common.wording import change_in_words, listed, metric_in_words, percent, sentence
@@ -123,7 +123,7 @@ def in_counts(changes: pd.DataFrame, lists: int) -> str:
     return f"people choose {more('items_hit', 'different item')}, and a thousand lists get {hits}"
 
 
-def new_users(run: Run, lists: Array, label: str) -> list[str]:
+def new_users(run: ShownLists, lists: Array, label: str) -> list[str]:
     """If many test users have no history. `lists` has a row for every user."""
     tested = run.fold.tested_users
     new = tested[run.train.profile_sizes[tested] == 0]
@@ -154,7 +154,7 @@ def exposure_bars(train: Ratings, showings: Mapping[str, Array]) -> tuple[list[s
     return bands, bars
 
 
-def concentration(run: Run) -> str:
+def concentration(run: ShownLists) -> str:
     """How narrow the lists are, to follow the model's name."""
     shown = np.sort(run.exposure)[::-1]
     half = int(np.searchsorted(np.cumsum(shown), shown.sum() / 2)) + 1

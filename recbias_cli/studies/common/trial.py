@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from recbias_cli.metrics.registry import Metric
-from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.run import ShownLists
 from recbias_cli.metrics.sample_size import POWER, users_to_confirm, users_to_rule_out
 from recbias_cli.studies.common.wording import metric_in_words
 
@@ -16,7 +16,9 @@ ASSUMPTIONS = (
 )
 
 
-def ab_test(before: Run, after: Run, gain: str | None, metrics: Mapping[str, Metric], loss: float, seed: int) -> str:
+def ab_test(
+    before: ShownLists, after: ShownLists, gain: str | None, metrics: Mapping[str, Metric], loss: float, seed: int
+) -> str:
     """`gain` names the metric to confirm, and `loss` is the share of the hits that may be lost."""
     the_loss = f"a loss of over {loss * 100:g}% of the hits" if loss else "any loss of hits"
     the_gain = f"gain in {metric_in_words(gain)}" if gain else "clear gain"

@@ -8,7 +8,7 @@ import numpy as np
 
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import Metric
-from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.run import ShownLists
 from recbias_cli.numerics import Array, Rng, ratio, stream
 from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.pipeline import rank
@@ -21,7 +21,7 @@ RADII = (0.2, 0.15, 0.1, 0.07)  # of each later round's draws, as a share of a p
 DRAWS = 200  # for a setting that has not been tried
 
 
-def weighted_ndcg(run: Run) -> float:
+def weighted_ndcg(run: ShownLists) -> float:
     """The discounted share of the relevant pairs that are hit, each counted by 1 / its item's popularity."""
     weights = 1 / (run.train.popularity + run.fold.test.popularity).clip(1)
     gains = (run.hits * weights[run.lists]) @ discounts(run.lists.shape[1])

@@ -19,7 +19,7 @@ from recbias_cli.running.tasks import Workload
 from recbias_cli.settings import Setup, ValidationOptions
 from recbias_cli.studies.common.comparison import compare_at
 from recbias_cli.studies.common.declaration import TESTING, Draft, data_facts, study
-from recbias_cli.studies.common.preparation import Named, applicable, check_candidates, prepare, with_a_split
+from recbias_cli.studies.common.preparation import NamedAlgorithms, applicable, check_candidates, prepare, with_a_split
 from recbias_cli.studies.compare import judging
 from recbias_cli.studies.compare.options import CompareOptions
 from recbias_cli.studies.compare.search import WEIGHTED, Search, tune
@@ -43,7 +43,7 @@ def compare(setup: Setup, options: CompareOptions, runner: Runner) -> Draft:
     select(options.metrics)
     find_goal(options.objective)
     find_goal(options.tune_for, METRICS | WEIGHTED)
-    named = Named.parse(setup)
+    named = NamedAlgorithms.parse(setup)
     algorithms = replace(named, algorithms=named.algorithms or parse_all(BASELINES)).with_variants()
     for reranker in filter(None, (algorithm.reranker for algorithm in algorithms)):
         check_candidates(reranker.instance.candidates, max(options.cutoffs(setup)))

@@ -12,7 +12,7 @@ from recbias_cli.metrics.bias import overlap
 from recbias_cli.metrics.by_column import FEWEST, paired_change
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import select
-from recbias_cli.metrics.run import GROUPS, NEW, Run
+from recbias_cli.metrics.run import GROUPS, NEW, ShownLists
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import Array, Sparse, ratio
 from recbias_cli.ranking.ranker import Lists
@@ -90,7 +90,7 @@ class Budget:
         return found
 
 
-def last_hits(run: Run) -> int:
+def last_hits(run: ShownLists) -> int:
     return int(run.hits[:, -LAST_PLACES:].sum())
 
 

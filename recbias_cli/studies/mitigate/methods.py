@@ -21,8 +21,8 @@ from recbias_cli.studies.mitigate.stages import Stage, fitted_stages
 
 DEFAULT, EVERY = "worth", "all"
 
-Values = Mapping[str, object]  # of a method's dial, and of any limits for the tastes
-Trial = Callable[[Values], Lists | None]  # None if it fails
+DialValues = Mapping[str, object]  # of a method's dial, and of any limits for the tastes
+ListsAt = Callable[[DialValues], Lists | None]  # None if it fails
 
 
 class Method(ABC):
@@ -34,20 +34,20 @@ class Method(ABC):
     parameters: Sequence[str] = ()
 
     @abstractmethod
-    def trials(self, stage: Stage) -> Trial: ...
+    def trials(self, stage: Stage) -> ListsAt: ...
 
     @abstractmethod
-    def spec(self, values: Values) -> str: ...
+    def spec(self, values: DialValues) -> str: ...
 
     @abstractmethod
-    def fit(self, values: Values, stage: Stage) -> tuple[Setting, Lists]:
+    def fit(self, values: DialValues, stage: Stage) -> tuple[Setting, Lists]:
         """The fix on a stage, and its lists by the code that will serve it."""
 
 
 class ByReranker(Method):
     halvings = 4
 
-    def __init__(self, part: Part[Reranker], form: Values) -> None:
+    def __init__(self, part: Part[Reranker], form: DialValues) -> None:
         if not (dials := _numeric_dials(part)):
             raise InputError(f"{part.name} needs a `dial`, or a parameter `strength` from 0 to 1, for mitigate to turn")
         self.name = part.name
@@ -57,10 +57,10 @@ class ByReranker(Method):
         self.part = part.varied(form)
         self.parameters = list(self.part.parameters)
 
-    def trials(self, stage: Stage) -> Trial:
+    def trials(self, stage: Stage) -> ListsAt:
         chooser = self.part.instance.trials(stage.training)
 
-        def trial(values: Values) -> Lists:
+        def trial(values: DialValues) -> Lists:
             try:
                 return stage.lists(chooser(self.part.varied(values).instance), self.part.instance.nests)
             except ModelError as error:
@@ -68,10 +68,10 @@ class ByReranker(Method):
 
         return trial
 
-    def spec(self, values: Values) -> str:
+    def spec(self, values: DialValues) -> str:
         return self.part.varied(values).spec
 
-    def fit(self, values: Values, stage: Stage) -> tuple[Setting, Lists]:
+    def fit(self, values: DialValues, stage: Stage) -> tuple[Setting, Lists]:
         part = self.part.varied(values)
         training = stage.training
         fitted = part.instance.fit(training)
@@ -95,22 +95,22 @@ class ByDial(Method):
             self.dial = Dial(dial.parameter, further, neutral=present)
         self.runner, self.algorithm = runner, algorithm
 
-    def trials(self, stage: Stage) -> Trial:
-        def trial(values: Values) -> Lists | None:
+    def trials(self, stage: Stage) -> ListsAt:
+        def trial(values: DialValues) -> Lists | None:
             found = candidates_of(self.runner, stage.workload, self._at(values), stage.top_n)
             return found.lists if found else None
 
         return trial
 
-    def spec(self, values: Values) -> str:
+    def spec(self, values: DialValues) -> str:
         return self._at(values).label
 
-    def fit(self, values: Values, stage: Stage) -> tuple[Setting, Lists]:
+    def fit(self, values: DialValues, stage: Stage) -> tuple[Setting, Lists]:
         varied = self._at(values)
         setting = setting_of(replace(stage.recipe, algorithm=varied.model.spec, refits=True), stage.pool.history)
         return setting, fitted_stages(self.runner, [stage.workload], varied, stage.top_n)[0].pool.lists
 
-    def _at(self, values: Values) -> Algorithm:
+    def _at(self, values: DialValues) -> Algorithm:
         value = values[self.name]
         is_whole = all(isinstance(one, int | None) for one in (self.dial.neutral, *self.dial.values))
         return self.algorithm.varied({self.name: round(value) if is_whole and isinstance(value, float) else value})

@@ -15,7 +15,7 @@ from recbias_cli.metrics.funnel import funnel
 from recbias_cli.metrics.intervals import change_columns, changes_table, estimate
 from recbias_cli.metrics.places import by_place
 from recbias_cli.metrics.registry import Metric, list_metrics, select
-from recbias_cli.metrics.run import Run
+from recbias_cli.metrics.run import ShownLists
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import mean_of
 from recbias_cli.output.result import Chart, Table
@@ -43,9 +43,9 @@ class Outcome:
     point: Point
     setting: Setting
     lists: Lists
-    before: Run
-    after: Run
-    judged: tuple[Run, Run]  # the same two, of the users who had no part in the choice
+    before: ShownLists
+    after: ShownLists
+    judged: tuple[ShownLists, ShownLists]  # the same two, of the users who had no part in the choice
     judged_on: str  # the held-out data, in words
     rows: pd.DataFrame  # of both, with intervals
     alternatives: pd.DataFrame  # both, with any best ranking, full fix and yardstick

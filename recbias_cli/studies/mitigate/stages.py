@@ -18,12 +18,12 @@ from recbias_cli.messages import InputError, RecbiasError, log
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.intervals import Estimate, estimate
 from recbias_cli.metrics.registry import Metric, list_metrics
-from recbias_cli.metrics.run import Fold, Run
+from recbias_cli.metrics.run import Fold, ShownLists
 from recbias_cli.numerics import Array, ratio, stream
 from recbias_cli.ranking.base import Chooses, Evidence, Pool, Training
 from recbias_cli.ranking.floors import Floors
 from recbias_cli.ranking.ranker import Lists
-from recbias_cli.reading.recs import Recs
+from recbias_cli.reading.recs import FileLists
 from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.fixes import Recipe, laid_out
 from recbias_cli.running.pipeline import candidates_on_each, pool_of
@@ -75,7 +75,7 @@ class Stage:
         of_judges = relevant.select(np.isin(relevant.users, self.judges, kind="table"))
         return Evidence(self.pool.known[0], of_judges, len(self.judges) / max(1, len(self.users)))
 
-    def judged(self, lists: Lists, top_n: int | None = None) -> Run:
+    def judged(self, lists: Lists, top_n: int | None = None) -> ShownLists:
         return self.fold.at(top_n or self.top_n).run(lists.items, self.judges)
 
     def means(self, lists: Lists, metrics: Mapping[str, Metric]) -> dict[str, float]:
@@ -163,7 +163,7 @@ def fitted_stages(runner: Runner, workloads: Sequence[Workload], algorithm: Algo
     return stages
 
 
-def file_stages(workload: Workload, recs: Recs, depth: int) -> Stages:
+def file_stages(workload: Workload, recs: FileLists, depth: int) -> Stages:
     """The model cannot be fitted again, so the held-out data is divided.
 
     If it is later than the training data, it gives three periods. Otherwise half of the test users choose and half

@@ -22,7 +22,7 @@ from recbias_cli.studies.common import showings
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.lists import lists_frame, read_candidates, replaced_share
 from recbias_cli.studies.common.portable import is_portable, portable_files
-from recbias_cli.studies.common.preparation import Named, check_candidates, prepare_by_time, with_a_split
+from recbias_cli.studies.common.preparation import NamedAlgorithms, check_candidates, prepare_by_time, with_a_split
 from recbias_cli.studies.mitigate import findings, periods
 from recbias_cli.studies.mitigate.choice import Frontier, choose
 from recbias_cli.studies.mitigate.first_page import first_page
@@ -52,7 +52,7 @@ def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:
     """
     if options.recs is not None and (setup.algo or setup.test is None):
         raise InputError("--recs takes the place of --algo, and needs --test with ratings that the model has not seen")
-    named, wanted = Named.parse(setup), showings.parse_floors(options.min_showings)
+    named, wanted = NamedAlgorithms.parse(setup), showings.parse_floors(options.min_showings)
     of_objective = columns_in([options.objective])
     if not of_objective:
         _check_objective(options, METRICS)
@@ -138,7 +138,7 @@ def _check_objective(options: MitigateOptions, metrics: Mapping[str, Metric]) ->
         raise InputError(f"{objective} cannot be the objective; choose a bias metric, such as items_hit or gini")
 
 
-def _the_algorithm(named: Named, runner: Runner, workload: Workload) -> Algorithm:
+def _the_algorithm(named: NamedAlgorithms, runner: Runner, workload: Workload) -> Algorithm:
     algorithm, *others = named.to_run(runner, workload, ["bpr"])
     if others or algorithm.reranker:
         raise InputError("mitigate takes one algorithm, without a re-ranker")

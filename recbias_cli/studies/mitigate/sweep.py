@@ -10,7 +10,7 @@ from recbias_cli.metrics.registry import Metric
 from recbias_cli.metrics.run import GROUPS, NEW
 from recbias_cli.ranking.ranker import Lists
 from recbias_cli.studies.mitigate.budget import ALL, Budget
-from recbias_cli.studies.mitigate.methods import Method, Values
+from recbias_cli.studies.mitigate.methods import DialValues, Method
 
 RETRIES = 3  # at one strength, with lower limits for the tastes
 SLACK = 0.015  # of a taste's budget, that may stay unspent
@@ -22,7 +22,7 @@ class Point:
     """A method at one strength; without a method, the model as it is."""
 
     method: Method | None
-    values: Values
+    values: DialValues
     means: Mapping[str, float]
     bound: float  # on the worst loss of all users
     group_bounds: Mapping[str, float]
@@ -45,7 +45,7 @@ class Sweeper:
         self.budget, self.metrics, self.methods = budget, metrics, methods
         self.own_means = budget.stage.means(budget.stage.pool.lists, metrics)
 
-    def point(self, method: Method | None, values: Values, lists: Lists) -> Point:
+    def point(self, method: Method | None, values: DialValues, lists: Lists) -> Point:
         budget, options = self.budget, self.budget.options
         group_bounds = budget.bounds(lists, self.methods)
         bound = group_bounds.pop(ALL)
