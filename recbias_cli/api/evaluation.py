@@ -16,7 +16,7 @@ from recbias_cli.metrics import evaluation
 from recbias_cli.metrics.by_column import breakdown, column_metrics, columns_in
 from recbias_cli.metrics.places import by_place
 from recbias_cli.metrics.registry import Metric, list_metrics, select
-from recbias_cli.metrics.run import Fold, Protocol, ShownLists
+from recbias_cli.metrics.shown import Fold, Protocol, ShownLists
 from recbias_cli.numerics import Array
 from recbias_cli.parameters import check_range, configure, convert
 from recbias_cli.reading.recs import read_recs
@@ -102,9 +102,9 @@ def evaluate(
             if widened:  # which unknown items are shown depends on the cut-off
                 own, placed = place_in(fold.at(cutoff), recs, known.item_ids)
             own = own.at(cutoff)
-            run = own.run(placed.lists.items, own.with_history(measured))
-            new = np.setdiff1d(measured, run.users, assume_unique=True)
-            rows = by_place(run) if per_place else _rows(run, chosen, groupings, per_user, new)
+            shown = own.shown(placed.lists.items, own.with_history(measured))
+            new = np.setdiff1d(measured, shown.users, assume_unique=True)
+            rows = by_place(shown) if per_place else _rows(shown, chosen, groupings, per_user, new)
             parts.append(rows.assign(top_n=cutoff)[["top_n", *rows.columns]])
         frames[recs.name] = pd.concat(parts, ignore_index=True)
     frame = evaluation.stacked(frames)
@@ -115,13 +115,13 @@ def evaluate(
 
 
 def _rows(
-    run: ShownLists, metrics: Mapping[str, Metric], groupings: Sequence[Grouping], per_user: bool, new: Array
+    shown: ShownLists, metrics: Mapping[str, Metric], groupings: Sequence[Grouping], per_user: bool, new: Array
 ) -> pd.DataFrame:
     if groupings:
-        return evaluation.stacked({one.name: breakdown(run, one, metrics, new) for one in groupings}, "by")
-    measured = evaluation.evaluate(run, metrics)
+        return evaluation.stacked({one.name: breakdown(shown, one, metrics, new) for one in groupings}, "by")
+    measured = evaluation.evaluate(shown, metrics)
     if per_user:
-        return pd.DataFrame({"user": run.train.user_ids[run.users], **measured.per_user})
+        return pd.DataFrame({"user": shown.train.user_ids[shown.users], **measured.per_user})
     return pd.DataFrame([measured.means])
 
 

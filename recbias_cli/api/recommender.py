@@ -9,7 +9,7 @@ import pandas as pd
 from recbias_cli.data.dataset import Dataset
 from recbias_cli.data.ratings import positions
 from recbias_cli.messages import Inapplicable, InputError
-from recbias_cli.metrics.run import Fold
+from recbias_cli.metrics.shown import Fold
 from recbias_cli.models.fitted import FittedModel
 from recbias_cli.numerics import stream
 from recbias_cli.parameters import check_range, convert

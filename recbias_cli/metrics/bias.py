@@ -5,8 +5,8 @@ from scipy import sparse
 
 from recbias_cli.metrics.concentration import binned_gini, gini_index
 from recbias_cli.metrics.registry import metric
-from recbias_cli.metrics.run import NEW, ShownLists
-from recbias_cli.metrics.showings import Shown
+from recbias_cli.metrics.shown import NEW, ShownLists
+from recbias_cli.metrics.tally import Shown
 from recbias_cli.numerics import Array, Sparse, blocks, kernel, mean_of, ratio
 from recbias_cli.ranking.ranker import EMPTY
 
@@ -43,112 +43,112 @@ def _shared(first: Array, second: Array, n_items: int) -> Array:
 
 
 @metric("Popularity", "lower", "ratings per item")
-def avg_popularity(run: Shown) -> Array:
+def avg_popularity(shown: Shown) -> Array:
     """How many training ratings a recommended item has (ARP)."""
-    return run.list_mean(run.train.popularity)
+    return shown.list_mean(shown.train.popularity)
 
 
 @metric("Mean rating", "neither", "rating points")
-def avg_rating(run: ShownLists) -> Array | None:
+def avg_rating(shown: ShownLists) -> Array | None:
     """The mean rating of a recommended item."""
-    return None if run.train.implicit else run.list_mean(run.train.item_means)
+    return None if shown.train.implicit else shown.list_mean(shown.train.item_means)
 
 
 @metric("Rating variance", "neither", "squared rating points")
-def rating_variance(run: ShownLists) -> Array | None:
+def rating_variance(shown: ShownLists) -> Array | None:
     """How much the ratings of a recommended item vary."""
-    return None if run.train.implicit else run.list_mean(run.train.item_variances)
+    return None if shown.train.implicit else shown.list_mean(shown.train.item_variances)
 
 
 @metric("Items shown", "higher", "items")
-def items_recommended(run: Shown) -> float:
+def items_recommended(shown: Shown) -> float:
     """How many different items the lists hold."""
-    return int(np.count_nonzero(run.exposure))
+    return int(np.count_nonzero(shown.exposure))
 
 
 @metric("Catalogue shown", "higher", "share")
-def catalogue_share(run: Shown) -> float:
+def catalogue_share(shown: Shown) -> float:
     """items_recommended as a share of the catalogue."""
-    return items_recommended(run) / run.train.n_items
+    return items_recommended(shown) / shown.train.n_items
 
 
 @metric("Gini", "lower", "0-1")
-def gini(run: Shown) -> float:
+def gini(shown: Shown) -> float:
     """How unequally items are recommended: 0 if all equally often, near 1 if a few get everything."""
-    return gini_index(run.exposure)
+    return gini_index(shown.exposure)
 
 
 @metric("Gini (binned)", "lower", "0-1")
-def gini_binned(run: Shown) -> float:
+def gini_binned(shown: Shown) -> float:
     """The same over bins of 20 items, as in the 2015 paper's tables."""
-    return binned_gini(run.exposure, run.protocol)
+    return binned_gini(shown.exposure, shown.protocol)
 
 
 @metric("List overlap", "lower", "share")
-def list_overlap(run: Shown) -> float:
+def list_overlap(shown: Shown) -> float:
     """The share of a list that another user's list has too, over all pairs of users: 1 if all get the same list."""
-    exposure = run.exposure.astype(float)
-    return float(ratio(exposure @ (exposure - 1), (run.n_lists - 1) * exposure.sum()))
+    exposure = shown.exposure.astype(float)
+    return float(ratio(exposure @ (exposure - 1), (shown.n_lists - 1) * exposure.sum()))
 
 
 @metric("Diversity", "higher", "1 / cosine")
-def diversity(run: ShownLists) -> float | None:
+def diversity(shown: ShownLists) -> float | None:
     """1 / the mean TF-IDF cosine between two items of a list. Needs item text."""
-    if (vectors := run.train.text_vectors) is None or not len(run.users):
+    if (vectors := shown.train.text_vectors) is None or not len(shown.users):
         return None
-    lists, own = incidence(run.lists, run.train.n_items), (vectors * vectors).sum(axis=1)
-    parts = blocks(len(run.users), WORDS_PER_ITEM * run.lists.shape[1])
+    lists, own = incidence(shown.lists, shown.train.n_items), (vectors * vectors).sum(axis=1)
+    parts = blocks(len(shown.users), WORDS_PER_ITEM * shown.lists.shape[1])
     squares = np.concatenate([(lists[part] @ vectors).power(2).sum(axis=1) for part in parts])
-    similarity = mean_of(ratio(squares - lists @ own, run.lengths * (run.lengths - 1)))
+    similarity = mean_of(ratio(squares - lists @ own, shown.lengths * (shown.lengths - 1)))
     return float(1 / similarity) if similarity > 1e-12 else None
 
 
 @metric("Tail share", "higher", "share")
-def tail_share(run: Shown) -> Array:
+def tail_share(shown: Shown) -> Array:
     """A list's share of items outside the head, by default the most rated fifth (APT, APLT)."""
-    return run.list_mean(~run.train.head)
+    return shown.list_mean(~shown.train.head)
 
 
 @metric("Tail items", "higher", "items")
-def tail_items(run: Shown) -> float:
+def tail_items(shown: Shown) -> float:
     """How many different tail items the lists hold."""
-    return int(np.count_nonzero(run.exposure[~run.train.head]))
+    return int(np.count_nonzero(shown.exposure[~shown.train.head]))
 
 
 @metric("List uniformity", "lower", "share")
-def ilbu(run: ShownLists) -> Array:
+def ilbu(shown: ShownLists) -> Array:
     """The share of a list's item pairs that are both head or both tail; lowest for an even mix."""
-    head = (run.filled & run.train.head[run.lists]).sum(axis=1)
-    return 1 - ratio(2 * head * (run.lengths - head), run.lengths * (run.lengths - 1))
+    head = (shown.filled & shown.train.head[shown.lists]).sum(axis=1)
+    return 1 - ratio(2 * head * (shown.lengths - head), shown.lengths * (shown.lengths - 1))
 
 
 @metric("Entropy", "higher", "bits")
-def entropy(run: Shown) -> float | None:
+def entropy(shown: Shown) -> float | None:
     """The entropy of the items' shares of all recommendations."""
-    shares = run.exposure[run.exposure > 0] / run.exposure.sum()
+    shares = shown.exposure[shown.exposure > 0] / shown.exposure.sum()
     return float(shares @ np.log2(1 / shares)) if len(shares) else None
 
 
 @metric("Novelty", "higher", "bits")
-def novelty(run: Shown) -> Array:
+def novelty(shown: Shown) -> Array:
     """-log2 of the share of users who rated a recommended item."""
-    users = np.count_nonzero(run.train.profile_sizes)
-    return run.list_mean(-np.log2(np.maximum(run.train.popularity, 1) / users))
+    users = np.count_nonzero(shown.train.profile_sizes)
+    return shown.list_mean(-np.log2(np.maximum(shown.train.popularity, 1) / users))
 
 
 @metric("Popularity lift", "nearer 0", "relative change")
-def popularity_lift(run: ShownLists) -> float:
+def popularity_lift(shown: ShownLists) -> float:
     """How much more popular the lists are than their users' profiles (delta-GAP) or their anchors; 1 means twice."""
-    lists, profiles = avg_popularity(run), run.train.profile_popularity[run.users]
+    lists, profiles = avg_popularity(shown), shown.train.profile_popularity[shown.users]
     both = ~np.isnan(lists + profiles)
     return float(mean_of(lists[both]) / mean_of(profiles[both]) - 1)
 
 
 @metric("Profile deviation", "lower", "bits")
-def upd(run: ShownLists) -> float:
+def upd(shown: ShownLists) -> float:
     """How far a list's mix of popular, middling and rare items is from its user's (Jensen-Shannon)."""
-    groups = run.fold.groups[run.users]
-    return float(mean_of(np.array([mean_of(run.deviations[groups == group]) for group in range(NEW)])))
+    groups = shown.fold.groups[shown.users]
+    return float(mean_of(np.array([mean_of(shown.deviations[groups == group]) for group in range(NEW)])))
 
 
 def _disparity(chosen: Array, possible: Array) -> float:
@@ -156,22 +156,22 @@ def _disparity(chosen: Array, possible: Array) -> float:
     return float(ratio(abs(head - tail), head + tail))
 
 
-def _head_and_tail(run: ShownLists, counts: Array) -> Array:
+def _head_and_tail(shown: ShownLists, counts: Array) -> Array:
     """The sums of a count per item."""
-    return np.array([in_head := counts @ run.train.head, counts.sum() - in_head])
+    return np.array([in_head := counts @ shown.train.head, counts.sum() - in_head])
 
 
 @metric("Exposure disparity", "lower", "0-1")
-def pop_rsp(run: ShownLists) -> float:
+def pop_rsp(shown: ShownLists) -> float:
     """How unequal the chances of a head and of a tail item to be recommended are."""
-    sizes = run.train.profile_sizes[run.users] * (not run.fold.protocol.keep_seen)
-    seen_head = np.nansum(run.fold.head_share[run.users] * sizes)
-    on_offer = ((run.train.popularity > 0) | run.train.catalogued).astype(int)
-    unseen = len(sizes) * _head_and_tail(run, on_offer) - [seen_head, sizes.sum() - seen_head]
-    return _disparity(_head_and_tail(run, run.exposure), np.round(unseen))
+    sizes = shown.train.profile_sizes[shown.users] * (not shown.fold.protocol.keep_seen)
+    seen_head = np.nansum(shown.fold.head_share[shown.users] * sizes)
+    on_offer = ((shown.train.popularity > 0) | shown.train.catalogued).astype(int)
+    unseen = len(sizes) * _head_and_tail(shown, on_offer) - [seen_head, sizes.sum() - seen_head]
+    return _disparity(_head_and_tail(shown, shown.exposure), np.round(unseen))
 
 
 @metric("Hit disparity", "lower", "0-1", "test")
-def pop_reo(run: ShownLists) -> float:
+def pop_reo(shown: ShownLists) -> float:
     """The same, among the items that a user does find relevant."""
-    return _disparity(_head_and_tail(run, run.hits_by_item), _head_and_tail(run, run.relevant_by_item))
+    return _disparity(_head_and_tail(shown, shown.hits_by_item), _head_and_tail(shown, shown.relevant_by_item))

@@ -17,9 +17,9 @@ from recbias_cli.metrics.concentration import gini_index
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.intervals import change_columns, interval
 from recbias_cli.metrics.registry import METRICS, Better, Metric, Needs
-from recbias_cli.metrics.run import ShownLists
-from recbias_cli.metrics.showings import Shown
+from recbias_cli.metrics.shown import ShownLists
 from recbias_cli.metrics.significance import ALPHA
+from recbias_cli.metrics.tally import Shown
 from recbias_cli.numerics import Array, Sparse, ratio
 
 FEWEST = 30  # users, relevant pairs or interactions that it takes to judge a group
@@ -41,9 +41,9 @@ class ColumnMetric:
         compute.__doc__ = self.compute.__doc__
         return Metric(compute, self.label.format(name), self.better, "0-1", self.needs, "bias")
 
-    def _measure(self, grouping: Grouping | None, run: ShownLists) -> float:
+    def _measure(self, grouping: Grouping | None, shown: ShownLists) -> float:
         assert grouping
-        return self.compute(run, grouping.within(run.train))
+        return self.compute(shown, grouping.within(shown.train))
 
 
 COLUMN_METRICS: dict[str, ColumnMetric] = {}
@@ -60,27 +60,27 @@ def column_metric(
 
 
 @column_metric("item", "Gini by {}", "lower")
-def gini_by(run: Shown, groups: Groups) -> float:
+def gini_by(shown: Shown, groups: Groups) -> float:
     """How unequally the showings are spread over the column's groups: 0 if all get equally many."""
-    return gini_index(groups.sums(run.exposure)[groups.real])
+    return gini_index(groups.sums(shown.exposure)[groups.real])
 
 
 @column_metric("item", "Groups shown by {}", "higher")
-def coverage_by(run: Shown, groups: Groups) -> float:
+def coverage_by(shown: Shown, groups: Groups) -> float:
     """The share of the column's groups that are shown at all."""
-    return float(ratio(np.count_nonzero(groups.sums(run.exposure)[groups.real]), groups.real.sum()))
+    return float(ratio(np.count_nonzero(groups.sums(shown.exposure)[groups.real]), groups.real.sum()))
 
 
 @column_metric("item", "Gini of hits by {}", "lower", "test")
-def hit_gini_by(run: Shown, groups: Groups) -> float:
+def hit_gini_by(shown: Shown, groups: Groups) -> float:
     """How unequally the hits are spread over the column's groups: 0 if all get equally many."""
-    return gini_index(groups.sums(run.hits_by_item)[groups.real])
+    return gini_index(groups.sums(shown.hits_by_item)[groups.real])
 
 
 @column_metric("user", "nDCG gap by {}", "lower", "test")
-def gap_by(run: ShownLists, groups: Groups) -> float:
+def gap_by(shown: ShownLists, groups: Groups) -> float:
     """The nDCG of the best-served group less that of the worst-served, among those that are large enough to judge."""
-    means, _, counts = group_means(ndcg_all(run), groups.members[run.users])
+    means, _, counts = group_means(ndcg_all(shown), groups.members[shown.users])
     judged = means[groups.real & (counts >= FEWEST)]
     return float(np.ptp(judged)) if len(judged) > 1 else np.nan
 
@@ -128,50 +128,50 @@ def _margins(errors: Array, counts: Array) -> Array:
     return np.where(counts >= FEWEST, stdtrit(counts - 1, 1 - ALPHA / 2) * errors, np.nan)
 
 
-def breakdown(run: ShownLists, grouping: Grouping, metrics: Mapping[str, Metric], new_users: Array) -> pd.DataFrame:
+def breakdown(shown: ShownLists, grouping: Grouping, metrics: Mapping[str, Metric], new_users: Array) -> pd.DataFrame:
     """A row for each group. `new_users` are counted in theirs, but not measured."""
-    groups = grouping.within(run.train)
-    columns = _of_items(run, groups) if grouping.of == "item" else _of_users(run, groups, metrics, new_users)
+    groups = grouping.within(shown.train)
+    columns = _of_items(shown, groups) if grouping.of == "item" else _of_users(shown, groups, metrics, new_users)
     return pd.DataFrame({"group": groups.labels, **columns})
 
 
-def _of_items(run: ShownLists, groups: Groups) -> dict[str, Array]:
-    train = run.train
-    interactions, showings = groups.sums(train.popularity), groups.sums(run.exposure)
+def _of_items(shown: ShownLists, groups: Groups) -> dict[str, Array]:
+    train = shown.train
+    interactions, showings = groups.sums(train.popularity), groups.sums(shown.exposure)
     columns = {
         "items": groups.sums(np.ones(train.n_items)).astype(int),
         "interaction_share": interactions / len(train),
         "showings": showings.astype(int),
-        "exposure_share": ratio(showings, run.exposure.sum()),
-        "weighted_exposure_share": ratio(groups.sums(run.weighted_exposure), run.weighted_exposure.sum()),
+        "exposure_share": ratio(showings, shown.exposure.sum()),
+        "weighted_exposure_share": ratio(groups.sums(shown.weighted_exposure), shown.weighted_exposure.sum()),
     }
-    if not len(run.fold.test):
+    if not len(shown.fold.test):
         return columns | {"too_small": interactions < FEWEST}
-    relevant = groups.sums(run.relevant_by_item)
-    hits = groups.sums(run.hits_by_item)
+    relevant = groups.sums(shown.relevant_by_item)
+    hits = groups.sums(shown.hits_by_item)
     return columns | {
         "relevant": relevant.astype(int),
         "recall": ratio(hits, relevant),
         "too_small": relevant < FEWEST,
         "hits": hits.astype(int),
-        "items_hit": groups.sums(run.hits_by_item > 0).astype(int),
+        "items_hit": groups.sums(shown.hits_by_item > 0).astype(int),
     }
 
 
-def _of_users(run: ShownLists, groups: Groups, metrics: Mapping[str, Metric], new_users: Array) -> dict[str, Array]:
-    members, new = groups.members[run.users], groups.members[new_users].sum(axis=0).astype(int)
+def _of_users(shown: ShownLists, groups: Groups, metrics: Mapping[str, Metric], new_users: Array) -> dict[str, Array]:
+    members, new = groups.members[shown.users], groups.members[new_users].sum(axis=0).astype(int)
     columns = {"users": members.sum(axis=0).astype(int) + new, "new_users": new}
-    too_small = judged_users(run, members) < FEWEST
-    for name, values in evaluate(run, metrics).per_user.items():
+    too_small = judged_users(shown, members) < FEWEST
+    for name, values in evaluate(shown, metrics).per_user.items():
         means, margins, _ = group_means(values, members)
-        low, high = interval(means, np.where(too_small, np.nan, margins), metrics[name], run.train)
+        low, high = interval(means, np.where(too_small, np.nan, margins), metrics[name], shown.train)
         columns |= {name: means, f"{name}_low": low, f"{name}_high": high}
     return columns | {"too_small": too_small}
 
 
-def judged_users(run: ShownLists, members: Sparse) -> Array:
+def judged_users(shown: ShownLists, members: Sparse) -> Array:
     """How many users each group can be judged by: if there is a test part, those with a relevant item in it."""
-    counts = ~np.isnan(run.relevant_counts) if len(run.fold.test) else np.ones(len(run.users))
+    counts = ~np.isnan(shown.relevant_counts) if len(shown.fold.test) else np.ones(len(shown.users))
     return np.asarray(counts @ members)
 
 
@@ -199,7 +199,7 @@ def unpaired_changes(before: Array, after: Array, old_members: Sparse, new_membe
 
 def showing_changes(before: ShownLists, after: ShownLists, grouping: Grouping) -> dict[str, Array]:
     """The same for the showings of each group of items. The runs have equally many users, who are paired in order."""
-    old, new = (showings_per_user(run, grouping) for run in (before, after))
+    old, new = (showings_per_user(shown, grouping) for shown in (before, after))
     old_sum, new_sum, *squares = (table.sum(axis=0) for table in (old, new, old * old, old * new, new * new))
     users = np.array(len(before.users))
     margins = _margins(_error_of_ratio(old_sum, new_sum, squares, users), users)
@@ -221,8 +221,9 @@ def _changes(old: Array, new: Array, margins: Array, signed: bool = False) -> di
     return {"baseline": old, "value": new, **change_columns(_kept(old, new) - 1, margins, signed)}
 
 
-def showings_per_user(run: ShownLists, grouping: Grouping) -> Sparse:
+def showings_per_user(shown: ShownLists, grouping: Grouping) -> Sparse:
     """Users x all of the column's groups."""
     return (
-        incidence(run.lists, run.train.n_items) @ grouping.groups.members[positions(run.train.item_ids, grouping.ids)]
+        incidence(shown.lists, shown.train.n_items)
+        @ grouping.groups.members[positions(shown.train.item_ids, grouping.ids)]
     )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recbias_cli.metrics.run import Protocol
+from recbias_cli.metrics.shown import Protocol
 from recbias_cli.numerics import Array, ratio
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from recbias_cli.metrics.registry import Metric
-from recbias_cli.metrics.run import GROUPS, NEW, Fold, ShownLists
+from recbias_cli.metrics.shown import GROUPS, NEW, Fold, ShownLists
 from recbias_cli.numerics import Array, mean_of
 
 
@@ -26,10 +26,10 @@ class Evaluation:
         return {name: values for name, values in self.values.items() if values.ndim}
 
 
-def evaluate(run: ShownLists, metrics: Mapping[str, Metric]) -> Evaluation:
-    values = {name: metric.compute(run) for name, metric in metrics.items()}
+def evaluate(shown: ShownLists, metrics: Mapping[str, Metric]) -> Evaluation:
+    values = {name: metric.compute(shown) for name, metric in metrics.items()}
     return Evaluation(
-        run.users, {name: np.asarray(np.nan if one is None else one, float) for name, one in values.items()}
+        shown.users, {name: np.asarray(np.nan if one is None else one, float) for name, one in values.items()}
     )
 
 
@@ -43,7 +43,7 @@ def by_taste(fold: Fold, lists: Array, users: Array, metrics: Mapping[str, Metri
     rows = []
     for group, members in taste_groups(fold, users).items():
         popularity = float(mean_of(fold.train.profile_popularity[members]))
-        means = evaluate(fold.run(lists, members), metrics).means
+        means = evaluate(fold.shown(lists, members), metrics).means
         rows.append({"group": group, "users": len(members), "profile_popularity": popularity, **means})
     return pd.DataFrame(rows)
 

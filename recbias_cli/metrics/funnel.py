@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import bdtr
 
 from recbias_cli.data.groupings import Grouping
-from recbias_cli.metrics.run import ShownLists
+from recbias_cli.metrics.shown import ShownLists
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import Array, ratio
 
@@ -13,21 +13,21 @@ STEPS = {"history": "items_with_history", "candidates": "candidate_items", "show
 LEAST_KEPT = 0.5  # at one step, of the share that the other items keep
 
 
-def funnel(run: ShownLists, grouping: Grouping, offered: Array | None) -> pd.DataFrame:
+def funnel(shown: ShownLists, grouping: Grouping, offered: Array | None) -> pd.DataFrame:
     """A row for each group: how many of its items reach each step, and the step at which it is lost.
 
     `offered` says of each item whether it is anyone's candidate. Without it, or without a test part, a step is empty.
     """
-    is_shown = run.exposure > 0
+    is_shown = shown.exposure > 0
     reached = {
-        "history": run.train.popularity > 0,
+        "history": shown.train.popularity > 0,
         "candidates": None if offered is None else offered | is_shown,
         "shown": is_shown,
-        "hit": run.hits_by_item > 0 if len(run.fold.test) else None,
+        "hit": shown.hits_by_item > 0 if len(shown.fold.test) else None,
     }
     known = {step: items for step, items in reached.items() if items is not None}
-    groups = grouping.within(run.train)
-    stages = [np.ones(run.train.n_items), *known.values()]
+    groups = grouping.within(shown.train)
+    stages = [np.ones(shown.train.n_items), *known.values()]
     counts = np.array([groups.sums(items) for items in stages]).astype(int)
     totals = np.array([[items.sum()] for items in stages])
     by_step = dict(zip(known, counts[1:], strict=True))

@@ -4,28 +4,28 @@ import numpy as np
 
 from recbias_cli.metrics.concentration import gini_index
 from recbias_cli.metrics.registry import metric
-from recbias_cli.metrics.showings import Shown
+from recbias_cli.metrics.tally import Shown
 
 
 @metric("Hits", "higher", "hits", "test", "accuracy")
-def hits(run: Shown) -> float:
+def hits(shown: Shown) -> float:
     """How many places of all lists hold an item that their user went on to choose."""
-    return int(run.hits_by_item.sum())
+    return int(shown.hits_by_item.sum())
 
 
 @metric("Items hit", "higher", "items", "test")
-def items_hit(run: Shown) -> float:
+def items_hit(shown: Shown) -> float:
     """How many different items get a hit. It grows with the test part, so compare it only on the same one."""
-    return int(np.count_nonzero(run.hits_by_item))
+    return int(np.count_nonzero(shown.hits_by_item))
 
 
 @metric("Tail hits", "higher", "hits", "test")
-def tail_hits(run: Shown) -> float:
+def tail_hits(shown: Shown) -> float:
     """How many hits are on items outside the head."""
-    return int(run.hits_by_item[~run.train.head].sum())
+    return int(shown.hits_by_item[~shown.train.head].sum())
 
 
 @metric("Gini of hits", "lower", "0-1", "test")
-def hit_gini(run: Shown) -> float:
+def hit_gini(shown: Shown) -> float:
     """How unequally the hits are spread over the items: near 1 if a few get all of them."""
-    return gini_index(run.hits_by_item)
+    return gini_index(shown.hits_by_item)

@@ -10,7 +10,7 @@ from scipy.special import stdtr, stdtrit
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import Metric
-from recbias_cli.metrics.run import ShownLists
+from recbias_cli.metrics.shown import ShownLists
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import Array, ratio, stream
 from recbias_cli.threads import in_threads
@@ -62,13 +62,15 @@ class Estimate:
         )
 
 
-def estimate(run: ShownLists, metrics: Mapping[str, Metric], seed: int = 0) -> Estimate:
-    evaluation = evaluate(run, metrics)
-    owners = max(run.train.n_users, run.users.max(initial=0) + 1)  # lists of similar items belong to items
-    part_of = stream(seed, "jackknife").permutation(owners)[run.users] % PARTS
+def estimate(shown: ShownLists, metrics: Mapping[str, Metric], seed: int = 0) -> Estimate:
+    evaluation = evaluate(shown, metrics)
+    owners = max(shown.train.n_users, shown.users.max(initial=0) + 1)  # lists of similar items belong to items
+    part_of = stream(seed, "jackknife").permutation(owners)[shown.users] % PARTS
     columns = {name: _means_without_each(values, part_of) for name, values in evaluation.per_user.items()}
     whole = {name: one for name, one in metrics.items() if name not in columns and np.isfinite(evaluation.means[name])}
-    others = in_threads(lambda part: evaluate(run.for_users(part_of != part), whole).means, range(PARTS * bool(whole)))
+    others = in_threads(
+        lambda part: evaluate(shown.for_users(part_of != part), whole).means, range(PARTS * bool(whole))
+    )
     columns |= {name: np.array([means[name] for means in others]) for name in whole}
     parts = pd.DataFrame(columns, index=range(PARTS), columns=list(metrics), dtype=float)
     return Estimate(pd.concat([pd.DataFrame([evaluation.means]), parts], ignore_index=True))

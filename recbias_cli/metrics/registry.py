@@ -7,13 +7,13 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from recbias_cli.messages import InputError, unknown
-from recbias_cli.metrics.run import ShownLists
+from recbias_cli.metrics.shown import ShownLists
 from recbias_cli.numerics import Array
 
 Better = Literal["higher", "lower", "nearer 0", "neither"]
 Needs = Literal["lists", "test", "model"]
-Value = Array | float | None  # per user (NaN: left out), of the whole run, or not applicable
-MetricFunction = TypeVar("Measure", bound=Callable[[ShownLists], Value])
+Value = Array | float | None  # per user (NaN: left out), of all lists together, or not applicable
+MetricFunction = TypeVar("MetricFunction", bound=Callable[[ShownLists], Value])
 BOUNDS = {  # by unit; a metric in any other starts at 0
     "0-1": (0.0, 1.0),
     "share": (0.0, 1.0),

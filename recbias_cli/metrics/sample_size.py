@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import Metric
-from recbias_cli.metrics.run import ShownLists
+from recbias_cli.metrics.shown import ShownLists
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import Array, ratio, stream
 
@@ -53,19 +53,19 @@ def _scaled(size: int, errors: float) -> float:
 
 
 def _gain_in_errors(metric: Metric, before: ShownLists, after: ShownLists, size: int, seed: int) -> float:
-    old, new = (_merits(metric, run, size, seed) for run in (before, after))
+    old, new = (_merits(metric, shown, size, seed) for shown in (before, after))
     known = ~np.isnan(old + new)
     if known.sum() < 2:
         return 0
     # Draws from few users overlap, and so vary less than arms of fresh users would.
     variance = sum(
-        merits[known].var(ddof=1) / (1 - size / len(run.users)) for merits, run in ((old, before), (new, after))
+        merits[known].var(ddof=1) / (1 - size / len(shown.users)) for merits, shown in ((old, before), (new, after))
     )
     return float(np.mean((new - old)[known]) / max(math.sqrt(variance), 1e-12))
 
 
-def _merits(metric: Metric, run: ShownLists, size: int, seed: int) -> Array:
+def _merits(metric: Metric, shown: ShownLists, size: int, seed: int) -> Array:
     """Of arms that are drawn at random: the same ones from any run with as many users."""
     rng = stream(seed, "arms", size)
-    arms = (np.sort(rng.choice(len(run.users), size, replace=False, shuffle=False)) for _ in range(DRAWS))
-    return metric.merit(np.array([evaluate(run.for_users(arm), {"": metric}).means[""] for arm in arms]))
+    arms = (np.sort(rng.choice(len(shown.users), size, replace=False, shuffle=False)) for _ in range(DRAWS))
+    return metric.merit(np.array([evaluate(shown.for_users(arm), {"": metric}).means[""] for arm in arms]))

@@ -9,7 +9,7 @@ import numpy as np
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import ModelError
 from recbias_cli.metrics.accuracy import block_auc
-from recbias_cli.metrics.run import Fold
+from recbias_cli.metrics.shown import Fold
 from recbias_cli.models.base import MOST_CELLS, Model
 from recbias_cli.models.fitted import FittedModel
 from recbias_cli.models.neighbours import TILE

@@ -10,7 +10,7 @@ from recbias_cli.data.splits import Holdout, unsplit
 from recbias_cli.metrics.concentration import binned_gini, gini_index
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import HITS_AND_PLACES, select
-from recbias_cli.metrics.run import Fold
+from recbias_cli.metrics.shown import Fold
 from recbias_cli.numerics import Array, Rng, stream
 from recbias_cli.ranking.ranker import EMPTY, Lists
 from recbias_cli.running.algorithms import Algorithm
@@ -96,7 +96,7 @@ def _accuracy(fold: Fold, start: Ratings, lists: Lists) -> dict[str, float]:
         found &= start.find(relevant.users, relevant.items) < 0
     left = replace(fold, test=relevant if fold.protocol.keep_seen else relevant.select(~found))
     users = np.flatnonzero(left.test.profile_sizes * start.profile_sizes)
-    means = evaluate(left.run(lists.items, users), select(["ndcg_all", *HITS_AND_PLACES])).means
+    means = evaluate(left.shown(lists.items, users), select(["ndcg_all", *HITS_AND_PLACES])).means
     return means | {"held_out_found": float(found.mean())}
 
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from recbias_cli.messages import ModelError
-from recbias_cli.metrics.run import Fold, Predictions, ShownLists
+from recbias_cli.metrics.shown import Fold, Predictions, ShownLists
 from recbias_cli.numerics import Array, Rng, stream
 from recbias_cli.ranking.base import Evidence, Pool, Training
 from recbias_cli.ranking.ranker import Lists, exposure_of
@@ -33,8 +33,8 @@ class AlgorithmLists:
     repeat: int = 0
     offered: Array | None = None  # for each item, whether it is anyone's candidate
 
-    def run(self) -> ShownLists:
-        return self.fold.run(self.lists.items, predictions=self.predictions)
+    def shown(self) -> ShownLists:
+        return self.fold.shown(self.lists.items, predictions=self.predictions)
 
 
 def rank(

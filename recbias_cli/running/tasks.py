@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from recbias_cli.data.splits import Holdout, Split
-from recbias_cli.metrics.run import Fold, Protocol
+from recbias_cli.metrics.shown import Fold, Protocol
 from recbias_cli.models.base import Model
 from recbias_cli.numerics import Array, stream
 from recbias_cli.running.algorithms import Part

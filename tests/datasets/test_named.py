@@ -17,7 +17,7 @@ import trustme
 from recbias_cli.datasets.archives import MissingData, Store
 from recbias_cli.datasets.named import DATASETS
 from recbias_cli.metrics.concentration import binned_gini
-from recbias_cli.metrics.run import Protocol
+from recbias_cli.metrics.shown import Protocol
 from tests.support import SMALL, triples
 
 HALF_STARS = "".join(

@@ -17,7 +17,7 @@ from recbias_cli.metrics.concentration import binned_gini, gini_index
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.intervals import estimate
 from recbias_cli.metrics.registry import METRICS, select
-from recbias_cli.metrics.run import Fold, Predictions, Protocol, ShownLists
+from recbias_cli.metrics.shown import Fold, Predictions, Protocol, ShownLists
 from recbias_cli.metrics.significance import bonferroni, paired_t_test
 from recbias_cli.ranking.ranker import top_n
 from tests.support import SMALL, from_dense, random_table, seeds
@@ -76,8 +76,8 @@ BY_HAND = {
 @pytest.mark.parametrize("name", sorted(set(METRICS) - {"auc"}))
 def test_each_metric_on_a_case_worked_by_hand(name):
     fold = Fold(replace(TRAIN, texts=WORDS), TEST, Protocol(top_n=2, relevant=5, gini_bin=2))
-    run = ShownLists(fold, fold.tested_users, LISTS, Predictions(SCORES, True, np.ones(5, dtype=bool)))
-    assert evaluate(run, select([name])).means[name] == pytest.approx(BY_HAND[name])
+    shown = ShownLists(fold, fold.tested_users, LISTS, Predictions(SCORES, True, np.ones(5, dtype=bool)))
+    assert evaluate(shown, select([name])).means[name] == pytest.approx(BY_HAND[name])
 
 
 @given(seeds)
@@ -85,8 +85,8 @@ def test_list_accuracy_agrees_with_trec_eval(seed):
     test = from_dense(random_table(seed))
     lists = top_n(np.random.default_rng(seed).random((12, 15), dtype=np.float32), 5).items
     lists[0, 2:] = -1
-    run = ShownLists(Fold(SMALL, test, Protocol(5, 4)), np.arange(12), lists)
-    ours = evaluate(run, select(["ndcg_all", "precision_all", "recall_all", "mrr"])).values
+    shown = ShownLists(Fold(SMALL, test, Protocol(5, 4)), np.arange(12), lists)
+    ours = evaluate(shown, select(["ndcg_all", "precision_all", "recall_all", "mrr"])).values
     relevant = {
         str(user): {str(item): 1 for item in test.items[(test.users == user) & (test.values >= 4)]}
         for user in range(12)
@@ -165,6 +165,6 @@ def test_bonferroni_counts_only_the_tests_that_were_made():
 def test_intervals_cover_the_truth_19_times_in_20():
     rng, fold, covered = np.random.default_rng(0), Fold(SMALL, SMALL, Protocol(1)), []
     for seed in range(300):
-        found = estimate(fold.run(rng.integers(150, size=(200, 1))), select(["avg_popularity"]), seed)
+        found = estimate(fold.shown(rng.integers(150, size=(200, 1))), select(["avg_popularity"]), seed)
         covered.append(found.low.item() < SMALL.popularity.mean() < found.high.item())
     assert np.mean(covered) == pytest.approx(0.95, abs=0.035)

@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 from recbias_cli.metrics.registry import METRICS
-from recbias_cli.metrics.run import Fold, Protocol
 from recbias_cli.metrics.sample_size import users_to_confirm, users_to_rule_out
+from recbias_cli.metrics.shown import Fold, Protocol
 from tests.support import from_dense
 
 ITEMS, PLACES, TRIALS = 400, 5, 1000
@@ -28,7 +28,7 @@ def measured(rng, users, decay):
     train, test = np.zeros((2, users, ITEMS))
     train[:, -1] = test[:, -2] = 1
     np.put_along_axis(test, lists, hits, axis=1)
-    return Fold(from_dense(train), from_dense(test), Protocol(PLACES)).run(lists.astype(np.int32))
+    return Fold(from_dense(train), from_dense(test), Protocol(PLACES)).shown(lists.astype(np.int32))
 
 
 def test_so_many_users_rule_out_the_loss_four_times_in_five():
@@ -57,7 +57,7 @@ def test_so_many_users_confirm_more_different_items_about_four_times_in_five():
 def test_for_a_mean_the_drawn_arms_agree_with_the_formula_also_past_the_users_at_hand():
     before = measured(np.random.default_rng(0), 2000, NARROW)
     for emptied in (600, 40):
-        worse = before.fold.run(np.where(np.arange(2000)[:, None] < emptied, -1, before.lists).astype(np.int32))
+        worse = before.fold.shown(np.where(np.arange(2000)[:, None] < emptied, -1, before.lists).astype(np.int32))
         expected = users_to_rule_out(0, worse, before)
         assert users_to_confirm(METRICS["hits"], worse, before) == pytest.approx(expected, rel=0.3)
         assert users_to_confirm(METRICS["hits"], before, worse) == users_to_rule_out(0, before, worse) == math.inf

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recbias_cli.data.splits import random_holdout
-from recbias_cli.metrics.run import Fold, Protocol
+from recbias_cli.metrics.shown import Fold, Protocol
 from recbias_cli.numerics import stream
 from recbias_cli.ranking.ranker import top_n
 from recbias_cli.running import candidates, shortcuts

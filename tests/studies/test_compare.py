@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from recbias_cli import api
-from recbias_cli.metrics.run import Fold, Protocol
+from recbias_cli.metrics.shown import Fold, Protocol
 from recbias_cli.models.registry import MODELS
 from recbias_cli.running.algorithms import parse
 from recbias_cli.studies.compare.search import weighted_ndcg
@@ -82,7 +82,7 @@ def test_the_tests_are_paired_and_corrected():
 def test_hits_weighted_by_popularity_by_hand():
     """The items' counts in both parts are 3, 2 and 1."""
     train, test = from_dense([[1, 0, 0], [1, 0, 0], [0, 1, 0]]), from_dense([[0, 1, 1], [0, 0, 0], [1, 0, 0]])
-    run = Fold(train, test, Protocol(top_n=2)).run(np.array([[1, -1], [1, 2], [2, 0]]))
+    run = Fold(train, test, Protocol(top_n=2)).shown(np.array([[1, -1], [1, 2], [2, 0]]))
     assert weighted_ndcg(run) == pytest.approx((1 / 2 + 1 / 3 / np.log2(3)) / (1 / 2 + 1 + 1 / 3))
 
 

@@ -12,7 +12,7 @@ from recbias_cli.messages import counted
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.intervals import Estimate, changes_table, estimate
 from recbias_cli.metrics.registry import Metric, select
-from recbias_cli.metrics.run import ShownLists
+from recbias_cli.metrics.shown import ShownLists
 from recbias_cli.numerics import stream
 from recbias_cli.studies.audit.subjects import AuditedLists
 from recbias_cli.studies.common.group_changes import by_items, by_users
@@ -64,10 +64,10 @@ def compare(
     """Paired if most users of the smaller set are in the other too."""
     both = np.intersect1d(baseline.listed, subject.listed, assume_unique=True)
     paired = 2 * len(both) > min(len(baseline.listed), len(subject.listed))
-    before, after = (one.run_of(both if paired else one.listed) for one in (baseline, subject))
+    before, after = (one.shown_to(both if paired else one.listed) for one in (baseline, subject))
     size = min(len(before.users), len(after.users))
     ordered = {name: metrics[name] for name in [*MAIN, *metrics] if name in metrics}
-    old, new = (_estimate(run, size, ordered, seed) for run in (before, after))
+    old, new = (_estimate(shown, size, ordered, seed) for shown in (before, after))
     overall = changes_table(old, new, ("baseline", "value"), metrics)
     frames = [overall.assign(by="", group="all"), *by_users(before, after, ordered, groupings, paired)]
     frames += by_items(_sample(before, size, seed), _sample(after, size, seed), groupings)
@@ -78,17 +78,17 @@ def compare(
     return Change(baseline, subject, before, after, paired, table)
 
 
-def _sample(run: ShownLists, size: int, seed: int) -> ShownLists:
-    if size == len(run.users):
-        return run
-    return run.for_users(stream(seed, "equally many").permutation(len(run.users)) < size)
+def _sample(shown: ShownLists, size: int, seed: int) -> ShownLists:
+    if size == len(shown.users):
+        return shown
+    return shown.for_users(stream(seed, "equally many").permutation(len(shown.users)) < size)
 
 
-def _estimate(run: ShownLists, size: int, metrics: Mapping[str, Metric], seed: int) -> Estimate:
+def _estimate(shown: ShownLists, size: int, metrics: Mapping[str, Metric], seed: int) -> Estimate:
     """Metrics of all lists together, such as the items shown, grow with the users. They are taken on `size` of them."""
-    if size == len(run.users):
-        return estimate(run, metrics, seed)
-    means = select(list(evaluate(run, metrics).per_user), metrics)
-    samples = estimate(_sample(run, size, seed), metrics, seed).samples
-    samples[list(means)] = estimate(run, means, seed).samples
+    if size == len(shown.users):
+        return estimate(shown, metrics, seed)
+    means = select(list(evaluate(shown, metrics).per_user), metrics)
+    samples = estimate(_sample(shown, size, seed), metrics, seed).samples
+    samples[list(means)] = estimate(shown, means, seed).samples
     return Estimate(samples)

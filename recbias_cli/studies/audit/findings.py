@@ -23,7 +23,7 @@ def about_model(subject: AuditedLists, yardsticks: Mapping[str, AuditedLists], g
     label, tested = subject.label, bool(len(subject.fold.test))
     metrics = select(["popularity_lift", "tail_share", "catalogue_share", *["ndcg_all"] * tested])
     row, popular, random = (
-        evaluate(one.run_of(subject.users), metrics).means
+        evaluate(one.shown_to(subject.users), metrics).means
         for one in (subject, yardsticks["pop-rank"], yardsticks["random"])
     )
     yield (
@@ -44,12 +44,12 @@ def about_model(subject: AuditedLists, yardsticks: Mapping[str, AuditedLists], g
     checks, n = subject.checks, subject.fold.protocol.top_n
     if odd := [f"{words.format(n=n)}: {checks[name]:,}" for name, words in ODDITIES.items() if checks[name]]:
         missed = " Users without a list count as misses (see --listed-only)."
-        yield f"In {label}, {'; '.join(odd)}.{missed if len(subject.listed) < len(subject.run.users) else ''}"
+        yield f"In {label}, {'; '.join(odd)}.{missed if len(subject.listed) < len(subject.shown.users) else ''}"
 
 
 def against_trending(subject: AuditedLists, trending: AuditedLists, seed: int) -> Iterator[str]:
     """Whether the model's nDCG differs from the yardstick's by more than chance, paired over the users."""
-    model, other = (estimate(one.run_of(subject.users), select(["ndcg_all"]), seed) for one in (subject, trending))
+    model, other = (estimate(one.shown_to(subject.users), select(["ndcg_all"]), seed) for one in (subject, trending))
     gap = Estimate(model.samples - other.samples)
     if gap.values.isna().any() or len(subject.listed) < TOO_FEW:  # NaN: no measured user has a relevant item
         return

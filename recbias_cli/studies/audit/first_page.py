@@ -7,7 +7,7 @@ from recbias_cli.data.groupings import Grouping
 from recbias_cli.messages import counted
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import Metric, select
-from recbias_cli.metrics.run import ShownLists
+from recbias_cli.metrics.shown import ShownLists
 from recbias_cli.output.summary import LOSERS, Summary
 from recbias_cli.studies.audit.changes import TOO_FEW, Change
 from recbias_cli.studies.audit.findings import bias_verdict
@@ -50,30 +50,32 @@ def first_page(
     is_tested = bool(len(subject.fold.test))
     names = TESTED if is_tested else UNTESTED
     if change is None:
-        run, other = subject.run, bestsellers.run_of(subject.users)
-        verdict = f"The model {label} {concentration(run)}."
-        figures = key_figures(names, _means(run, names), _means(other, names), "Bestsellers only")
-        showings = {"Bestsellers only": other.exposure, subject.label: run.exposure}
-        basis = f"Measured on {counted(len(run.users), 'user')}, with lists of {counted(run.protocol.top_n, 'item')}."
-        blocks = {LOSERS: losers(run, groupings, funnels)}
+        shown, other = subject.shown, bestsellers.shown_to(subject.users)
+        verdict = f"The model {label} {concentration(shown)}."
+        figures = key_figures(names, _means(shown, names), _means(other, names), "Bestsellers only")
+        showings = {"Bestsellers only": other.exposure, subject.label: shown.exposure}
+        basis = (
+            f"Measured on {counted(len(shown.users), 'user')}, with lists of {counted(shown.protocol.top_n, 'item')}."
+        )
+        blocks = {LOSERS: losers(shown, groupings, funnels)}
         step = "Look for a fix with recbias mitigate, which says what it would gain and cost, and how to test it."
     else:
-        run, other, table = change.after, change.before, change.overall
-        lists = min(len(run.users), len(other.users))
+        shown, other, table = change.after, change.before, change.overall
+        lists = min(len(shown.users), len(other.users))
         verdict = _verdict(change, metrics, lists)
         figures = changed_figures(names, table, metrics, lists)
-        showings = {f"Before: {change.baseline.label}": other.exposure, f"After: {subject.label}": run.exposure}
+        showings = {f"Before: {change.baseline.label}": other.exposure, f"After: {subject.label}": shown.exposure}
         basis = change.basis
-        blocks = {COSTS: list(costs(table, metrics)), LOSERS: losers(run, groupings, funnels, other)}
+        blocks = {COSTS: list(costs(table, metrics)), LOSERS: losers(shown, groupings, funnels, other)}
         step = "Audit both sets of lists with held-out data (--test), since nothing here says what they do to the hits."
         if lists < TOO_FEW:
             step = "Audit the lists of more users."
         elif is_tested:
             gain = next((name for name in ("hits", "items_hit") if tone_of(table, name, metrics[name]) == "good"), None)
-            step = ab_test(other, run, gain, metrics, LOSS, seed)
-    blocks[NEW_USERS] = new_users(subject.run, subject.placed.lists.items, label)
+            step = ab_test(other, shown, gain, metrics, LOSS, seed)
+    blocks[NEW_USERS] = new_users(subject.shown, subject.placed.lists.items, label)
     blocks[NEXT_STEP] = [step]
-    bands, bars = exposure_bars(run.train, showings)
+    bands, bars = exposure_bars(shown.train, showings)
     return Summary(subject.label, verdict, figures, bands, bars, blocks, [basis, *[TERMS] * is_tested])
 
 
@@ -103,6 +105,6 @@ def _verdict(change: Change, metrics: Mapping[str, Metric], lists: int) -> str:
     return f"{verdict}. {sentence(f'with it, {in_counts(table, lists)}')}" if lists else f"{verdict}."
 
 
-def _means(run: ShownLists, names: Sequence[str]) -> dict[str, float]:
-    means = evaluate(run, select(names)).means
-    return means | {"hits": 1000 * means.get("hits", 0) / max(1, len(run.users))}
+def _means(shown: ShownLists, names: Sequence[str]) -> dict[str, float]:
+    means = evaluate(shown, select(names)).means
+    return means | {"hits": 1000 * means.get("hits", 0) / max(1, len(shown.users))}

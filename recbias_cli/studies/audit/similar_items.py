@@ -14,7 +14,7 @@ from recbias_cli.metrics.by_column import column_metrics, columns_in
 from recbias_cli.metrics.evaluation import evaluate, stacked
 from recbias_cli.metrics.intervals import changes_table, estimate
 from recbias_cli.metrics.registry import METRICS, Metric, select
-from recbias_cli.metrics.run import Fold, Protocol, ShownLists
+from recbias_cli.metrics.shown import Fold, Protocol, ShownLists
 from recbias_cli.numerics import Array, mean_of, ratio, stream
 from recbias_cli.output.result import Table
 from recbias_cli.output.summary import Summary
@@ -51,14 +51,14 @@ CHECKS = {  # by what an audit of users' lists calls them
 NAMED = 3  # items in a sentence
 
 
-def popularity_lift(run: ShownLists) -> float:
+def popularity_lift(shown: ShownLists) -> float:
     """How much more popular the listed items are than their anchors; 1 means twice."""
-    lists = bias.avg_popularity(run)
-    return float(ratio(mean_of(lists), mean_of(run.train.popularity[run.users[~np.isnan(lists)]])) - 1)
+    lists = bias.avg_popularity(shown)
+    return float(ratio(mean_of(lists), mean_of(shown.train.popularity[shown.users[~np.isnan(lists)]])) - 1)
 
 
-def unreached_items(run: ShownLists) -> float:
-    return run.train.n_items - bias.items_recommended(run)
+def unreached_items(shown: ShownLists) -> float:
+    return shown.train.n_items - bias.items_recommended(shown)
 
 
 OF_ANCHORS = {
@@ -88,15 +88,16 @@ def audit_similar_items(setup: Setup, options: AuditOptions, runner: Runner) -> 
     anchored = _without_test(_as_their_own_users(data), replace(workload.protocol, keep_seen=False))
     subjects = [subject_of(one.name, *place_in(anchored, one, known.item_ids), True, None) for one in files]
 
-    runs = {one.label: _run(one, one.users, data) for one in subjects}
+    by_label = {one.label: _shown_for(one, one.users, data) for one in subjects}
     references = _yardsticks(data, subjects, setup.seed)
     rows = {
-        label: {"anchors": len(run.users), **evaluate(run, metrics).means} for label, run in (runs | references).items()
+        label: {"anchors": len(shown.users), **evaluate(shown, metrics).means}
+        for label, shown in (by_label | references).items()
     }
     checks = {one.label: {name: one.checks[usual] for usual, name in CHECKS.items()} for one in subjects}
     changes = {one.label: _changes(subjects[0], one, data, metrics, setup.seed) for one in subjects[1:]}
-    tables = _tables(runs, rows, checks, changes)
-    tables += column_tables(runs | references, groupings, metrics, dict.fromkeys(rows, np.zeros(0, int)))
+    tables = _tables(by_label, rows, checks, changes)
+    tables += column_tables(by_label | references, groupings, metrics, dict.fromkeys(rows, np.zeros(0, int)))
 
     gated = subjects[options.baseline is not None :]
     failed = {
@@ -104,24 +105,24 @@ def audit_similar_items(setup: Setup, options: AuditOptions, runner: Runner) -> 
         for one in gated
     }
     said = {
-        label: list(_findings(label, run, rows[label], checks[label], changes.get(label)))
-        for label, run in runs.items()
+        label: list(_findings(label, shown, rows[label], checks[label], changes.get(label)))
+        for label, shown in by_label.items()
     }
     label = next((label for label in failed if failed[label]), subjects[-1].label)
     popular = next(iter(references))
     bands, bars = exposure_bars(
-        runs[label].train, {"Bestsellers only": references[popular].exposure, label: runs[label].exposure}
+        by_label[label].train, {"Bestsellers only": references[popular].exposure, label: by_label[label].exposure}
     )
     page = Summary(
         label,
-        f"The model {short(label)} {concentration(runs[label])}.",
+        f"The model {short(label)} {concentration(by_label[label])}.",
         key_figures(CARDS, rows[label], rows[popular], "Bestsellers only"),
         bands,
         bars,
         {"Where the lists lead": said[label]},
     )
     if label in changes:
-        figures = changed_figures(CARDS, changes[label], metrics, len(runs[label].users))
+        figures = changed_figures(CARDS, changes[label], metrics, len(by_label[label].users))
         page = replace(
             page, figures=figures, blocks={**page.blocks, "What got worse": list(costs(changes[label], metrics))}
         )
@@ -140,7 +141,7 @@ def _without_test(data: Ratings, protocol: Protocol) -> Fold:
     return Fold(data, data.select(np.arange(0)), protocol)
 
 
-def _run(subject: AuditedLists, anchors: Array, data: Ratings) -> ShownLists:
+def _shown_for(subject: AuditedLists, anchors: Array, data: Ratings) -> ShownLists:
     """A list does not lead to its own anchor, so that place is empty."""
     lists = subject.placed.lists.items[anchors]
     fold = _without_test(data.reindexed(data.user_ids, subject.fold.train.item_ids), subject.fold.protocol)
@@ -172,7 +173,7 @@ def _changes(
             f"{baseline.label} and {subject.label} share {counted(len(both), 'anchor')}: too few to compare"
         )
     ordered = {name: metrics[name] for name in [*MAIN, *metrics]}
-    before, after = (estimate(_run(one, both, data), ordered, seed) for one in (baseline, subject))
+    before, after = (estimate(_shown_for(one, both, data), ordered, seed) for one in (baseline, subject))
     return changes_table(before, after, ("baseline", "value"), ordered).assign(anchors=len(both)).set_index("metric")
 
 
@@ -192,29 +193,29 @@ def _breaches(
             yield from limit.breaches(subject.label, row[limit.column], np.nan)
 
 
-def _by_anchor(run: ShownLists) -> pd.DataFrame:
+def _by_anchor(shown: ShownLists) -> pd.DataFrame:
     rows = []
-    for group, chosen in {"head": run.train.head[run.users], "tail": ~run.train.head[run.users]}.items():
-        part = run.for_users(chosen)
+    for group, chosen in {"head": shown.train.head[shown.users], "tail": ~shown.train.head[shown.users]}.items():
+        part = shown.for_users(chosen)
         means = evaluate(
             part, select(["avg_popularity", "tail_share"]) | {"popularity_lift": OF_ANCHORS["popularity_lift"]}
         ).means
-        popularity = float(mean_of(run.train.popularity[part.users]))
+        popularity = float(mean_of(shown.train.popularity[part.users]))
         rows.append({"group": group, "anchors": len(part.users), "anchor_popularity": popularity, **means})
     return pd.DataFrame(rows)
 
 
-def _unreached(run: ShownLists) -> pd.DataFrame:
+def _unreached(shown: ShownLists) -> pd.DataFrame:
     """The most popular first."""
-    data = run.train
-    items = np.flatnonzero(run.exposure == 0)
+    data = shown.train
+    items = np.flatnonzero(shown.exposure == 0)
     items = items[np.argsort(-data.popularity[items], kind="stable")]
     titles = "" if data.titles is None else data.titles[items]
     return pd.DataFrame({"item": data.item_ids[items], "title": titles, "popularity": data.popularity[items]})
 
 
 def _tables(
-    runs: Mapping[str, ShownLists],
+    by_label: Mapping[str, ShownLists],
     rows: Mapping[str, Mapping[str, float]],
     checks: Mapping[str, Mapping[str, int]],
     changes: Mapping[str, pd.DataFrame],
@@ -222,7 +223,7 @@ def _tables(
     summary, odd = (pd.DataFrame([{"algorithm": label, **row} for label, row in one.items()]) for one in (rows, checks))
     found = [name for name in CHECKS.values() if odd[name].any()]
     by_anchor, unreached = (
-        stacked({label: table(run) for label, run in runs.items()}) for table in (_by_anchor, _unreached)
+        stacked({label: table(shown) for label, shown in by_label.items()}) for table in (_by_anchor, _unreached)
     )
     tables = [
         Table("audit", "The audit of similar items", summary, ["algorithm", "anchors", *MAIN]),
@@ -231,26 +232,26 @@ def _tables(
             "audit_unreached", "The items that no list leads to", unreached, printed=bool(len(unreached)), rows_shown=10
         ),
         Table("audit_checks", "Oddities in the lists", odd, ["algorithm", *found], printed=bool(found)),
-        exposure_table(runs),
+        exposure_table(by_label),
     ]
     if changes:
         frame = stacked({label: table.reset_index() for label, table in changes.items()})
-        title = f"Relative changes from {next(iter(runs))}, with 95% intervals"
+        title = f"Relative changes from {next(iter(by_label))}, with 95% intervals"
         tables.insert(1, Table("audit_changes", title, frame, rows_shown=len(MAIN)))
     return tables
 
 
 def _findings(
-    label: str, run: ShownLists, row: Mapping[str, float], checks: Mapping[str, int], changes: pd.DataFrame | None
+    label: str, shown: ShownLists, row: Mapping[str, float], checks: Mapping[str, int], changes: pd.DataFrame | None
 ) -> Iterator[str]:
     label = short(label)
     yield f"The lists of {label} lead to items {1 + row['popularity_lift']:.2f} times as popular as their anchors."
-    if np.isfinite(upwards := 1 - _by_anchor(run)["tail_share"][1]):
+    if np.isfinite(upwards := 1 - _by_anchor(shown)["tail_share"][1]):
         yield f"From a less popular item, {percent(upwards)} of the links of {label} lead to a popular one."
-    if len(unreached := _unreached(run)):
+    if len(unreached := _unreached(shown)):
         names = [short(title or item) for item, title in unreached[["item", "title"]].head(NAMED).to_numpy()]
-        count = f"{len(unreached):,} of the {counted(run.train.n_items, 'item')}"
-        share = percent(len(unreached) / run.train.n_items)
+        count = f"{len(unreached):,} of the {counted(shown.train.n_items, 'item')}"
+        share = percent(len(unreached) / shown.train.n_items)
         yield f"No list of {label} leads to {count} ({share}). The most popular: {listed(names)}."
     else:
         yield f"The lists of {label} lead to every item."

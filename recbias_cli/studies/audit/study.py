@@ -14,7 +14,7 @@ from recbias_cli.metrics.by_column import column_metrics, columns_in
 from recbias_cli.metrics.evaluation import by_taste, evaluate, stacked
 from recbias_cli.metrics.places import by_place
 from recbias_cli.metrics.registry import Metric, list_metrics
-from recbias_cli.metrics.run import Fold, ShownLists
+from recbias_cli.metrics.shown import Fold, ShownLists
 from recbias_cli.metrics.soundness import id_mix_up
 from recbias_cli.numerics import stream
 from recbias_cli.output.result import Chart, Table
@@ -86,11 +86,11 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
     )
     changes = {one.label: compare(subjects[0], one, metrics, groupings, setup.seed) for one in subjects[1:]}
     tables = _tables(subjects, rows, groups, changes, list(by_column))
-    funnels = {one.label: funnels_of(one.run, groupings, one.offered) for one in subjects}
+    funnels = {one.label: funnels_of(one.shown, groupings, one.offered) for one in subjects}
     tables += _group_tables(measured, changes, funnels, groupings, metrics)
-    tables += joinable_tables({one.label: one.run for one in subjects}, metrics)
+    tables += joinable_tables({one.label: one.shown for one in subjects}, metrics)
 
-    mix_ups = {one.label: reason for one in subjects if (reason := id_mix_up(one.run))}
+    mix_ups = {one.label: reason for one in subjects if (reason := id_mix_up(one.shown))}
     sentences = [f"Do not trust the figures of {label}: {reason}." for label, reason in mix_ups.items()]
     for sentence in sentences:
         log.warning(sentence)
@@ -176,7 +176,7 @@ def _yardsticks(fold: Fold, subjects: Sequence[AuditedLists], seed: int) -> dict
 
 
 def _row(subject: AuditedLists, metrics: Mapping[str, Metric]) -> dict[str, float]:
-    return {"users": len(subject.users), "new_users": len(subject.new_users), **evaluate(subject.run, metrics).means}
+    return {"users": len(subject.users), "new_users": len(subject.new_users), **evaluate(subject.shown, metrics).means}
 
 
 def _breaches(
@@ -219,7 +219,7 @@ def _tables(
     chart = Chart(
         "group", ["avg_popularity", "tail_share", *accuracy], kind="bars", labels={"group": "Users, by their taste"}
     )
-    items = pd.concat([_extreme_items(one.label, one.run) for one in subjects], ignore_index=True)
+    items = pd.concat([_extreme_items(one.label, one.shown) for one in subjects], ignore_index=True)
     odd = [name for name in ODDITIES if checks[name].any()]
     spread = ["items_recommended", *(["items_hit"] if accuracy else []), "gini", "list_overlap"]
     tables = [
@@ -232,7 +232,7 @@ def _tables(
         title = f"Relative changes from {subjects[0].label}, with 95% intervals"
         frame = stacked({label: change.table for label, change in changes.items()})
         tables.insert(1, Table("audit_changes", title, frame, ["algorithm", *COLUMNS], rows_shown=len(MAIN)))
-    by_places = {one.label: by_place(one.run) for one in subjects}
+    by_places = {one.label: by_place(one.shown) for one in subjects}
     return [*tables, places_table("audit_places", "By place in the list", by_places)]
 
 
@@ -244,8 +244,8 @@ def _group_tables(
     metrics: Mapping[str, Metric],
 ) -> list[Table]:
     """Where there are changes, their tables are printed in place of those with a row for each set of lists."""
-    runs = {one.label: one.run for one in measured}
-    by_column = column_tables(runs, groupings, metrics, {one.label: one.new_users for one in measured})
+    by_label = {one.label: one.shown for one in measured}
+    by_column = column_tables(by_label, groupings, metrics, {one.label: one.new_users for one in measured})
     moved = {label: side_by_side(one.table, one.before, one.after, groupings) for label, one in changes.items()}
     tables = [
         changes_table_by(by, stacked({label: frames[by] for label, frames in moved.items()}))
@@ -263,14 +263,14 @@ def _examples(subject: AuditedLists, change: Change | None) -> Table:
     if change and change.paired:
         title = f"Real lists: {change.baseline.label} before, and {subject.label} after"
         return examples_table(title, change.after, change.before)
-    return examples_table(f"Real lists of {subject.label}", subject.run)
+    return examples_table(f"Real lists of {subject.label}", subject.shown)
 
 
-def _extreme_items(label: str, run: ShownLists) -> pd.DataFrame:
+def _extreme_items(label: str, shown: ShownLists) -> pd.DataFrame:
     """The items furthest above and below the exposure that their share of the ratings would give them."""
-    train = run.train
-    expected = train.popularity / len(train) * run.exposure.sum()
-    excess = run.exposure - expected
+    train = shown.train
+    expected = train.popularity / len(train) * shown.exposure.sum()
+    excess = shown.exposure - expected
     over, under = (np.argsort(sign * excess, kind="stable")[:EXTREME_ITEMS] for sign in (-1, 1))
     items = np.concatenate([over[excess[over] > 0], under[excess[under] < 0]])
     columns = {
@@ -278,7 +278,7 @@ def _extreme_items(label: str, run: ShownLists) -> pd.DataFrame:
         "exposure": np.where(excess[items] > 0, "over", "under"),
         "item": train.item_ids[items],
         "popularity": train.popularity[items],
-        "recommended": run.exposure[items],
+        "recommended": shown.exposure[items],
         "expected": expected[items],
         "title": "" if train.titles is None else train.titles[items],
     }

@@ -7,7 +7,7 @@ import numpy as np
 
 from recbias_cli.data.ratings import positions
 from recbias_cli.messages import InputError
-from recbias_cli.metrics.run import Fold, ShownLists
+from recbias_cli.metrics.shown import Fold, ShownLists
 from recbias_cli.numerics import Array
 from recbias_cli.reading.recs import FileLists
 from recbias_cli.studies.common.lists import Placed
@@ -36,20 +36,20 @@ class AuditedLists:
     offered: Array | None = None  # for each item, whether it is anyone's candidate; None if the lists do not tell
 
     @cached_property
-    def run(self) -> ShownLists:
-        return self.run_of(self.users)
+    def shown(self) -> ShownLists:
+        return self.shown_to(self.users)
 
-    def run_of(self, users: Array) -> ShownLists:
-        return self.fold.run(self.placed.lists.items, self.fold.with_history(users))
+    def shown_to(self, users: Array) -> ShownLists:
+        return self.fold.shown(self.placed.lists.items, self.fold.with_history(users))
 
     @property
     def new_users(self) -> Array:
-        return np.setdiff1d(self.users, self.run.users, assume_unique=True)
+        return np.setdiff1d(self.users, self.shown.users, assume_unique=True)
 
     @property
     def listed(self) -> Array:
         """The measured users who have a list."""
-        return np.asarray(self.run.users[self.placed.lengths[self.run.users] > 0])
+        return np.asarray(self.shown.users[self.placed.lengths[self.shown.users] > 0])
 
     @property
     def expected(self) -> Array:

@@ -206,11 +206,11 @@ def compare_at(
 
     def measure(these: Sequence[Algorithm], repeats: Sequence[int]) -> None:
         for ranked in rank_at(cutoffs, runner, workload, these, repeats):
-            run, fold = ranked.run(), ranked.fold
-            one = Measurement(evaluate(run, metrics), run.lists, ranked.is_random)
+            shown, fold = ranked.shown(), ranked.fold
+            one = Measurement(evaluate(shown, metrics), shown.lists, ranked.is_random)
             if group_metrics and not ranked.repeat:
                 groups = by_taste(fold, ranked.lists.items, fold.tested_users, group_metrics)
-                one = replace(one, groups=groups, places=by_place(run))
+                one = replace(one, groups=groups, places=by_place(shown))
             found[fold.protocol.top_n, ranked.algorithm][ranked.repeat, ranked.fold_number] = one
 
     def comparison(n: int) -> Comparison:

@@ -29,7 +29,7 @@ from recbias_cli.study_index import STUDIES
 from recbias_cli.threads import using_threads
 
 Arguments = ParamSpec("Arguments")
-StudyOptions = TypeVar("Own", bound=Options)
+StudyOptions = TypeVar("StudyOptions", bound=Options)
 
 FITTING = (DataOptions, AlgorithmOptions, MetricOptions, RunningOptions)
 TESTING = (*FITTING, SplitOptions)

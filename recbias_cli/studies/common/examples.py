@@ -5,7 +5,7 @@ import pandas as pd
 
 from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.metrics.bias import incidence
-from recbias_cli.metrics.run import GROUPS, NEW, ShownLists
+from recbias_cli.metrics.shown import GROUPS, NEW, ShownLists
 from recbias_cli.numerics import Array
 from recbias_cli.output.result import Table
 from recbias_cli.ranking.ranker import EMPTY
@@ -15,25 +15,25 @@ HISTORY = 5  # items of each user
 COLUMNS = ["example", "taste", "chosen_as", "list", "place", "item", "title", "hit"]
 
 
-def examples_table(title: str, run: ShownLists, before: ShownLists | None = None) -> Table:
+def examples_table(title: str, shown: ShownLists, before: ShownLists | None = None) -> Table:
     """`before` has earlier lists of the same users."""
-    train = run.train
-    tastes = run.fold.groups[run.users]
-    by_typicality = _most_typical_first(run, tastes)
-    most_changed = _most_changed(before, run, by_typicality) if before else []
+    train = shown.train
+    tastes = shown.fold.groups[shown.users]
+    by_typicality = _most_typical_first(shown, tastes)
+    most_changed = _most_changed(before, shown, by_typicality) if before else []
     by_typicality = by_typicality[~np.isin(by_typicality, most_changed)]
     chosen = {
         row: "typical" for taste in range(NEW) for row in by_typicality[tastes[by_typicality] == taste][:PER_TASTE]
     }
     chosen |= dict.fromkeys(most_changed, "changed most")
 
-    runs = {"before": before, "after": run} if before else {"recommended": run}
+    by_label = {"before": before, "after": shown} if before else {"recommended": shown}
     records = []
     for number, (row, reason) in enumerate(chosen.items(), 1):
         user = (number, GROUPS[tastes[row]], reason)
-        for place, item in enumerate(_some_history(train, run.users[row]), 1):
+        for place, item in enumerate(_some_history(train, shown.users[row]), 1):
             records.append((*user, "history", place, *_named(train, item), False))
-        for name, one in runs.items():
+        for name, one in by_label.items():
             for place in np.flatnonzero(one.filled[row]).tolist():
                 records.append(
                     (*user, name, place + 1, *_named(one.train, one.lists[row, place]), one.hits[row, place])
@@ -48,12 +48,12 @@ def examples_table(title: str, run: ShownLists, before: ShownLists | None = None
     return Table("examples", title, pd.DataFrame(records, columns=COLUMNS), printed=False, about=about, as_lists=True)
 
 
-def _most_typical_first(run: ShownLists, tastes: Array) -> Array:
+def _most_typical_first(shown: ShownLists, tastes: Array) -> Array:
     """The rows with a list, by how near their history is to their taste's median in length, then in popularity."""
-    rows = np.flatnonzero(run.lengths)
-    users = run.users[rows]
+    rows = np.flatnonzero(shown.lengths)
+    users = shown.users[rows]
     histories = pd.DataFrame(
-        {"length": run.train.profile_sizes[users], "popularity": run.train.profile_popularity[users]}
+        {"length": shown.train.profile_sizes[users], "popularity": shown.train.profile_popularity[users]}
     )
     distances = (histories - histories.groupby(tastes[rows]).transform("median")).abs()
     return rows[np.lexsort((distances["popularity"].to_numpy(), distances["length"].to_numpy()))]

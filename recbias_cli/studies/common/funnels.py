@@ -8,7 +8,7 @@ import pandas as pd
 from recbias_cli.data.groupings import NONE, Grouping
 from recbias_cli.messages import counted
 from recbias_cli.metrics.funnel import STEPS, funnel
-from recbias_cli.metrics.run import ShownLists
+from recbias_cli.metrics.shown import ShownLists
 from recbias_cli.numerics import Array
 from recbias_cli.output.result import Table
 from recbias_cli.studies.common.wording import column_in_words, group_in_words, listed, sentence, short
@@ -18,8 +18,8 @@ NAMED = 5  # further groups in one finding
 Funnels = Mapping[Grouping, pd.DataFrame]
 
 
-def funnels_of(run: ShownLists, groupings: Sequence[Grouping], offered: Array | None) -> Funnels:
-    return {grouping: funnel(run, grouping, offered) for grouping in groupings if grouping.of == "item"}
+def funnels_of(shown: ShownLists, groupings: Sequence[Grouping], offered: Array | None) -> Funnels:
+    return {grouping: funnel(shown, grouping, offered) for grouping in groupings if grouping.of == "item"}
 
 
 def funnel_table(grouping: Grouping, frame: pd.DataFrame, candidates: str) -> Table:

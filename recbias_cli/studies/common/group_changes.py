@@ -9,17 +9,17 @@ from recbias_cli.data.groupings import Grouping, Groups
 from recbias_cli.metrics.by_column import FEWEST, group_changes, judged_users, showing_changes, unpaired_changes
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import Metric
-from recbias_cli.metrics.run import GROUPS, NEW, ShownLists
+from recbias_cli.metrics.shown import GROUPS, NEW, ShownLists
 from recbias_cli.output.result import Table
 
 OF_USERS = ("ndcg_all", "recall_all", "precision_all", "tail_share", "avg_popularity")
 ENDINGS = {"baseline": "before", "value": "after", **{name: name for name in ("change", "change_low", "change_high")}}
 
 
-def user_groups(run: ShownLists, groupings: Sequence[Grouping]) -> dict[str, Groups]:
+def user_groups(shown: ShownLists, groupings: Sequence[Grouping]) -> dict[str, Groups]:
     """The tastes, and the groups of each column of the users."""
-    tastes = Groups(np.array(GROUPS[:NEW]), (run.fold.groups[:, None] == np.arange(NEW)).astype(float))
-    return {"taste": tastes} | {one.name: one.within(run.train) for one in groupings if one.of == "user"}
+    tastes = Groups(np.array(GROUPS[:NEW]), (shown.fold.groups[:, None] == np.arange(NEW)).astype(float))
+    return {"taste": tastes} | {one.name: one.within(shown.train) for one in groupings if one.of == "user"}
 
 
 def by_users(
@@ -68,9 +68,9 @@ def side_by_side(
         frame = frame.join(_widened(changes[changes["by"] == grouping.name], ["showings"]))
         frame = frame.fillna({"showings_before": 0, "showings_after": 0})
         if len(after.fold.test) and np.array_equal(before.users, after.users):
-            for ending, run in {"before": before, "after": after}.items():
-                found = grouping.within(run.train)
-                hits = pd.Series(found.sums(run.hits_by_item).astype(int), found.labels)
+            for ending, shown in {"before": before, "after": after}.items():
+                found = grouping.within(shown.train)
+                hits = pd.Series(found.sums(shown.hits_by_item).astype(int), found.labels)
                 frame[f"hits_{ending}"] = hits.reindex(frame.index, fill_value=0)
         frames[grouping.name] = frame
     return {by: frame.reset_index(names="group") for by, frame in frames.items()}

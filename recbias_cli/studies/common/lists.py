@@ -8,7 +8,7 @@ import pandas as pd
 from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.metrics.bias import overlap
-from recbias_cli.metrics.run import Fold
+from recbias_cli.metrics.shown import Fold
 from recbias_cli.numerics import Array, kernel
 from recbias_cli.ranking.base import Pool
 from recbias_cli.ranking.ranker import EMPTY, Lists, exposure_of

@@ -10,7 +10,7 @@ from recbias_cli.data.groupings import NONE, Grouping, Groups
 from recbias_cli.messages import counted
 from recbias_cli.metrics.accuracy import ndcg_all
 from recbias_cli.metrics.by_column import FEWEST, showings_per_user
-from recbias_cli.metrics.run import ShownLists
+from recbias_cli.metrics.shown import ShownLists
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import Array, ratio
 from recbias_cli.studies.common.funnels import Funnels, where_lost
@@ -24,23 +24,23 @@ Moments = tuple[Array, Array, Array]  # for each group: how many values, their s
 
 
 def losers(
-    run: ShownLists, groupings: Sequence[Grouping], funnels: Funnels, before: ShownLists | None = None
+    shown: ShownLists, groupings: Sequence[Grouping], funnels: Funnels, before: ShownLists | None = None
 ) -> list[str]:
     """For each column and for the tastes, who loses most against `before`, and then who does as things are."""
     of_items = [grouping for grouping in groupings if grouping.of == "item"]
-    of_users = user_groups(run, groupings) if len(run.fold.test) else {}
+    of_users = user_groups(shown, groupings) if len(shown.fold.test) else {}
     alpha = ALPHA / max(1, len(of_items) + len(of_users))
     by_name = {grouping.name: grouping for grouping in groupings}
     sentences: list[str] = []
     if before:
         for name, groups in of_users.items():
-            sentences += _less_accurate_than_before(before, run, groups, by_name.get(name), alpha)
+            sentences += _less_accurate_than_before(before, shown, groups, by_name.get(name), alpha)
         for grouping in of_items:
-            sentences += _shown_less_than_before(before, run, grouping, alpha)
+            sentences += _shown_less_than_before(before, shown, grouping, alpha)
     for grouping in of_items:
-        sentences += _shown_less_than_chosen(run, grouping, funnels[grouping], alpha, before)
+        sentences += _shown_less_than_chosen(shown, grouping, funnels[grouping], alpha, before)
     for name, groups in of_users.items():
-        sentences += _less_accurate_than_others(run, groups, by_name.get(name), alpha, before)
+        sentences += _less_accurate_than_others(shown, groups, by_name.get(name), alpha, before)
     if len(sentences) > MOST_SENTENCES:
         more = counted(len(sentences) - MOST_SENTENCES, "more such gap")
         return [*sentences[:MOST_SENTENCES], f"The tables by group show {more}."]
@@ -64,7 +64,7 @@ def _nobody(of_users: Sequence[str], of_items: Sequence[str]) -> list[str]:
 def _less_accurate_than_before(
     before: ShownLists, after: ShownLists, groups: Groups, grouping: Grouping | None, alpha: float
 ) -> Iterator[str]:
-    old, new = (_sums(ndcg_all(run), groups.members[run.users]) for run in (before, after))
+    old, new = (_sums(ndcg_all(shown), groups.members[shown.users]) for shown in (before, after))
     if np.array_equal(before.users, after.users):
         _, change, squares = _sums(ndcg_all(after) - ndcg_all(before), groups.members[after.users])
         errors = ratio(change, np.sqrt(squares))  # as if each user's change had its sign by chance
@@ -78,9 +78,9 @@ def _less_accurate_than_before(
 
 
 def _less_accurate_than_others(
-    run: ShownLists, groups: Groups, grouping: Grouping | None, alpha: float, before: ShownLists | None
+    shown: ShownLists, groups: Groups, grouping: Grouping | None, alpha: float, before: ShownLists | None
 ) -> Iterator[str]:
-    members, others = _accuracy_beside_others(run, groups)
+    members, others = _accuracy_beside_others(shown, groups)
     gaps = _gaps(members, others)
     judged = (np.minimum(members[0], others[0]) >= FEWEST) & groups.real
     found = _clear(gaps, gaps >= LESS_ACCURATE, _errors_apart(members, others), judged, alpha)
@@ -92,15 +92,15 @@ def _less_accurate_than_others(
         yield sentence(text) + _others(found)
 
 
-def _accuracy_beside_others(run: ShownLists, groups: Groups) -> tuple[Moments, Moments]:
-    accuracy = ndcg_all(run)
-    members = _sums(accuracy, groups.members[run.users])
+def _accuracy_beside_others(shown: ShownLists, groups: Groups) -> tuple[Moments, Moments]:
+    accuracy = ndcg_all(shown)
+    members = _sums(accuracy, groups.members[shown.users])
     everyone = _sums(accuracy, np.ones((len(accuracy), 1)))
     return members, (everyone[0] - members[0], everyone[1] - members[1], everyone[2] - members[2])
 
 
 def _shown_less_than_before(before: ShownLists, after: ShownLists, grouping: Grouping, alpha: float) -> Iterator[str]:
-    old, new = (_showings(run, grouping) for run in (before, after))
+    old, new = (_showings(shown, grouping) for shown in (before, after))
     old_shares, new_shares = ratio(old[1], before.exposure.sum()), ratio(new[1], after.exposure.sum())
     matters = new_shares <= (1 - FEWER_SHOWINGS) * old_shares
     judged = (old[1] >= FEWEST) & grouping.groups.real
@@ -112,15 +112,15 @@ def _shown_less_than_before(before: ShownLists, after: ShownLists, grouping: Gro
 
 
 def _shown_less_than_chosen(
-    run: ShownLists, grouping: Grouping, funnel: pd.DataFrame, alpha: float, before: ShownLists | None
+    shown: ShownLists, grouping: Grouping, funnel: pd.DataFrame, alpha: float, before: ShownLists | None
 ) -> Iterator[str]:
     """Or else a large group that is never shown, though nobody has chosen it either."""
-    train, groups, rows = run.train, grouping.within(run.train), funnel.set_index("group")
+    train, groups, rows = shown.train, grouping.within(shown.train), funnel.set_index("group")
     users, showings, squares = (
-        sums[np.isin(grouping.groups.labels, groups.labels)] for sums in _showings(run, grouping)
+        sums[np.isin(grouping.groups.labels, groups.labels)] for sums in _showings(shown, grouping)
     )
     choices = groups.sums(train.popularity)
-    due = choices / len(train) * run.exposure.sum()
+    due = choices / len(train) * shown.exposure.sum()
     variances = np.maximum(due, squares - ratio(showings**2, users)) + ratio(due**2, choices)
     matters = showings <= (1 - FEWER_SHOWINGS) * due
     errors = ratio(showings - due, np.sqrt(variances))
@@ -128,15 +128,15 @@ def _shown_less_than_chosen(
     unseen = rows[(rows["items_shown"] == 0) & (rows.index != NONE)]
     if len(found):
         label = groups.labels[found[0]]
-        shown, chosen = (percent(counts[found[0]] / run.exposure.sum()) for counts in (showings, due))
+        got, chosen = (percent(counts[found[0]] / shown.exposure.sum()) for counts in (showings, due))
         text = (
-            f"{group_in_words(grouping, label)} make up {chosen} of what people choose, but get {shown} of the showings"
+            f"{group_in_words(grouping, label)} make up {chosen} of what people choose, but get {got} of the showings"
         )
         if before:
             old = ratio(_showings(before, grouping)[1][grouping.groups.labels == label], before.exposure.sum(), 0)
             text += f" (before: {percent(old.item())})"
         text = sentence(text)
-    elif len(unseen) and np.mean(run.exposure == 0) ** unseen["items"].max() < alpha / len(rows):
+    elif len(unseen) and np.mean(shown.exposure == 0) ** unseen["items"].max() < alpha / len(rows):
         label = str(unseen["items"].idxmax())
         text = sentence(f"{group_in_words(grouping, label)} are never shown")
     else:
@@ -161,10 +161,10 @@ def _sums(values: Array, members: Array) -> Moments:
     return known @ members, values @ members, values**2 @ members
 
 
-def _showings(run: ShownLists, grouping: Grouping) -> Moments:
+def _showings(shown: ShownLists, grouping: Grouping) -> Moments:
     """Over the users, for all of the column's groups."""
-    showings = showings_per_user(run, grouping)
-    return np.full(showings.shape[1], len(run.users)), showings.sum(axis=0), (showings * showings).sum(axis=0)
+    showings = showings_per_user(shown, grouping)
+    return np.full(showings.shape[1], len(shown.users)), showings.sum(axis=0), (showings * showings).sum(axis=0)
 
 
 def _means(sums: Moments) -> Array:

@@ -10,7 +10,7 @@ from recbias_cli.data.ratings import Ratings
 from recbias_cli.data.splits import HOLDOUT, Holdout, Split
 from recbias_cli.datasets.loading import Loaded, load
 from recbias_cli.messages import Inapplicable, InputError, counted, log
-from recbias_cli.metrics.run import Protocol
+from recbias_cli.metrics.shown import Protocol
 from recbias_cli.models.registry import DEFAULT
 from recbias_cli.numerics import stream
 from recbias_cli.ranking.base import Reranker

@@ -11,7 +11,7 @@ import pandas as pd
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import counted
 from recbias_cli.metrics.registry import METRICS, Metric
-from recbias_cli.metrics.run import ShownLists
+from recbias_cli.metrics.shown import ShownLists
 from recbias_cli.numerics import Array, ratio
 from recbias_cli.output.summary import KeyFigure, Tone
 from recbias_cli.studies.common.wording import change_in_words, listed, metric_in_words, percent, sentence
@@ -123,13 +123,13 @@ def in_counts(changes: pd.DataFrame, lists: int) -> str:
     return f"people choose {more('items_hit', 'different item')}, and a thousand lists get {hits}"
 
 
-def new_users(run: ShownLists, lists: Array, label: str) -> list[str]:
+def new_users(shown: ShownLists, lists: Array, label: str) -> list[str]:
     """If many test users have no history. `lists` has a row for every user."""
-    tested = run.fold.tested_users
-    new = tested[run.train.profile_sizes[tested] == 0]
+    tested = shown.fold.tested_users
+    new = tested[shown.train.profile_sizes[tested] == 0]
     if not len(new) or len(new) < MANY_NEW_USERS * len(tested):
         return []
-    unlisted = np.count_nonzero(run.fold.run(lists, new).lengths == 0)
+    unlisted = np.count_nonzero(shown.fold.shown(lists, new).lengths == 0)
     share = percent(len(new) / len(tested))
     text = f"{len(new):,} of the {len(tested):,} test users ({share}) are new, and the figures above leave them out."
     if unlisted:
@@ -154,13 +154,13 @@ def exposure_bars(train: Ratings, showings: Mapping[str, Array]) -> tuple[list[s
     return bands, bars
 
 
-def concentration(run: ShownLists) -> str:
+def concentration(shown: ShownLists) -> str:
     """How narrow the lists are, to follow the model's name."""
-    shown = np.sort(run.exposure)[::-1]
-    half = int(np.searchsorted(np.cumsum(shown), shown.sum() / 2)) + 1
-    never = np.count_nonzero(shown == 0)
+    exposure = np.sort(shown.exposure)[::-1]
+    half = int(np.searchsorted(np.cumsum(exposure), exposure.sum() / 2)) + 1
+    never = np.count_nonzero(exposure == 0)
     rest = f"never shows {never:,} of them" if never else "shows every one"
-    return f"gives half of all recommendations to {half:,} of {len(shown):,} items, and {rest}"
+    return f"gives half of all recommendations to {half:,} of {len(exposure):,} items, and {rest}"
 
 
 def _label(name: str) -> str:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 
 from recbias_cli.metrics.registry import Metric
-from recbias_cli.metrics.run import ShownLists
 from recbias_cli.metrics.sample_size import POWER, users_to_confirm, users_to_rule_out
+from recbias_cli.metrics.shown import ShownLists
 from recbias_cli.studies.common.wording import metric_in_words
 
 NEXT_STEP = "Next step"  # the title of a block

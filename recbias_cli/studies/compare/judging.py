@@ -64,5 +64,5 @@ def curves(
             varied = replace(algorithm.varied({key: value} if key else {}), label=f"{algorithm.label}, {value}")
             points[varied] = {"algorithm": algorithm.label, "dial": key, "value": value}
     with runner.unrecorded():
-        measured = {one.algorithm: evaluate(one.run(), METRICS).means for one in rank(runner, workload, list(points))}
+        measured = {one.algorithm: evaluate(one.shown(), METRICS).means for one in rank(runner, workload, list(points))}
     return ({**row, **measured[point]} for point, row in points.items() if point in measured)

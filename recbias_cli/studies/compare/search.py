@@ -8,7 +8,7 @@ import numpy as np
 
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import Metric
-from recbias_cli.metrics.run import ShownLists
+from recbias_cli.metrics.shown import ShownLists
 from recbias_cli.numerics import Array, Rng, ratio, stream
 from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.pipeline import rank
@@ -21,11 +21,11 @@ RADII = (0.2, 0.15, 0.1, 0.07)  # of each later round's draws, as a share of a p
 DRAWS = 200  # for a setting that has not been tried
 
 
-def weighted_ndcg(run: ShownLists) -> float:
+def weighted_ndcg(shown: ShownLists) -> float:
     """The discounted share of the relevant pairs that are hit, each counted by 1 / its item's popularity."""
-    weights = 1 / (run.train.popularity + run.fold.test.popularity).clip(1)
-    gains = (run.hits * weights[run.lists]) @ discounts(run.lists.shape[1])
-    return float(ratio(gains.sum(), run.relevant_by_item @ weights))
+    weights = 1 / (shown.train.popularity + shown.fold.test.popularity).clip(1)
+    gains = (shown.hits * weights[shown.lists]) @ discounts(shown.lists.shape[1])
+    return float(ratio(gains.sum(), shown.relevant_by_item @ weights))
 
 
 WEIGHTED = {"weighted_ndcg": Metric(weighted_ndcg, "Weighted nDCG", "higher", "0-1", "test", "accuracy")}
@@ -97,5 +97,5 @@ def tune(
         }
         with runner.unrecorded():
             for ranked in rank(runner, validation, list(proposed)):
-                proposed[ranked.algorithm].result = evaluate(ranked.run(), {"goal": goal}).means["goal"]
+                proposed[ranked.algorithm].result = evaluate(ranked.shown(), {"goal": goal}).means["goal"]
     return searches

@@ -12,7 +12,7 @@ from recbias_cli.metrics.bias import overlap
 from recbias_cli.metrics.by_column import FEWEST, paired_change
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import select
-from recbias_cli.metrics.run import GROUPS, NEW, ShownLists
+from recbias_cli.metrics.shown import GROUPS, NEW, ShownLists
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import Array, Sparse, ratio
 from recbias_cli.ranking.ranker import Lists
@@ -84,14 +84,16 @@ class Budget:
     def _per_user(self, lists: Lists) -> dict[tuple[int, str], Array]:
         found: dict[tuple[int, str], Array] = {}
         for top_n in self.stage.recipe.pages:
-            run = self.stage.judged(lists, top_n)
-            values = evaluate(run, select(self.options.budgeted)).values | {"hits": run.hits.sum(axis=1).astype(float)}
+            shown = self.stage.judged(lists, top_n)
+            values = evaluate(shown, select(self.options.budgeted)).values | {
+                "hits": shown.hits.sum(axis=1).astype(float)
+            }
             found |= {(top_n, metric): values[metric] for metric in self.options.budgeted}
         return found
 
 
-def last_hits(run: ShownLists) -> int:
-    return int(run.hits[:, -LAST_PLACES:].sum())
+def last_hits(shown: ShownLists) -> int:
+    return int(shown.hits[:, -LAST_PLACES:].sum())
 
 
 def _groups(stage: Stage, groupings: Sequence[Grouping]) -> tuple[Array, Sparse]:

@@ -162,11 +162,11 @@ def _first_and_last_places(outcome: Outcome) -> Iterator[str]:
 def _by_columns(outcome: Outcome) -> Iterator[str]:
     """The groups that have a budget of their own."""
     metric = "precision_all" if outcome.options.accuracy == "hits" else outcome.options.accuracy  # for each user
-    run = outcome.judged[0]
+    shown = outcome.judged[0]
     before, after = (evaluate(own, select([metric])).values[metric] for own in outcome.judged)
     for grouping in (grouping for grouping in outcome.groupings if grouping.of == "user"):
-        groups = grouping.within(run.train)
-        (old, _, counts), (new, _, _) = (group_means(own, groups.members[run.users]) for own in (before, after))
+        groups = grouping.within(shown.train)
+        (old, _, counts), (new, _, _) = (group_means(own, groups.members[shown.users]) for own in (before, after))
         changes = pd.Series(ratio(new, old) - 1, groups.labels)[counts >= FEWEST].dropna().sort_values()
         if parts := [f"{change:+.1%} for {label}" for label, change in changes.head(MOST_GROUPS).items()]:
             rest = f", and by no less for the other {len(changes) - len(parts):,}" * (len(changes) > len(parts))

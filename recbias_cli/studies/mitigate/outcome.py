@@ -15,7 +15,7 @@ from recbias_cli.metrics.funnel import funnel
 from recbias_cli.metrics.intervals import change_columns, changes_table, estimate
 from recbias_cli.metrics.places import by_place
 from recbias_cli.metrics.registry import Metric, list_metrics, select
-from recbias_cli.metrics.run import ShownLists
+from recbias_cli.metrics.shown import ShownLists
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import mean_of
 from recbias_cli.output.result import Chart, Table
@@ -100,16 +100,16 @@ def judge(stages: Stages, frontier: Frontier, groupings: Sequence[Grouping], ful
     if not test.fold.train.untimed:
         latest = most_recent(test.fold.train, test.top_n, test.fold.protocol.keep_seen)
         alternatives["trending"] = _head("trending", None) | test.means(Lists(latest, latest), metrics)
-    run = test.fold.run(fixed.items, test.users)
-    offered = exposure_of(test.pool.lists.items, run.train.n_items) > 0
+    shown = test.fold.shown(fixed.items, test.users)
+    offered = exposure_of(test.pool.lists.items, shown.train.n_items) > 0
     return Outcome(
         label=stages.label,
         fixed=heads["chosen"]["algorithm"],
         point=point,
         setting=setting,
         lists=fixed,
-        before=test.fold.run(lists["baseline"].items, test.users),
-        after=run,
+        before=test.fold.shown(lists["baseline"].items, test.users),
+        after=shown,
         judged=(test.judged(lists["baseline"]), test.judged(fixed)),
         judged_on=_judged_on(stages),
         rows=pd.DataFrame(rows, pd.Index(lists, name="row")).reset_index(),
@@ -117,7 +117,7 @@ def judge(stages: Stages, frontier: Frontier, groupings: Sequence[Grouping], ful
         changes=changes_table(before, after, ("baseline", "chosen"), metrics),
         budget=_against_the_budget(Budget(test, groupings, frontier.options), fixed),
         groups=stacked({row: _by_taste(test, own) for row, own in lists.items()}, "row"),
-        funnels=funnels_of(run, groupings, offered),
+        funnels=funnels_of(shown, groupings, offered),
         depth=int(test.pool.sizes.max()),
         metrics=metrics,
         groupings=groupings,
@@ -176,7 +176,7 @@ def tables_of(frontier: Frontier, outcome: Outcome) -> list[Table]:
     changes = outcome.changes.set_index("metric").loc[list(dict.fromkeys([*main, *outcome.metrics]))].reset_index()
     shown = ["method", "strength", *main[:-1]]
     of_groups = ["row", "group", "users", *dict.fromkeys(["hits", accuracy]), "avg_popularity", "tail_share"]
-    runs = {outcome.label: outcome.before, outcome.fixed: outcome.after}
+    by_label = {outcome.label: outcome.before, outcome.fixed: outcome.after}
     new_users = np.setdiff1d(outcome.after.fold.tested_users, outcome.after.users)
     places = dict(zip(("baseline", "chosen"), map(by_place, outcome.judged), strict=True))
     several_pages = outcome.budget["top_n"].nunique() > 1
@@ -219,9 +219,9 @@ def tables_of(frontier: Frontier, outcome: Outcome) -> list[Table]:
         _examples(outcome),
         *(
             replace(table, printed=False)
-            for table in column_tables(runs, outcome.groupings, outcome.metrics, dict.fromkeys(runs, new_users))
+            for table in column_tables(by_label, outcome.groupings, outcome.metrics, dict.fromkeys(by_label, new_users))
         ),
-        *joinable_tables(runs, outcome.metrics),
+        *joinable_tables(by_label, outcome.metrics),
     ]
 
 

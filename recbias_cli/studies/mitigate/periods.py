@@ -27,7 +27,7 @@ def periods_table(stages: Stages, frontier: Frontier, lists: Lists) -> Table:
     test = stages.test
     for number, part in enumerate(filter(len, periods(test.fold.test, QUARTERS)), 1):
         fold = replace(test.fold, test=part)
-        before, after = (evaluate(fold.run(own.items), select(MEASURED)).means for own in (test.pool.lists, lists))
+        before, after = (evaluate(fold.shown(own.items), select(MEASURED)).means for own in (test.pool.lists, lists))
         rows.append(_row(f"test {number}", part, before, after))
     shown = ["period", "from", "to", "hits", "items_hit_change", "hits_change", "ndcg_all_change"]
     return Table("chosen_periods", "The model's hits and the fix's changes, by period", pd.DataFrame(rows), shown)

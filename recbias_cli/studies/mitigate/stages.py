@@ -18,7 +18,7 @@ from recbias_cli.messages import InputError, RecbiasError, log
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.intervals import Estimate, estimate
 from recbias_cli.metrics.registry import Metric, list_metrics
-from recbias_cli.metrics.run import Fold, ShownLists
+from recbias_cli.metrics.shown import Fold, ShownLists
 from recbias_cli.numerics import Array, ratio, stream
 from recbias_cli.ranking.base import Chooses, Evidence, Pool, Training
 from recbias_cli.ranking.floors import Floors
@@ -76,14 +76,14 @@ class Stage:
         return Evidence(self.pool.known[0], of_judges, len(self.judges) / max(1, len(self.users)))
 
     def judged(self, lists: Lists, top_n: int | None = None) -> ShownLists:
-        return self.fold.at(top_n or self.top_n).run(lists.items, self.judges)
+        return self.fold.at(top_n or self.top_n).shown(lists.items, self.judges)
 
     def means(self, lists: Lists, metrics: Mapping[str, Metric]) -> dict[str, float]:
         if len(self.judges) == len(self.users):
             return evaluate(self.judged(lists), metrics).means
         tested = _tested(metrics)
         untested = {name: metric for name, metric in metrics.items() if name not in tested}
-        means = evaluate(self.fold.run(lists.items, self.users), untested).means
+        means = evaluate(self.fold.shown(lists.items, self.users), untested).means
         for name, value in evaluate(self.judged(lists), tested).means.items():
             means[name] = value * self._scales.get(name, 1)
         return {name: means[name] for name in metrics}
@@ -96,12 +96,12 @@ class Stage:
         untested = {name: metric for name, metric in metrics.items() if name not in tested}
         scaled = {name: metric for name, metric in tested.items() if name in self._scales}
         everyone, judges = (
-            estimate(self.fold.run(self.pool.lists.items, users), scaled, seed).samples
+            estimate(self.fold.shown(self.pool.lists.items, users), scaled, seed).samples
             for users in (self.users, self.judges)
         )
         judged = estimate(self.judged(lists), tested, seed).samples
         judged[list(scaled)] *= ratio(everyone.to_numpy(), judges.to_numpy(), otherwise=1)
-        others = estimate(self.fold.run(lists.items, self.users), untested, seed).samples
+        others = estimate(self.fold.shown(lists.items, self.users), untested, seed).samples
         return Estimate(pd.concat([judged, others], axis=1)[list(metrics)])
 
     def among(self, users: Array) -> "Stage":
@@ -111,7 +111,7 @@ class Stage:
     def _scales(self) -> dict[str, float]:
         """Of the metrics that are a mean over users."""
         everyone, judges = (
-            evaluate(self.fold.run(self.pool.lists.items, users), _tested(list_metrics(tested=True)))
+            evaluate(self.fold.shown(self.pool.lists.items, users), _tested(list_metrics(tested=True)))
             for users in (self.users, self.judges)
         )
         return {name: float(ratio(everyone.means[name], judges.means[name], otherwise=1)) for name in judges.per_user}

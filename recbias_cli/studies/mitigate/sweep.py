@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from recbias_cli.metrics.registry import Metric
-from recbias_cli.metrics.run import GROUPS, NEW
+from recbias_cli.metrics.shown import GROUPS, NEW
 from recbias_cli.ranking.ranker import Lists
 from recbias_cli.studies.mitigate.budget import ALL, Budget
 from recbias_cli.studies.mitigate.methods import DialValues, Method

@@ -9,7 +9,7 @@ import pandas as pd
 from recbias_cli.data.groupings import Grouping
 from recbias_cli.metrics.by_column import FEWEST
 from recbias_cli.metrics.intervals import PARTS, fieller_change
-from recbias_cli.metrics.showings import Tally
+from recbias_cli.metrics.tally import Tally
 from recbias_cli.numerics import Array, mean_of, ratio
 from recbias_cli.studies.monitor.measures import MEANS, is_of_clicks
 from recbias_cli.studies.monitor.samples import Contrast

@@ -7,7 +7,7 @@ from recbias_cli.data.groupings import Grouping
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.metrics import bias, by_column, hits, places
 from recbias_cli.metrics.registry import Value
-from recbias_cli.metrics.showings import Shown
+from recbias_cli.metrics.tally import Shown
 from recbias_cli.numerics import ratio
 
 Measure = Callable[[Shown], Value]

@@ -12,8 +12,8 @@ from recbias_cli.data.dataset import Dataset
 from recbias_cli.data.groupings import Grouping, group_by_all
 from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.metrics.intervals import PARTS
-from recbias_cli.metrics.run import Protocol
-from recbias_cli.metrics.showings import Tally
+from recbias_cli.metrics.shown import Protocol
+from recbias_cli.metrics.tally import Tally
 from recbias_cli.numerics import Array
 from recbias_cli.reading.fingerprints import of_texts
 from recbias_cli.reading.impressions import Layout

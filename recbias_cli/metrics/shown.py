@@ -17,7 +17,7 @@ from recbias_cli.serving import discounts, jensen_shannon
 
 GROUPS = ("niche", "diverse", "blockbuster", "new")
 NEW = GROUPS.index("new")
-PER_USER = ("lengths", "hits", "deviations")  # of a run's cached properties
+PER_USER = ("lengths", "hits", "deviations")  # of the shown lists' cached properties
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Fold:
     def with_history(self, users: Array) -> Array:
         return np.asarray(users[self.train.profile_sizes[users] > 0])
 
-    def run(self, lists: Array, users: Array | None = None, predictions: "Predictions | None" = None) -> "ShownLists":
+    def shown(self, lists: Array, users: Array | None = None, predictions: "Predictions | None" = None) -> "ShownLists":
         """Everyone's lists, to be measured for `users`: by default the test users who have a history."""
         users = self.with_history(self.tested_users) if users is None else users
         return ShownLists(self, users, lists[users, : self.protocol.top_n], predictions)

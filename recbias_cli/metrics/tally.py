@@ -1,41 +1,12 @@
 """What a metric of exposure sees. Lists give it, and so does a log of what was shown, so it is written once."""
 
-import typing
 from dataclasses import dataclass
 
 import numpy as np
 
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.metrics.run import Protocol
+from recbias_cli.metrics.shown import Protocol, ShownLists
 from recbias_cli.numerics import Array, ratio
-
-
-class Shown(typing.Protocol):
-    """`ShownLists` or `Tally`. A mean is one for each list of a run, and one over all showings of a tally."""
-
-    @property
-    def train(self) -> Ratings: ...
-
-    @property
-    def protocol(self) -> Protocol: ...
-
-    @property
-    def n_lists(self) -> float: ...
-
-    @property
-    def exposure(self) -> Array: ...
-
-    @property
-    def weighted_exposure(self) -> Array: ...
-
-    @property
-    def hits_by_item(self) -> Array: ...
-
-    def list_mean(self, of_items: Array) -> Array: ...
-
-    def weighted_mean(self, of_items: Array) -> Array: ...
-
-    def top_mean(self, of_items: Array) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +29,9 @@ class Tally:
 
     def top_mean(self, of_items: Array) -> Array:
         return _mean(of_items, self.top_exposure)
+
+
+Shown = ShownLists | Tally  # a mean is one for each list of the first, and one over all showings of the second
 
 
 def _mean(of_items: Array, counts: Array) -> Array:
