@@ -95,14 +95,14 @@ def evaluate(
     frames, known = {}, loaded.known(fold.train)
     tables = _as_table(lists)
     for recs in read_recs(tables, known):
-        parts, (own, placed) = [], place_in(fold, recs, known.item_ids)
-        widened = own.train is not fold.train
+        parts, (wider, placed) = [], place_in(fold, recs, known.item_ids)
+        widened = wider.train is not fold.train
         measured = fold.tested_users if tested else np.flatnonzero(placed.lengths)
         for cutoff in cutoffs:
             if widened:  # which unknown items are shown depends on the cut-off
-                own, placed = place_in(fold.at(cutoff), recs, known.item_ids)
-            own = own.at(cutoff)
-            shown = own.shown(placed.lists.items, own.with_history(measured))
+                wider, placed = place_in(fold.at(cutoff), recs, known.item_ids)
+            wider = wider.at(cutoff)
+            shown = wider.shown(placed.lists.items, wider.with_history(measured))
             new = np.setdiff1d(measured, shown.users, assume_unique=True)
             rows = by_place(shown) if per_place else _rows(shown, chosen, groupings, per_user, new)
             parts.append(rows.assign(top_n=cutoff)[["top_n", *rows.columns]])
@@ -111,7 +111,7 @@ def evaluate(
     if per_user and (whole := [name for name in names if name not in frame]):
         raise InputError(f"{whole[0]} is a figure of all lists together, so it has no value per user")
     named = len(frames) > 1 or isinstance(tables, Mapping)
-    return loaded.dataset.with_own_ids(frame if named else frame.drop(columns="algorithm"))
+    return loaded.dataset.with_given_ids(frame if named else frame.drop(columns="algorithm"))
 
 
 def _rows(

@@ -95,7 +95,7 @@ class Recommender:
             with using_threads():
                 self._lists[top_n] = self._everyones_lists(top_n)
         lists = self._lists[top_n].of_users(chosen)
-        return dataset.with_own_ids(lists_frame(lists, fold.train.user_ids[chosen], fold.train.item_ids))
+        return dataset.with_given_ids(lists_frame(lists, fold.train.user_ids[chosen], fold.train.item_ids))
 
     def _everyones_lists(self, top_n: int) -> Lists:
         """All at once, as in a study: a matrix product rounds a user's scores otherwise in another batch."""

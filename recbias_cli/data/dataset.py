@@ -35,7 +35,7 @@ class Dataset:
     item_columns: tuple[Attributes, ...] = ()  # the user's own before a named set's
     user_columns: tuple[Attributes, ...] = ()
     integer_ids: frozenset[str] = frozenset()  # "user" and "item", if they came as numbers in memory
-    is_own: bool = False  # whether it is the user's own log, and not a named or synthetic data set
+    is_user_log: bool = False  # whether it is the user's own log, and not a named or synthetic data set
     keeps_seen: bool = False  # whether a test part may repeat a pair of the training part
     # What it takes to treat a test file, or lists, as the data was treated:
     unfiltered: Ratings | None = None  # before `liked` and the filters, if either was applied
@@ -90,9 +90,9 @@ class Dataset:
         columns["count" if data.implicit else "rating"] = data.values
         if data.times is not None:
             columns["timestamp"] = data.times
-        return self.with_own_ids(pd.DataFrame(columns))
+        return self.with_given_ids(pd.DataFrame(columns))
 
-    def with_own_ids(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def with_given_ids(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The frame with its `user` and `item` columns as numbers, if that is how they came."""
         for role in self.integer_ids & set(frame.columns):
             codes, distinct = pd.factorize(frame[role])

@@ -71,10 +71,10 @@ def group_by(dataset: Dataset, spec: str) -> Grouping:
     values = _binned(cells, codes, column, bins) or _split(cells.tolist(), at_commas=bins == "split")
     if not is_id_name(column):
         values = _one_spelling_each(values, np.bincount(codes))
-    labels = list(dict.fromkeys(label for own in values for label in own))
+    labels = list(dict.fromkeys(label for of_member in values for label in of_member))
     labels = [*_in_order(labels), NONE]
     number = {label: place for place, label in enumerate(labels)}
-    rows = [sorted({number[label] for label in own or [NONE]}) for own in [*values, []]]
+    rows = [sorted({number[label] for label in of_member or [NONE]}) for of_member in [*values, []]]
     starts = np.cumsum([0, *map(len, rows)])
     by_cell = sparse.csr_array((np.ones(starts[-1]), np.concatenate(rows), starts), (len(rows), len(labels)))
     groups = Groups(np.array(labels, dtype=object), by_cell[np.append(codes, len(values))])
@@ -171,10 +171,10 @@ def _one_spelling_each(values: list[list[str]], counts: Array) -> list[list[str]
         return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
 
     members = Counter[str]()
-    for own, count in zip(values, counts.tolist(), strict=True):
-        members.update(dict.fromkeys(own, count))
+    for of_member, count in zip(values, counts.tolist(), strict=True):
+        members.update(dict.fromkeys(of_member, count))
     usual = {folded(label): label for label in sorted(members, key=lambda label: (members[label], label))}
-    return [[usual[folded(label)] for label in own] for own in values]
+    return [[usual[folded(label)] for label in of_member] for of_member in values]
 
 
 def _in_order(labels: list[str]) -> list[str]:

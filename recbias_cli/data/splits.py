@@ -108,9 +108,9 @@ def order_between(train: Ratings, test: Ratings) -> Order:
         return "time"
     latest = np.full(train.n_users + 1, np.nan)  # the last is for users without a history
     np.fmax.at(latest, train.users, train.times)
-    own_latest = latest[positions(test.user_ids, train.user_ids)[test.users]]
-    known = ~np.isnan(own_latest)
-    later = test.times[known] >= own_latest[known]
+    users_latest = latest[positions(test.user_ids, train.user_ids)[test.users]]
+    known = ~np.isnan(users_latest)
+    later = test.times[known] >= users_latest[known]
     return "user-time" if known.any() and later.mean() >= NEARLY_ALL else "random"
 
 

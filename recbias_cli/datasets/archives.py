@@ -44,11 +44,11 @@ class Store:
 
     @property
     def folders(self) -> list[Path]:
-        own = platformdirs.user_data_path("recbias")
+        personal = platformdirs.user_data_path("recbias")
         if self.given is None:
-            return [own]
+            return [personal]
         given = Path(self.given).expanduser()
-        return [given] if _writable(given) else [given, own]
+        return [given] if _writable(given) else [given, personal]
 
     def search(self, folders: tuple[str, ...], pattern: str) -> list[Path]:
         places = (root / folder for root in self.folders for folder in folders)

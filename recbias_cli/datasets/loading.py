@@ -111,7 +111,7 @@ def _open(options: DataOptions, reading: Reading, has_test: bool) -> tuple[Datas
         if isinstance(source, str) and Path(source).stem == source and not Path(source).exists():
             raise unknown("data set or file", source, DATASETS)
         read = read_log(source, reading)
-        return Dataset(describe(source), read.ratings, integer_ids=read.integer_ids, is_own=True), read, published
+        return Dataset(describe(source), read.ratings, integer_ids=read.integer_ids, is_user_log=True), read, published
 
     if (options.columns or options.zeros or options.scale) and not has_test:
         raise InputError(f"--columns, --zeros and --scale are for your own data or test file, not for {dataset.name}")

@@ -74,12 +74,12 @@ Files = list[tuple[Archive, str]]
 
 @dataclass(frozen=True)
 class NamedDataset:
-    """A data set that recbias can download (`files`) or that the user must bring (`own`)."""
+    """A data set that recbias can download (`files`) or that the user must bring (`brought`)."""
 
     about: str
     read: Callable[..., Dataset | Ratings]  # takes the content of each of `files`, or the list of own paths
     files: Files = field(default_factory=list)
-    own: tuple[str, ...] = ()  # patterns, of which one must match
+    brought: tuple[str, ...] = ()  # patterns, of which one must match
     folders: tuple[str, ...] = ()
     users: tuple[Archive, str] | None = None  # MovieLens 1M's file of them
     caveat: str = ""  # follows its name wherever results are shown
@@ -88,7 +88,7 @@ class NamedDataset:
     published: dict[str, float] = field(default_factory=dict)  # the statistics that a reconstruction aims at
 
     def at_hand(self, store: Store) -> bool:
-        return bool(self._own_files(store)) if self.own else all(store.locate(*file) for file in self.files)
+        return bool(self._brought_files(store)) if self.brought else all(store.locate(*file) for file in self.files)
 
     def load(self, name: str, store: Store) -> Dataset:
         try:
@@ -106,10 +106,10 @@ class NamedDataset:
         )
 
     def _read(self, name: str, store: Store) -> Dataset | Ratings:
-        if self.own:
-            if not (paths := self._own_files(store)):
+        if self.brought:
+            if not (paths := self._brought_files(store)):
                 raise MissingData(
-                    f"{name} cannot be downloaded: get it from {self.origin}, and put {' or '.join(self.own)} into "
+                    f"{name} cannot be downloaded: get it from {self.origin}, and put {' or '.join(self.brought)} into "
                     f"{store.folders[0] / self.folders[0]} (--data-dir); the data set 'demo' needs no files"
                 )
             return self.read(paths)
@@ -119,8 +119,8 @@ class NamedDataset:
             missing = dict.fromkeys(archive for archive, member in self.files if not store.locate(archive, member))
             raise MissingData(f"{name}: {error}; {store.advice(*missing)}") from None
 
-    def _own_files(self, store: Store) -> list[Path]:
-        return next(filter(None, (store.search((*self.folders, ""), pattern) for pattern in self.own)), [])
+    def _brought_files(self, store: Store) -> list[Path]:
+        return next(filter(None, (store.search((*self.folders, ""), pattern) for pattern in self.brought)), [])
 
 
 def _ratings(name: str, raw: bytes, reading: Reading = RATED) -> Ratings:
@@ -208,16 +208,16 @@ def _read_movietweetings(paths: list[Path]) -> Dataset | Ratings:
     return _described(data, *unpack(movies), MOVIE_HEADER) if movies else data
 
 
-def _read_own(paths: list[Path], reading: Reading) -> Ratings:
+def _read_brought(paths: list[Path], reading: Reading) -> Ratings:
     return read_log(paths[0], reading).ratings
 
 
 def _research_split(name: str, about: str, origin: str) -> dict[str, NamedDataset]:
     """A training and a test part, each with a user and their items on every line."""
-    read = partial(_read_own, reading=Reading(feedback="implicit"))
+    read = partial(_read_brought, reading=Reading(feedback="implicit"))
     parts = {name: (f"{about}: the training part", "train"), f"{name}-test": ("Its test part", "test")}
     return {
-        key: NamedDataset(words, read, own=(f"{name}/{part}.txt*",), folders=("",), origin=origin)
+        key: NamedDataset(words, read, brought=(f"{name}/{part}.txt*",), folders=("",), origin=origin)
         for key, (words, part) in parts.items()
     }
 
@@ -287,21 +287,21 @@ DATASETS = {
     "bookcrossing": NamedDataset(
         "BookCrossing, ratings from 1 to 10",
         _read_bookcrossing,
-        own=("BX-Book-Ratings.csv",),
+        brought=("BX-Book-Ratings.csv",),
         folders=("bookcrossing",),
         origin="https://grouplens.org/datasets/book-crossing/ (BX-CSV-Dump.zip)",
     ),
     "yahoo-movies": NamedDataset(
         "Yahoo! Movies, ratings from 1 to 13",
         _read_yahoo,
-        own=("ydata-ymovies-user-movie-ratings-*-v1_0.txt",),
+        brought=("ydata-ymovies-user-movie-ratings-*-v1_0.txt",),
         folders=("yahoo-movies",),
         origin="Yahoo's Webscope programme (data set R4, under a signed agreement; its site may be closed)",
     ),
     "bookcrossing-subset": NamedDataset(
         "BookCrossing as filtered by Naghiaei et al. 2022",
-        partial(_read_own, reading=Reading("1,2,3", "ratings")),
-        own=("bookcrossing-subset/ratings.*",),
+        partial(_read_brought, reading=Reading("1,2,3", "ratings")),
+        brought=("bookcrossing-subset/ratings.*",),
         folders=("",),
         origin="the code of Naghiaei et al. 2022, 'The Unfairness of Popularity Bias in Book Recommendation'",
         stands_in_for="bookcrossing",
@@ -309,15 +309,15 @@ DATASETS = {
     "movietweetings": NamedDataset(
         "MovieTweetings (Dooms et al. 2013), ratings from 0 to 10",
         _read_movietweetings,
-        own=("movietweetings/ratings.dat*",),
+        brought=("movietweetings/ratings.dat*",),
         folders=("",),
         origin="https://github.com/sidooms/MovieTweetings (the folder snapshots/100K, under the MIT licence)",
         stands_in_for="yahoo-movies",
     ),
     "yahoo-movies-subset": NamedDataset(
         "Yahoo! Movies as filtered by SisInf Lab, ratings from 1 to 5",
-        partial(_read_own, reading=Reading("1,2,3", "ratings")),
-        own=("yahoo-movies-subset/ratings.*",),
+        partial(_read_brought, reading=Reading("1,2,3", "ratings")),
+        brought=("yahoo-movies-subset/ratings.*",),
         folders=("",),
         origin="SisInf Lab's repositories, if you have signed the agreement of Yahoo's Webscope programme",
         stands_in_for="yahoo-movies",
@@ -327,7 +327,7 @@ DATASETS = {
     "netflix": NamedDataset(
         "The Netflix Prize data",
         _read_netflix,
-        own=("combined_data_*.txt", "training_set/mv_*.txt"),
+        brought=("combined_data_*.txt", "training_set/mv_*.txt"),
         folders=("netflix",),
         origin="https://www.kaggle.com/datasets/netflix-inc/netflix-prize-data",
     ),

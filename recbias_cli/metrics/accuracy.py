@@ -17,7 +17,7 @@ def _errors(shown: ShownLists) -> Array | None:
     if shown.predictions is None or not shown.predictions.are_ratings or not shown.fold.rated:
         return None
     scores = np.nan_to_num(shown.predictions.scores.astype(float), nan=shown.train.mean)
-    return np.asarray(np.clip(scores, *shown.train.scale) - shown.fold.test.values)[shown.own_tests]
+    return np.asarray(np.clip(scores, *shown.train.scale) - shown.fold.test.values)[shown.measured_tests]
 
 
 def _discounts(shown: ShownLists) -> Array:
@@ -51,7 +51,9 @@ def mae(shown: ShownLists) -> float | None:
 @accuracy_metric("Scored pairs", "higher", "share", "model")
 def prediction_coverage(shown: ShownLists) -> float | None:
     """The share of test ratings that the model could score."""
-    return None if shown.predictions is None else float(np.mean(~np.isnan(shown.predictions.scores[shown.own_tests])))
+    return (
+        None if shown.predictions is None else float(np.mean(~np.isnan(shown.predictions.scores[shown.measured_tests])))
+    )
 
 
 @accuracy_metric("Precision (TS)", "higher", "share", "model")
@@ -154,11 +156,11 @@ def _auc(scores: Array, indptr: Array, items: Array) -> Array:
         row = scores[user]
         wanted = candidates = half_wins = 0
         for item in items[indptr[user] : indptr[user + 1]]:
-            own = row[item]
-            if not np.isnan(own):
+            item_score = row[item]
+            if not np.isnan(item_score):
                 wanted, wins = wanted + 1, np.int32(0)
                 for other in range(len(row)):
-                    wins = np.int32(wins + (row[other] < own) + (row[other] <= own))
+                    wins = np.int32(wins + (row[other] < item_score) + (row[other] <= item_score))
                 half_wins += int(wins)
         for other in range(len(row) if wanted else 0):
             candidates += not np.isnan(row[other])

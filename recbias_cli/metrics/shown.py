@@ -175,7 +175,7 @@ class ShownLists:
         return np.where(counts > 0, counts, np.nan)
 
     @cached_property
-    def own_tests(self) -> Array:
+    def measured_tests(self) -> Array:
         """For each test rating, whether its user is measured."""
         return np.isin(self.fold.test.users, self.users, kind="table")
 

@@ -49,10 +49,10 @@ def _spread(scores: Array, rows: Array, columns: Array, block: Array) -> bool:
     """Copy scores to their places in the block, and say whether none is infinite."""
     infinite, padded = 0, np.full(scores.shape[1] + 1, np.nan, np.float32)
     for at in range(len(rows)):
-        own, target = scores[at], block[rows[at]]
-        for item in range(len(own)):
-            padded[item] = own[item]
-            infinite += np.isinf(own[item])
+        source, target = scores[at], block[rows[at]]
+        for item in range(len(source)):
+            padded[item] = source[item]
+            infinite += np.isinf(source[item])
         for item in range(len(target)):
             target[item] = padded[columns[item]]
     return infinite == 0

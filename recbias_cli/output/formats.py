@@ -52,7 +52,7 @@ def as_parquet(table: Table) -> bytes:
 def has_guarded_ids(table: Table) -> bool:
     """Whether the CSV spells an id otherwise than the data does."""
     ids = (_texts(table.frame[column].unique()) for column in ("user", "item") if column in table.frame)
-    odd = (name for own in ids for name in own.filter(pc.match_substring_regex(own, ODD)).to_pylist())
+    odd = (name for texts in ids for name in texts.filter(pc.match_substring_regex(texts, ODD)).to_pylist())
     return any(guarded(name) != name for name in odd)
 
 

@@ -19,7 +19,7 @@ from recbias_cli.ranking.registry import RERANKERS
 def datasets(data_dir: str | None) -> list[Table]:
     store = Store(data_dir)
     rows = [
-        (name, "ready" if named.at_hand(store) else "bring it" if named.own else "download", named.about)
+        (name, "ready" if named.at_hand(store) else "bring it" if named.brought else "download", named.about)
         for name, named in DATASETS.items()
     ]
     frame = pd.DataFrame(rows, columns=["dataset", "state", "about"])

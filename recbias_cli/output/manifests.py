@@ -53,7 +53,9 @@ class Manifest:
     @property
     def listed(self) -> dict[str, dict[str, str]]:
         """The checksum and the source of every file that it knows."""
-        return self.earlier | {name: {"checksum": own, "source": self.source} for name, own in self.files.items()}
+        return self.earlier | {
+            name: {"checksum": checksum, "source": self.source} for name, checksum in self.files.items()
+        }
 
     def is_intact(self, name: str) -> bool:
         """Whether it lists the file, and nobody has edited or replaced that since."""

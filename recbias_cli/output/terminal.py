@@ -100,7 +100,7 @@ def _lines(columns: list[PrintedColumn], width: int) -> list[str]:
     lines = []
     for row in [
         [label_of(column.name) for column in columns],
-        ["-" * own for own in widths],
+        ["-" * size for size in widths],
         *zip(*(column.cells for column in columns), strict=True),
     ]:
         for turn, piece in enumerate(textwrap.wrap(row[widest], widths[widest]) or [""]):

@@ -41,11 +41,13 @@ class Floors:
         by_group = members.tocsc()
         offers = [
             _best_offers(
-                np.concatenate([by_item[item] for item in own] or [by_item[-1]]), nearness, depth, wanted=int(count)
+                np.concatenate([by_item[item] for item in indices] or [by_item[-1]]), nearness, depth, wanted=int(count)
             )
-            for own, count in zip(np.split(by_group.indices, by_group.indptr[1:-1]), wanted, strict=True)
+            for indices, count in zip(np.split(by_group.indices, by_group.indptr[1:-1]), wanted, strict=True)
         ]
-        order = np.argsort([nearness[own[0]] if len(own) else np.inf for own in offers], kind="stable")  # hardest first
+        order = np.argsort(
+            [nearness[indices[0]] if len(indices) else np.inf for indices in offers], kind="stable"
+        )  # hardest first
         taken, thresholds = np.zeros(len(pool.sizes), dtype=int), np.full(len(order), NEVER)
         for place, group in enumerate(order):
             users, values = offers[group] // depth, nearness[offers[group]].astype(float)

@@ -15,7 +15,7 @@ POWERS = np.geomspace(0.01, 16, 32)
 MARGIN = 2  # standard errors, for the sake of other users than those that it is set by
 
 
-def restraint(train: Ratings, own: Array, lists_under: Callable[[Array], Array]) -> Array:
+def restraint(train: Ratings, unfixed: Array, lists_under: Callable[[Array], Array]) -> Array:
     """A factor for each item, and last an unknown one. It is 1 unless lists lean further than the model's `own`.
 
     First the mean popularity is brought down, and then the blockbusters' share of the first places.
@@ -26,7 +26,9 @@ def restraint(train: Ratings, own: Array, lists_under: Callable[[Array], Array])
     def restrained(factors: Array, statistic: Array, places: int, base: Array) -> Array:
         def excess(factors: Array) -> Array:
             """For each user, over the model's own list."""
-            new, old = (np.where(one == EMPTY, 0, statistic[one])[:, :places] for one in (lists_under(factors), own))
+            new, old = (
+                np.where(one == EMPTY, 0, statistic[one])[:, :places] for one in (lists_under(factors), unfixed)
+            )
             return np.asarray(new.sum(axis=1) - old.sum(axis=1))
 
         def is_enough(power: float) -> bool:
@@ -37,5 +39,5 @@ def restraint(train: Ratings, own: Array, lists_under: Callable[[Array], Array])
             return factors
         return np.asarray(factors * base ** -POWERS[bisect_left(POWERS[:-1], True, key=is_enough)])
 
-    factors = restrained(np.ones(len(popularity)), popularity, own.shape[1], 1 + relative / 4)
+    factors = restrained(np.ones(len(popularity)), popularity, unfixed.shape[1], 1 + relative / 4)
     return restrained(factors, blockbusters, FIRST_PLACES, 1 + 2 * blockbusters)

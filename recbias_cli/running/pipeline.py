@@ -101,7 +101,7 @@ def candidates_on_each(
     """The same on several parts of the data at once. The last is the largest."""
     runner.record([algorithm])
     *smaller, largest = workloads
-    fits = [FitTask(algorithm.model, [algorithm.label], depth, own_workload=own) for own in [*smaller, None]]
+    fits = [FitTask(algorithm.model, [algorithm.label], depth, smaller_workload=part) for part in [*smaller, None]]
     found = {fit: Candidates.from_entry(entries[0]) for fit, entries in runner.run(largest, fits[::-1])}
     return [found.get(fit) for fit in fits]
 

@@ -127,9 +127,9 @@ def _offer(
                 better = np.int32(better + (chunk[place] >= lowest))
             for place in range(len(chunk) if better else 0):
                 if chunk[place] >= lowest:
-                    own, item = seen[seen_indptr[users[row]] : seen_indptr[users[row] + 1]], ids[start + place]
-                    found = np.searchsorted(own, item)
-                    if found == len(own) or own[found] != item:
+                    history, item = seen[seen_indptr[users[row]] : seen_indptr[users[row] + 1]], ids[start + place]
+                    found = np.searchsorted(history, item)
+                    if found == len(history) or history[found] != item:
                         count = keep_best(items[row], scores[row], count, item, chunk[place])
                         lowest = scores[row, 0] if count == n else lowest
         counts[row] = count
@@ -144,10 +144,10 @@ def _sort_rows(items: Array, scores: Array, counts: Array) -> None:
 @kernel
 def _spread(user: int, profiles: Parts, similar: Parts, sums: Array, reached: Array) -> int:
     """Add up a user's scores in `sums`. Returns how many items they have `reached`."""
-    (starts, own, values), (indptr, neighbours, weights) = profiles, similar
+    (starts, owned, values), (indptr, neighbours, weights) = profiles, similar
     size = 0
     for at in range(starts[user], starts[user + 1]):
-        for place in range(indptr[own[at]], indptr[own[at] + 1]):
+        for place in range(indptr[owned[at]], indptr[owned[at] + 1]):
             item, added = neighbours[place], values[at] * weights[place]
             reached[size] = item
             size += (sums[item] == 0) & (added != 0)

@@ -96,10 +96,10 @@ class FitTask(Task):
     validating: bool = False
     supports: Sequence[int] = (0,)
     spare_depth: int = 0  # if it has to be computed, it goes so deep, for the sake of later runs
-    own_workload: Workload | None = None  # in place of the run's, which is no smaller
+    smaller_workload: Workload | None = None  # in place of the run's, which is no smaller
 
     def identities(self, workload: Workload) -> list[object]:
-        workload = self.own_workload or workload
+        workload = self.smaller_workload or workload
         data = workload.validation_digest if self.validating else workload.digest
         supports = self.supports if self.model.instance.cacheable else ()
         # On large data the depth decides which users are scored together, and so how a score is rounded.
@@ -110,7 +110,7 @@ class FitTask(Task):
         return bool(entry["items"].shape[1] >= self.depth)
 
     def run(self, workload: Workload) -> list[CacheEntry]:
-        workload = self.own_workload or workload
+        workload = self.smaller_workload or workload
         rng = stream(workload.seed, self.model.name, self.fold, *(["repeat", self.repeat] if self.repeat else []))
         fold, depth = workload.fold(self.fold, self.validating), max(self.depth, self.spare_depth)
         return [vars(found) for found in find_candidates(self.model.instance, fold, rng, depth, self.supports)]

@@ -129,10 +129,10 @@ def _frame(lists: Lists, data: Ratings, wanted: Array) -> pd.DataFrame:
     if not len(wanted):
         return lists_frame(lists, data.user_ids, data.item_ids)
     users = _find_users(wanted, data.user_ids)
-    own = Lists(lists.items[users], lists.scores[users])
-    items = own.items[own.items != EMPTY]
+    of_users = Lists(lists.items[users], lists.scores[users])
+    items = of_users.items[of_users.items != EMPTY]
     titles = "" if data.titles is None else data.titles[items]
-    return lists_frame(own, wanted, data.item_ids).assign(title=titles, popularity=data.popularity[items])
+    return lists_frame(of_users, wanted, data.item_ids).assign(title=titles, popularity=data.popularity[items])
 
 
 def _from_models(runner: Runner, workload: Workload, named: NamedAlgorithms, fix: Fix | None) -> Made:

@@ -158,11 +158,11 @@ def _floors(old: Fix, pool: Pool, loaded: Loaded) -> Floors | None:
 
 def _moved(old: Fix, new: Fix, pool: Pool) -> dict[str, Any]:
     train, n, chosen = pool.history, old.top_n, old.setting["chosen"]
-    own, before, after = pool.lists.top(n), apply_to_many(old, pool, n), apply_to_many(new, pool, n)
+    unfixed, before, after = pool.lists.top(n), apply_to_many(old, pool, n), apply_to_many(new, pool, n)
     was_known = (
         old.learnt["is_known"][old.numbered(train.item_ids.tolist())] if old.changes_lists else train.popularity > 0
     )
-    is_new, showings = (train.popularity > 0) & ~was_known, exposure_of(own.items, train.n_items)
+    is_new, showings = (train.popularity > 0) & ~was_known, exposure_of(unfixed.items, train.n_items)
     moved = {
         "chosen_on": chosen["date"],
         "refreshed_on": new.setting["data"]["date"],
@@ -171,7 +171,7 @@ def _moved(old: Fix, new: Fix, pool: Pool) -> dict[str, Any]:
         "new_items_share": float(ratio(showings[is_new].sum(), showings.sum())),
         "places_changed": replaced_share(before, after, train.n_items),
         "replaced_at_choice": chosen["replaced"],
-        "replaced": replaced_share(own, after, train.n_items) if new.changes_lists else 0.0,
+        "replaced": replaced_share(unfixed, after, train.n_items) if new.changes_lists else 0.0,
     }
     return moved | {"mitigate_again": bool(list(_reasons(moved)))}
 

@@ -105,7 +105,7 @@ def tune(setup: Setup, options: TuneOptions, runner: Runner) -> Draft:
             raise unknown("sweep", name, SWEEPS)
     named = NamedAlgorithms.parse(setup)
     if named.algorithms and not options.sweep:
-        return _own_grid(setup, options, runner, named)
+        return _given_grid(setup, options, runner, named)
     if named.algorithms or options.grid or setup.rerank:
         raise InputError("tune takes either --algo with --grid, or the published sweeps (--sweep, or nothing)")
     return _published(setup, options, runner)
@@ -134,7 +134,7 @@ def _span(line: pd.DataFrame, chart: Chart) -> str:
     return f"{first['algorithm']} from {name} {first[chart.x]:g} to {last[chart.x]:g}: {moved}."
 
 
-def _own_grid(setup: Setup, options: TuneOptions, runner: Runner, named: NamedAlgorithms) -> Draft:
+def _given_grid(setup: Setup, options: TuneOptions, runner: Runner, named: NamedAlgorithms) -> Draft:
     grid, goals = options.grid or {}, options.goals
     if not 0 < math.prod(map(len, grid.values())) <= MAX_SETTINGS:
         raise InputError(f"a grid must have from 1 to {MAX_SETTINGS:,} settings")
@@ -144,9 +144,9 @@ def _own_grid(setup: Setup, options: TuneOptions, runner: Runner, named: NamedAl
     loaded, workload = prepare(with_a_split(setup))
     grids = {algorithm: grid or _dial(algorithm) for algorithm in named.to_run(runner, workload)}
     variants = [
-        _variant(algorithm, dict(zip(own, values, strict=True)))
-        for algorithm, own in grids.items()
-        for values in itertools.product(*map(dict.fromkeys, own.values()))
+        _variant(algorithm, dict(zip(of_algorithm, values, strict=True)))
+        for algorithm, of_algorithm in grids.items()
+        for values in itertools.product(*map(dict.fromkeys, of_algorithm.values()))
     ]
     checked(runner, workload, [variant.algorithm for variant in variants])
     tried = _measure(runner, workload.for_validation(), variants)
@@ -159,7 +159,7 @@ def _own_grid(setup: Setup, options: TuneOptions, runner: Runner, named: NamedAl
     ran = [variant for variant in variants if variant.algorithm.label not in runner.failures]
     chosen = _measure(runner, workload, list(itertools.compress(ran, tried["pareto"])))
 
-    keys = list(dict.fromkeys(key for own in grids.values() for key in own))
+    keys = list(dict.fromkeys(key for of_algorithm in grids.values() for key in of_algorithm))
     shown = list(dict.fromkeys(["algorithm", *keys, *goals, "avg_popularity", "items_recommended"]))
     chart = Chart(goals[1], goals[:1], kind="points", ringed="pareto", notes="setting")
     tables = [

@@ -85,7 +85,7 @@ def audit_similar_items(setup: Setup, options: AuditOptions, runner: Runner) -> 
     runner.descriptions |= {one.name: {"file": one.source} for one in files}
     workload = workload.at(options.length(files, setup))
     data = workload.split.train()
-    anchored = _without_test(_as_their_own_users(data), replace(workload.protocol, keep_seen=False))
+    anchored = _without_test(_items_as_users(data), replace(workload.protocol, keep_seen=False))
     subjects = [subject_of(one.name, *place_in(anchored, one, known.item_ids), True, None) for one in files]
 
     by_label = {one.label: _shown_for(one, one.users, data) for one in subjects}
@@ -131,7 +131,7 @@ def audit_similar_items(setup: Setup, options: AuditOptions, runner: Runner) -> 
     return Draft(loaded, workload, tables, [one for found in said.values() for one in found], breaches, summary=page)
 
 
-def _as_their_own_users(data: Ratings) -> Ratings:
+def _items_as_users(data: Ratings) -> Ratings:
     """Each item as a user who has just that item, so that its list is checked as a user's is."""
     items = np.arange(data.n_items, dtype=np.int32)
     return Ratings(data.item_ids, data.item_ids, items, items, np.ones(data.n_items))
@@ -149,7 +149,7 @@ def _shown_for(subject: AuditedLists, anchors: Array, data: Ratings) -> ShownLis
 
 
 def _yardsticks(data: Ratings, subjects: Sequence[AuditedLists], seed: int) -> dict[str, ShownLists]:
-    anchored, protocol = _as_their_own_users(data), subjects[0].fold.protocol
+    anchored, protocol = _items_as_users(data), subjects[0].fold.protocol
     anchors = np.unique(np.concatenate([one.users for one in subjects]))
     lists = {
         "pop-rank": yardsticks.in_order(anchored, data.by_popularity, protocol.top_n),

@@ -75,10 +75,10 @@ class Study:
         if runner.computed or runner.cached:
             log.info(f"{counted(runner.computed, 'fit')} computed, {runner.cached:,} taken from the cache")
         given = {name: value for name, value in values_of(setup).items() if name in self.shared and name not in RUNNING}
-        own = {name: value for name, value in values_of(options).items() if value is not None or name not in given}
+        of_study = {name: value for name, value in values_of(options).items() if value is not None or name not in given}
         facts = data_facts(draft.loaded, draft.workload) | {
             **draft.facts,
-            "options": _plain(given | own),
+            "options": _plain(given | of_study),
             "algorithms": runner.descriptions,
             "notes": list(dict.fromkeys(notes)),
         }
@@ -141,9 +141,9 @@ def study(
 def _present_as(run: Any, function: Callable[..., Draft], options: type) -> None:
     """Give the public function the study's name, and the signature and help that its options imply."""
     first = inspect.Parameter("setup", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None, annotation=Setup | None)
-    own = inspect.signature(options).parameters.values()
-    run.__signature__ = inspect.Signature([first, *own], return_annotation=Result)
-    run.__annotations__ = {one.name: one.annotation for one in (first, *own)} | {"return": Result}
+    of_study = inspect.signature(options).parameters.values()
+    run.__signature__ = inspect.Signature([first, *of_study], return_annotation=Result)
+    run.__annotations__ = {one.name: one.annotation for one in (first, *of_study)} | {"return": Result}
     run.__name__, run.__qualname__, run.__module__ = function.__name__, function.__name__, function.__module__
     about, prompt, example = inspect.cleandoc(function.__doc__ or "").partition(">>>")
     helps = "".join(f"{name}: {parameter.describe()}\n" for name, parameter in parameters(options).items())
@@ -163,7 +163,7 @@ def _finished(table: Table, draft: Draft) -> Table:
     """With the protocol in its caption, and its ids as the user gave them."""
     tested = bool((draft.workload.split.tested_in >= 0).any())
     protocol = table.protocol or draft.workload.protocol.describe(tested) if table.about_lists else ""
-    return replace(table, frame=draft.loaded.dataset.with_own_ids(table.frame), protocol=protocol)
+    return replace(table, frame=draft.loaded.dataset.with_given_ids(table.frame), protocol=protocol)
 
 
 def data_facts(loaded: Loaded, workload: Workload) -> dict[str, object]:
@@ -181,13 +181,13 @@ def data_facts(loaded: Loaded, workload: Workload) -> dict[str, object]:
 
 def setups_of(setup: Setup, options: Options) -> list[Setup]:
     """One for each data set that a study runs on. Options that name several have a method `setups`."""
-    return [own for _, own in options.setups(setup)] if hasattr(options, "setups") else [setup]
+    return [one for _, one in options.setups(setup)] if hasattr(options, "setups") else [setup]
 
 
 def folder_name(setup: Setup, options: Options) -> str:
     if hasattr(options, "dataset_name"):
         return str(options.dataset_name)[:100]
-    return "+".join(dict.fromkeys(own.dataset_name for own in setups_of(setup, options)))[:100]
+    return "+".join(dict.fromkeys(one.dataset_name for one in setups_of(setup, options)))[:100]
 
 
 def _plain(value: object) -> object:

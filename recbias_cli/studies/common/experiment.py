@@ -70,9 +70,9 @@ class Experiment:
         if (name := str(values.get("study", ""))) not in STUDIES:
             raise unknown("study", name, STUDIES)
         study = find_study(name)
-        own = parameters(study.options)
-        shared = {key: one for key, one in parameters(Setup).items() if key not in RUNNING and key not in own}
-        declared = parameters(Header) | shared | own
+        of_study = parameters(study.options)
+        shared = {key: one for key, one in parameters(Setup).items() if key not in RUNNING and key not in of_study}
+        declared = parameters(Header) | shared | of_study
         for key, value in values.items():
             if key not in declared:
                 raise unknown("key", key, declared)
@@ -80,7 +80,7 @@ class Experiment:
             values[key] = _located(path, value) if declared[key].path else value
         values |= overrides
         header = Header(**{key: values.pop(key) for key in parameters(Header) if key in values})
-        options = study.options(**{key: values.pop(key) for key in own if key in values})
+        options = study.options(**{key: values.pop(key) for key in of_study if key in values})
         setup = configure(Setup, "", values)
         _check_names(setup)
         tables = [str(table) for table in header.published_tables]

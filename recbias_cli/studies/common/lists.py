@@ -57,13 +57,13 @@ def _place(
     """`users` and `items` turn the file's numbers into the data's. Returns the repeated, seen and tied places."""
     listed_for, rated_by = np.full(len(items), -1, np.int32), np.full(n_items, -1, np.int32)
     repeats = seen = ties = 0
-    for own, user in enumerate(users):
+    for file_user, user in enumerate(users):
         if user < 0:
             continue
         for item in rated[indptr[user] : indptr[user + 1]]:
             rated_by[item] = user
-        for place in range(min(starts[own + 1] - starts[own], out_items.shape[1])):
-            row = starts[own] + place
+        for place in range(min(starts[file_user + 1] - starts[file_user], out_items.shape[1])):
+            row = starts[file_user] + place
             item, is_repeat = items[listed[row]], listed_for[listed[row]] == user
             listed_for[listed[row]], repeats, ties = user, repeats + is_repeat, ties + tied[row]
             if item >= 0 and not is_repeat:

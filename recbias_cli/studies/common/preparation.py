@@ -97,7 +97,7 @@ def prepare_by_time(setup: Setup, validates: bool, refits: bool = True) -> tuple
     loaded = load(setup, by_time=True)
     data = loaded.dataset.log
     has_time_column = data.times is not None or data.no_times != Ratings.no_times
-    if loaded.dataset.is_own and has_time_column:
+    if loaded.dataset.is_user_log and has_time_column:
         reason = data.untimed or _obstacle_to_time(setup, data, validates)
         if reason is None:
             log.warning("Splitting by time, so that no model sees the future; say --split random for a random split")

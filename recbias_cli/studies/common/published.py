@@ -54,9 +54,9 @@ def beside_published(result: Result, published: pd.DataFrame, dataset: str) -> l
 def _correlations(rows: pd.DataFrame) -> pd.DataFrame:
     """Over the rows of a table, for each metric: whether the algorithms come in the same order."""
     found = [
-        (table, metric, len(own), own["published"].rank().corr(own["ours"].rank()))
-        for (table, metric), own in rows.groupby(["table", "metric"], sort=False)
-        if len(own) >= FEWEST_RANKED and min(own["published"].nunique(), own["ours"].nunique()) > 1
+        (table, metric, len(figures), figures["published"].rank().corr(figures["ours"].rank()))
+        for (table, metric), figures in rows.groupby(["table", "metric"], sort=False)
+        if len(figures) >= FEWEST_RANKED and min(figures["published"].nunique(), figures["ours"].nunique()) > 1
     ]
     return pd.DataFrame(found, columns=["table", "metric", "rows", "correlation"])
 

@@ -38,8 +38,10 @@ class Showings:
 
     def fit(self, pool: Pool, n: int) -> Floors:
         groups = {grouping: grouping.within(pool.history) for grouping in self.wanted}
-        members = sparse.hstack([own.members[:, own.real] for own in groups.values()]).tocsr()
-        wanted = np.concatenate([np.full(own.real.sum(), self.wanted[grouping]) for grouping, own in groups.items()])
+        members = sparse.hstack([within.members[:, within.real] for within in groups.values()]).tocsr()
+        wanted = np.concatenate(
+            [np.full(within.real.sum(), self.wanted[grouping]) for grouping, within in groups.items()]
+        )
         if not len(wanted):
             raise InputError("--min-showings: no item of the data has a value in that column")
         return Floors.fit(pool, members, wanted, n)

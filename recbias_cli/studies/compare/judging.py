@@ -31,7 +31,7 @@ def means(compared: Comparison, seeds: int) -> Iterator[dict[str, object]]:
 
 def tests(compared: Comparison, first: str, metrics: Sequence[str]) -> pd.DataFrame:
     """Each other algorithm against the first, corrected for all of the tests at this cut-off."""
-    own = [algorithm for algorithm in compared.algorithms if algorithm.label == first]
+    reference = [algorithm for algorithm in compared.algorithms if algorithm.label == first]
     rows = [
         (
             compared.workload.protocol.top_n,
@@ -41,7 +41,7 @@ def tests(compared: Comparison, first: str, metrics: Sequence[str]) -> pd.DataFr
             compared.by_fit(one, name).mean() - compared.by_fit(other, name).mean(),
             compared.p_value(one, other, name),
         )
-        for one in own
+        for one in reference
         for name in metrics
         for other in compared.algorithms[1:]
     ]
@@ -57,9 +57,9 @@ def curves(
     points: dict[Algorithm, dict[str, object]] = {}
     for algorithm in algorithms:
         key, values = dials[algorithm.label] or ("", [np.nan])
-        own = algorithm.model.parameters.get(key) if algorithm.model.instance.cacheable else None
-        if isinstance(own, float) and all(isinstance(value, int | float) for value in values):
-            values = sorted({own, *values}, reverse=values[0] > values[-1])  # type: ignore[operator, type-var]
+        present = algorithm.model.parameters.get(key) if algorithm.model.instance.cacheable else None
+        if isinstance(present, float) and all(isinstance(value, int | float) for value in values):
+            values = sorted({present, *values}, reverse=values[0] > values[-1])  # type: ignore[operator, type-var]
         for value in values:
             varied = replace(algorithm.varied({key: value} if key else {}), label=f"{algorithm.label}, {value}")
             points[varied] = {"algorithm": algorithm.label, "dial": key, "value": value}

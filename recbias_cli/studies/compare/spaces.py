@@ -44,7 +44,7 @@ class Space:
 
     def at(self, place: Array) -> dict[str, object]:
         """The setting at a point of the unit cube."""
-        return {key: own.at(float(share)) for (key, own), share in zip(self.ranges.items(), place, strict=True)}
+        return {key: span.at(float(share)) for (key, span), share in zip(self.ranges.items(), place, strict=True)}
 
 
 def by_algorithm(option: str, given: Mapping[str, Sequence[object]] | None, algorithms: Sequence[Algorithm]) -> Given:
@@ -70,8 +70,8 @@ def space_of(algorithm: Algorithm, given: Mapping[str, Sequence[object]]) -> Spa
         declared = {}
     asked = given or {key: values for key, values in declared.items() if key not in model.given}
     space = {key: _range(algorithm, key, values) for key, values in asked.items()}
-    for key, own in space.items():  # a slip should cost no wait
-        for value in own.values if isinstance(own, Choices) else (own.at(0), own.at(1)):
+    for key, span in space.items():  # a slip should cost no wait
+        for value in span.values if isinstance(span, Choices) else (span.at(0), span.at(1)):
             algorithm.varied({key: value})
     return Space(space, with_defaults=not given)
 
@@ -120,4 +120,4 @@ def _default(algorithm: Algorithm, key: str) -> object:
     is_rerankers, name = algorithm.owner_of(key)
     instance = algorithm.reranker.instance if is_rerankers and algorithm.reranker else algorithm.model.instance
     declared = inspect.signature(type(getattr(instance, "prototype", instance))).parameters
-    return next((one.default for own, one in declared.items() if own.rstrip("_") == name), None)
+    return next((one.default for parameter, one in declared.items() if parameter.rstrip("_") == name), None)

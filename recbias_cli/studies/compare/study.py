@@ -52,8 +52,8 @@ def compare(setup: Setup, options: CompareOptions, runner: Runner) -> Draft:
     dials = {algorithm.label: dial_of(algorithm, turned[algorithm.label]) for algorithm in algorithms}
 
     prepared: dict[str, tuple[Loaded, Workload]] = {}
-    for name, own in options.setups(setup):  # all are read first, so that a slip in the last costs no wait
-        loaded, workload = prepare(with_a_split(own))
+    for name, of_dataset in options.setups(setup):  # all are read first, so that a slip in the last costs no wait
+        loaded, workload = prepare(with_a_split(of_dataset))
         label = name or loaded.dataset.name
         prepared[f"{label} ({len(prepared) + 1})" if label in prepared else label] = loaded, workload
     runner.expect({one.label: _seconds(one, spaces[one], prepared.values(), options) for one in algorithms})
@@ -62,7 +62,7 @@ def compare(setup: Setup, options: CompareOptions, runner: Runner) -> Draft:
         for name, (_, workload) in prepared.items()
     }
     frames = {
-        table: stacked({name: own[table] for name, own in found.items()}, "dataset")
+        table: stacked({name: of_dataset[table] for name, of_dataset in found.items()}, "dataset")
         for table in next(iter(found.values()))
     }
     relevance = dict.fromkeys(workload.protocol.relevance for _, workload in prepared.values())
@@ -102,9 +102,13 @@ def _on_one(
     if not (ran := compared[cutoffs[0]].algorithms):
         raise runner.error()
     return {
-        "compare": pd.DataFrame([row for own in compared.values() for row in judging.means(own, options.seeds)]),
+        "compare": pd.DataFrame(
+            [row for at_length in compared.values() for row in judging.means(at_length, options.seeds)]
+        ),
         "compare_settings": pd.DataFrame(map(_setting, searches)),
-        "compare_tests": pd.concat([judging.tests(own, first, options.metrics) for own in compared.values()]),
+        "compare_tests": pd.concat(
+            [judging.tests(at_length, first, options.metrics) for at_length in compared.values()]
+        ),
         "compare_trials": pd.DataFrame(
             [row for search in searches for row in _trials(search)], columns=["algorithm", "trial", "setting", "result"]
         ),
@@ -169,11 +173,13 @@ def _findings(frames: Frames, options: CompareOptions, top_n: int) -> Iterator[s
     for dataset, rows in means.dropna(subset=name).groupby("dataset", sort=False):
         best = rows.iloc[int(np.argmax(METRICS[name].merit(rows[name].to_numpy())))]
         sentence = f"On {dataset}, {best['algorithm']} has the best {label_of(name)} at {top_n} ({best[name]:.4f})."
-        own = tests[(tests["dataset"] == dataset) & (tests["metric"] == name)]
-        if len(own) and METRICS[name].better in ("higher", "lower"):
-            signs = np.sign(METRICS[name].merit(own["difference"].to_numpy(float))) * own["significant"].to_numpy()
+        paired = tests[(tests["dataset"] == dataset) & (tests["metric"] == name)]
+        if len(paired) and METRICS[name].better in ("higher", "lower"):
+            signs = (
+                np.sign(METRICS[name].merit(paired["difference"].to_numpy(float))) * paired["significant"].to_numpy()
+            )
             sentence += (
-                f" Of {counted(len(own), 'other')}, {own['algorithm'].iloc[0]} is significantly better than "
+                f" Of {counted(len(paired), 'other')}, {paired['algorithm'].iloc[0]} is significantly better than "
                 f"{np.sum(signs > 0)} and worse than {np.sum(signs < 0)}."
             )
         yield sentence

@@ -73,10 +73,10 @@ class Budget:
             bounds += DRIFT * (1 - overlap(self._own, stage.judged(lists).lists, stage.fold.train.n_items))
         return {str(group): float(bound) for group, bound in bounds.items()}
 
-    def broken_guards(self, lists: Lists, means: Mapping[str, float], own_means: Mapping[str, float]) -> list[str]:
+    def broken_guards(self, lists: Lists, means: Mapping[str, float], baseline_means: Mapping[str, float]) -> list[str]:
         """What it worsens of the things that no fix may worsen. Floors take the last places by design."""
-        broken = [name for name in MUST_NOT_RISE if means[name] > own_means[name]]
-        old, new = own_means["tail_hits"], means["tail_hits"]
+        broken = [name for name in MUST_NOT_RISE if means[name] > baseline_means[name]]
+        old, new = baseline_means["tail_hits"], means["tail_hits"]
         broken += ["tail_hits"] * (old - new > 2 * (old + new) ** 0.5)  # they are often few, so beyond chance
         before, after = (last_hits(self.stage.judged(one)) for one in (self.stage.pool.lists, lists))
         return broken + ["last_places"] * (after < LEAST_KEPT * before and not self.stage.floors)

@@ -25,7 +25,7 @@ from recbias_cli.studies.mitigate.sweep import Point, Sweeper
 @dataclass(frozen=True, eq=False)
 class Frontier:
     points: list[Point]  # the first is the model as it is, but for any floors
-    own_means: Mapping[str, float]  # of the model without floors
+    baseline_means: Mapping[str, float]  # of the model without floors
     metrics: Mapping[str, Metric]
     options: MitigateOptions
 
@@ -65,7 +65,7 @@ class Frontier:
         return {
             "method": point.name,
             "strength": point.strength,
-            "loss": 1 - point.means[self.options.accuracy] / self.own_means[self.options.accuracy],
+            "loss": 1 - point.means[self.options.accuracy] / self.baseline_means[self.options.accuracy],
             **point.means,
             "loss_bound": point.bound,
             "group_loss_bound": max(point.group_bounds.values(), default=np.nan),
@@ -120,12 +120,12 @@ def choose(
 
 def _check(sweeper: Sweeper) -> None:
     budget, options = sweeper.budget, sweeper.budget.options
-    if not (sweeper.own_means["hits"] and sweeper.own_means[options.accuracy] > 0):
+    if not (sweeper.baseline_means["hits"] and sweeper.baseline_means[options.accuracy] > 0):
         advice = (
             "try --relevant any" if budget.stage.fold.protocol.relevant else "it needs more data, or a better model"
         )
         raise InputError(f"the lists hit no relevant validation item, so there is no accuracy to budget; {advice}")
-    if np.isnan(sweeper.own_means[options.objective]):
+    if np.isnan(sweeper.baseline_means[options.objective]):
         raise InputError(f"{options.objective} cannot be measured on this data; choose another --objective")
     if budget.too_small:
         log.warning(f"These groups are too small to have a budget of their own: {', '.join(budget.too_small[:10])}")
@@ -137,7 +137,7 @@ def _explore(sweeper: Sweeper, methods: Sequence[Method], quiet: bool) -> Fronti
         for number, method in enumerate(methods, 1):
             progress.set_description(f"{method.form} ({number} of {len(methods)})", refresh=False)
             points += sweeper.sweep(method, progress.update)
-    return Frontier(points, sweeper.own_means, sweeper.metrics, sweeper.budget.options)
+    return Frontier(points, sweeper.baseline_means, sweeper.metrics, sweeper.budget.options)
 
 
 def _with_floors(stage: Stage, count: int) -> Stage:

@@ -163,10 +163,10 @@ def _by_columns(outcome: Outcome) -> Iterator[str]:
     """The groups that have a budget of their own."""
     metric = "precision_all" if outcome.options.accuracy == "hits" else outcome.options.accuracy  # for each user
     shown = outcome.judged[0]
-    before, after = (evaluate(own, select([metric])).values[metric] for own in outcome.judged)
+    before, after = (evaluate(side, select([metric])).values[metric] for side in outcome.judged)
     for grouping in (grouping for grouping in outcome.groupings if grouping.of == "user"):
         groups = grouping.within(shown.train)
-        (old, _, counts), (new, _, _) = (group_means(own, groups.members[shown.users]) for own in (before, after))
+        (old, _, counts), (new, _, _) = (group_means(side, groups.members[shown.users]) for side in (before, after))
         changes = pd.Series(ratio(new, old) - 1, groups.labels)[counts >= FEWEST].dropna().sort_values()
         if parts := [f"{change:+.1%} for {label}" for label, change in changes.head(MOST_GROUPS).items()]:
             rest = f", and by no less for the other {len(changes) - len(parts):,}" * (len(changes) > len(parts))

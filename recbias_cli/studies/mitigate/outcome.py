@@ -84,7 +84,7 @@ def judge(stages: Stages, frontier: Frontier, groupings: Sequence[Grouping], ful
     test, point, metrics = stages.test, frontier.chosen, frontier.metrics
     setting, fixed = fit(point, test)
     lists = {"baseline": test.pool.lists, "chosen": fixed}
-    before, after = (test.estimate(own, metrics) for own in lists.values())
+    before, after = (test.estimate(side, metrics) for side in lists.values())
     heads = {"baseline": _head(stages.label, None), "chosen": _head(stages.label, point, bool(test.floors))}
     rows = [
         heads[row] | one.with_intervals(metrics, test.fold.train)
@@ -116,7 +116,7 @@ def judge(stages: Stages, frontier: Frontier, groupings: Sequence[Grouping], ful
         alternatives=pd.DataFrame.from_dict(alternatives, orient="index").reset_index(names="row"),
         changes=changes_table(before, after, ("baseline", "chosen"), metrics),
         budget=_against_the_budget(Budget(test, groupings, frontier.options), fixed),
-        groups=stacked({row: _by_taste(test, own) for row, own in lists.items()}, "row"),
+        groups=stacked({row: _by_taste(test, side) for row, side in lists.items()}, "row"),
         funnels=funnels_of(shown, groupings, offered),
         depth=int(test.pool.sizes.max()),
         metrics=metrics,
@@ -148,8 +148,8 @@ def _against_the_budget(budget: Budget, lists: Lists) -> pd.DataFrame:
     of_all = frame["group"] == ALL
     for top_n in stage.recipe.pages:
         before, after = (
-            estimate(stage.judged(own, top_n), select(options.budgeted), stage.workload.seed)
-            for own in (stage.pool.lists, lists)
+            estimate(stage.judged(side, top_n), select(options.budgeted), stage.workload.seed)
+            for side in (stage.pool.lists, lists)
         )
         margins[of_all & (frame["top_n"] == top_n)] = after.change_from(before).margins.to_numpy()
     frame = frame.assign(**change_columns(frame["change"].to_numpy(), margins.to_numpy()))
@@ -161,9 +161,11 @@ def _against_the_budget(budget: Budget, lists: Lists) -> pd.DataFrame:
 def _by_taste(stage: Stage, lists: Lists) -> pd.DataFrame:
     rows = []
     for name, users in taste_groups(stage.fold, stage.fold.tested_users).items():
-        own = stage.among(users) if np.isin(users, stage.users).any() else replace(stage, users=users, judges=users)
+        of_taste = (
+            stage.among(users) if np.isin(users, stage.users).any() else replace(stage, users=users, judges=users)
+        )
         popularity = float(mean_of(stage.fold.train.profile_popularity[users]))
-        means = own.means(lists, list_metrics(tested=True))
+        means = of_taste.means(lists, list_metrics(tested=True))
         rows.append({"group": name, "users": len(users), "profile_popularity": popularity, **means})
     return pd.DataFrame(rows)
 
@@ -171,7 +173,7 @@ def _by_taste(stage: Stage, lists: Lists) -> pd.DataFrame:
 def tables_of(frontier: Frontier, outcome: Outcome) -> list[Table]:
     accuracy, objective, max_loss = outcome.options.accuracy, outcome.options.objective, outcome.options.max_loss
     main = list(dict.fromkeys([objective, accuracy, *MAIN]))
-    floor = f"{max_loss:.1%} less accuracy", (1 - max_loss) * frontier.own_means[accuracy]
+    floor = f"{max_loss:.1%} less accuracy", (1 - max_loss) * frontier.baseline_means[accuracy]
     chart = Chart(objective, [accuracy], "form", ringed="chosen", limit=floor)
     changes = outcome.changes.set_index("metric").loc[list(dict.fromkeys([*main, *outcome.metrics]))].reset_index()
     shown = ["method", "strength", *main[:-1]]

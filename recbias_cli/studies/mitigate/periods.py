@@ -23,11 +23,11 @@ QUARTERS = (0.25, 0.5, 0.75)
 
 def periods_table(stages: Stages, frontier: Frontier, lists: Lists) -> Table:
     """The period that it was chosen on, and then the quarters of the test part."""
-    rows = [_row("validation", stages.validation.fold.test, frontier.own_means, frontier.chosen.means)]
+    rows = [_row("validation", stages.validation.fold.test, frontier.baseline_means, frontier.chosen.means)]
     test = stages.test
     for number, part in enumerate(filter(len, periods(test.fold.test, QUARTERS)), 1):
         fold = replace(test.fold, test=part)
-        before, after = (evaluate(fold.shown(own.items), select(MEASURED)).means for own in (test.pool.lists, lists))
+        before, after = (evaluate(fold.shown(side.items), select(MEASURED)).means for side in (test.pool.lists, lists))
         rows.append(_row(f"test {number}", part, before, after))
     shown = ["period", "from", "to", "hits", "items_hit_change", "hits_change", "ndcg_all_change"]
     return Table("chosen_periods", "The model's hits and the fix's changes, by period", pd.DataFrame(rows), shown)

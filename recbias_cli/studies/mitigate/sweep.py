@@ -43,7 +43,7 @@ class Sweeper:
 
     def __init__(self, budget: Budget, metrics: Mapping[str, Metric], methods: int) -> None:
         self.budget, self.metrics, self.methods = budget, metrics, methods
-        self.own_means = budget.stage.means(budget.stage.pool.lists, metrics)
+        self.baseline_means = budget.stage.means(budget.stage.pool.lists, metrics)
 
     def point(self, method: Method | None, values: DialValues, lists: Lists) -> Point:
         budget, options = self.budget, self.budget.options
@@ -51,7 +51,7 @@ class Sweeper:
         bound = group_bounds.pop(ALL)
         within = bound <= options.max_loss and max(group_bounds.values(), default=0) <= options.group_limit
         means = budget.stage.means(lists, self.metrics)
-        broken = budget.broken_guards(lists, means, self.own_means)
+        broken = budget.broken_guards(lists, means, self.baseline_means)
         return Point(method, values, means, bound, group_bounds, within, broken)
 
     def sweep(self, method: Method, tick: Callable[[], object]) -> list[Point]:
