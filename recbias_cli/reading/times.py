@@ -72,6 +72,8 @@ def read_times(sheet: Sheet, column: int) -> Array:
         if _may_end_in_the_year(moments):
             raise _two_ways(sheet, 0, column, "may end in its year")
         return moments
+    with suppress(pa.ArrowException):  # typed times, and plain ISO 8601
+        return np.asarray(sheet.columns[column].cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / 1e6)
     names, codes = distinct(sheet, column)
     texts = _year_first(sheet, column, pd.Series(names, dtype="str"), codes)
     dates = _iso_dates(texts)
