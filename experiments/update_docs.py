@@ -129,6 +129,12 @@ def next_period() -> str:
     return grid(cells.add_suffix(" places").reset_index())
 
 
+def false_alarms() -> str:
+    frame = result("false_alarms").set_index("case").drop(columns="metrics")
+    frame.columns = ["Mean of the metrics", "Click rate", "Worst metric", "A narrower one is caught"]
+    return grid(frame.map("{:.1%}".format).reset_index(names="Nothing differs between"))
+
+
 def correlations() -> str:
     folders = ("ml1m-plots/accuracy", "movietweetings/yahoo_accuracy", "bookcrossing-subset/bookcrossing_stand_in")
     rows = pd.concat({name: result(f"{name}/rank_correlations") for name in folders}, names=["stand-in"])
@@ -170,6 +176,7 @@ PARTS: dict[str, Callable[[], str]] = {
     "rivals": rivals,
     "next-period": next_period,
     "longtail": long_tail,
+    "false-alarms": false_alarms,
     **{
         f"bench-{name}": lambda name=name: benchmark(name)
         for name in ("peers", "evaluators", "mitigate", "serving", "shop", "commands", "jobs", "scale")

@@ -15,7 +15,9 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["audit-your-model", "compare-methods", "add-an-algorithm", "python", "experiments"])
+@pytest.mark.parametrize(
+    "name", ["audit-your-model", "compare-methods", "add-an-algorithm", "python", "experiments", "monitor"]
+)
 def test_the_examples_run(name, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / f"{name}.md").read_text(), re.DOTALL)

@@ -17,7 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, PercentFormatter
 
 from recbias_cli.metrics.by_column import describe_metric
 from recbias_cli.output.cells import printable
@@ -126,6 +126,9 @@ def _panel(axes: Axes, chart: Chart, view: View, styles: Styles) -> None:
     axes.set_title(view.title, fontsize="medium")
     (_side_by_side if chart.kind == "bars" else _lines)(axes, chart, view, styles)
     axes.set(xlabel=_axis_label(chart, chart.x), ylabel=_axis_label(chart, view.y))
+    if view.y.endswith("_change"):
+        axes.axhline(0, **LIMIT)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def _side_by_side(axes: Axes, chart: Chart, view: View, styles: Styles) -> None:

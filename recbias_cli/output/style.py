@@ -15,7 +15,7 @@ COLOURS = ("#000000", "#E69F00", "#56B4E9", "#009E73", "#9A8700", "#0072B2", "#D
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<", "h", ">")
 DASHES = ("-", "--", ":", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (8, 3)))
 HATCHES = ("", "///", "...", "xxx", "---")
-PLACES = {name: place for place, name in enumerate([*MODELS, *RERANKERS])}
+PLACES = {name: place for place, name in enumerate([*MODELS, *RERANKERS])} | {"control": 0}  # an arm, in black
 PLACES |= {"none": 0, "head": 6, "tail": 5}
 
 RC: dict[str, Any] = {
@@ -49,7 +49,7 @@ def looks(labels: Sequence[str]) -> dict[str, dict[str, Any]]:
     for family in dict.fromkeys(families.values()):
         if family not in places:  # the user's own: by its name, in a colour that is free if there is one
             used = {place % len(COLOURS) for place in places.values()}
-            start = len(PLACES) + zlib.crc32(family.encode()) % 48
+            start = len(MODELS) + len(RERANKERS) + zlib.crc32(family.encode()) % 48
             free = (place for place in count(start) if len(used) == len(COLOURS) or place % len(COLOURS) not in used)
             markers = {place % len(MARKERS) for place in places.values()} if len(places) < len(MARKERS) else set()
             places[family] = next(place for place in free if place % len(MARKERS) not in markers)

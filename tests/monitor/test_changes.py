@@ -59,7 +59,8 @@ def test_a_short_week_raises_no_alarm_and_a_narrow_one_does():
     result = api.monitor(api.Setup(items=ITEMS, by="supplier"), log, fail_if=ALARM)
     assert result.breaches[0].startswith("the period 2026-02-02: items_recommended")
     said = " ".join(result.findings)
-    assert "items shown first differed from the earlier weeks in 2026-01-26" in said
+    [onset] = [one for one in result.summary.blocks["When"] if "items shown" in one]
+    assert onset.startswith("In the week of 2026-01-26")
     assert "fell for items whose supplier is small" in said and "rose for items whose supplier is big" in said
 
 

@@ -11,7 +11,14 @@ from recbias_cli.messages import counted
 from recbias_cli.metrics.by_column import describe_metric
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.output.summary import KeyFigure, Summary, Tone
-from recbias_cli.studies.common.wording import group_in_words, listed, metric_in_words, percent, sentence, short
+from recbias_cli.studies.common.wording import (
+    change_in_words,
+    group_in_words,
+    listed,
+    metric_in_words,
+    sentence,
+    short,
+)
 from recbias_cli.studies.monitor.changes import MAIN, is_clear
 from recbias_cli.studies.monitor.items import DUD, GEM
 from recbias_cli.studies.monitor.samples import Contrast
@@ -55,7 +62,7 @@ def first_page(
     blocks["Who gains and who loses"] = for_each_arm(partial(gains_and_losses, groupings=summed.groupings), headlines)
     if "monitor_notable_items" in tables:
         blocks["Items to look at"] = list(about_items(tables["monitor_notable_items"], tables["monitor_items"]))
-    beside = short(traffic.arms[0]) if len(traffic.arms) > 1 else "Before"
+    beside = f"In {short(traffic.arms[0])}" if len(traffic.arms) > 1 else "Before"
     notes = [f"The figures are those of {short(traffic.arms[-1])}."] * (len(traffic.arms) > 2)
     return Summary(
         summed.layout.source,
@@ -86,9 +93,7 @@ def _is_worse(name: str, change: float) -> bool:
 
 
 def _moved(change: float) -> str:
-    if np.isinf(change):
-        return "up from nothing"
-    return f"{percent(abs(change))} {'higher' if change > 0 else 'lower'}"
+    return "up from nothing" if np.isinf(change) else change_in_words(change)
 
 
 def subject_of(changes: pd.DataFrame, every: str) -> str:
@@ -110,11 +115,11 @@ def verdict(changes: pd.DataFrame, every: str) -> str:
     parts = [
         f"{_words(name)} is {_moved(change)}" for name, change in zip(clear["metric"], clear["change"], strict=True)
     ]
-    return f"{subject_of(changes, every)}, {listed(parts)}."
+    return f"{subject_of(changes, every)}, {listed(parts[:NAMED])}."
 
 
 def caveats(changes: pd.DataFrame) -> Iterator[str]:
-    """What the verdict leaves out: how far the clicks may have moved, and all else that got worse."""
+    """What the verdict leaves out: how far the clicks may have moved, more main figures, and what got worse."""
     for row in changes[(changes["metric"] == "click_rate") & ~is_clear(changes)].to_dict("records"):
         rates = f"{row['value']:.2%} against {row['baseline']:.2%}"
         if np.isnan(row["p_value"]):
@@ -122,6 +127,10 @@ def caveats(changes: pd.DataFrame) -> Iterator[str]:
         else:
             reach = f"{row['change_low']:+.1%} to {row['change_high']:+.1%}"
             yield f"The click rates, {rates}, do not differ beyond chance: the change may be anywhere from {reach}."
+    for name, change in changes[is_clear(changes) & changes["metric"].isin(MAIN)][["metric", "change"]].to_numpy()[
+        NAMED:
+    ]:
+        yield sentence(f"{_words(name)} is {_moved(change)}")
     others = changes[is_clear(changes) & ~changes["metric"].isin(MAIN)]
     worse = [
         f"{_words(name)} ({change:+.1%})"
@@ -133,19 +142,34 @@ def caveats(changes: pd.DataFrame) -> Iterator[str]:
 
 
 def when(changes: pd.DataFrame, has_arms: bool, every: str) -> Iterator[str]:
-    """The periods that stand out, for each arm and main metric."""
+    """The periods that stand out in a main metric."""
     periods = changes[(changes["period"] != ALL) & (changes["by"] == "") & changes["metric"].isin(MAIN)]
-    count = periods["period"].nunique()
-    for (arm, name), found in _stands_out(periods).groupby(["arm", "metric"], sort=False):
-        found = found.sort_values("period")
-        first, *later = (f"{period} ({change:+.0%})" for period, change in found[["period", "change"]].to_numpy())
-        words = _words(str(name))
-        if has_arms and count > 1:
-            share = f"{len(found)} of {counted(count, every)}"
-            yield f"In {short(str(arm))}, {words} differs from the control's in {share}, first in {first}."
-        elif not has_arms:
-            since = f", and also in {listed(later, NAMED)}" if later else ""
-            yield sentence(f"{words} first differed from the earlier {every}s in {first}{since}")
+    periods = periods.assign(number=periods["period"].rank(method="dense"))
+    for arm, found in _stands_out(periods).sort_values("period", kind="stable").groupby("arm"):
+        if has_arms:
+            yield from _when_arms_differ(short(str(arm)), found, periods[periods["arm"] == arm], every)
+            continue
+        for period, rows in _onsets(found):
+            parts = [f"{_words(name)} was {_moved(change)}" for name, change in rows[["metric", "change"]].to_numpy()]
+            yield f"In the {every} of {period}, against the {every}s before, {listed(parts)}."
+
+
+def _onsets(found: pd.DataFrame) -> Sequence[tuple[object, pd.DataFrame]]:
+    """The latest few periods in which a change began. One that lasts also stands out in the next periods, but less."""
+    before = found.groupby("metric")[["change", "number"]].shift()
+    is_smaller = (found["change"] / before["change"]).between(0, 1.2)
+    return list(found[~(is_smaller & (found["number"] == before["number"] + 1))].groupby("period"))[-NAMED:]
+
+
+def _when_arms_differ(arm: str, found: pd.DataFrame, periods: pd.DataFrame, every: str) -> Iterator[str]:
+    counts = periods["metric"].value_counts()
+    by_metric = {str(name): rows for name, rows in found.groupby("metric", sort=False) if counts[name] > 1}
+    if always := [_words(name) for name, rows in by_metric.items() if len(rows) == counts[name]]:
+        yield f"The arm {arm} differs from the control in every {every} in {listed(always)}."
+    for name, rows in by_metric.items():
+        if len(rows) < counts[name]:
+            share, first = f"{len(rows)} of {counted(counts[name], every)}", rows["period"].iloc[0]
+            yield f"In {arm}, the difference in {_words(name)} is clear in {share}, first in that of {first}."
 
 
 def gains_and_losses(changes: pd.DataFrame, groupings: Sequence[Grouping]) -> Iterator[str]:
@@ -163,6 +187,8 @@ def gains_and_losses(changes: pd.DataFrame, groupings: Sequence[Grouping]) -> It
                 for group, before, after in found.loc[chosen.index, ["group", "baseline", "value"]].to_numpy()
             ]
             if parts:
+                opening = parts[0].partition(" is ")[0] + " is "  # as in `items whose supplier is`
+                parts[1:] = [part.removeprefix(opening) for part in parts[1:]]
                 yield f"The {what} {verb} for {listed(parts, NAMED)}."
 
 

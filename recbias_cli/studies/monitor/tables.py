@@ -63,7 +63,7 @@ def trend_table(main: pd.DataFrame, changes: pd.DataFrame, periods: Sequence[str
             frame[f"{name}_change{ending}"] = rows[f"change{ending}"].replace(np.inf, np.nan).astype(float)
         drawn.append(f"{name}_change")
         labels[f"{name}_change"] = f"{words} at equal traffic,\nagainst {than}"
-    chart = Chart("period", drawn, "arm", labels=labels)
+    chart = Chart("period", [name for name in drawn if frame[name].notna().any()][:3] or drawn, "arm", labels=labels)
     return Table(TREND, "Over time", frame.reset_index(), chart=chart, printed=False)
 
 
