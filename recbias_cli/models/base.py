@@ -14,6 +14,7 @@ from recbias_cli.parameters import parameters
 
 SECONDS_PER_SCORE = 5e-9
 MOST_CELLS = 200_000_000  # of users x items, that are all scored if there is another way
+DIVERGED = "diverged; try a lower rate or a higher penalty"
 WORK = ("epochs", "sweeps", "factors")  # the time of a fit grows with these
 
 
@@ -36,7 +37,7 @@ class Model(ABC):
     library: ClassVar[str] = "recbias"
     needs: ClassVar[Literal["ratings", "text", "times"] | None] = None  # those that need ratings predict ratings
     personal: ClassVar[bool] = True  # if not, it also scores users past the last known one
-    cacheable: ClassVar[bool] = True
+    is_plugin: ClassVar[bool] = False  # the user's code, which recbias can neither cache, seed nor call from threads
     dials: ClassVar[tuple[Dial, ...]] = ()  # the first is the one that is turned by default
     effort: ClassVar[float] = 1  # rough seconds per million ratings, with the default parameters
     threaded: ClassVar[bool] = False  # whether a lone fit spreads over the cores
@@ -65,11 +66,6 @@ class Model(ABC):
     @property
     def needs_times(self) -> bool:
         return self.needs == "times"
-
-
-class Diverged(ModelError):
-    def __str__(self) -> str:
-        return "diverged; try a lower rate or a higher penalty"
 
 
 @dataclass
@@ -122,7 +118,7 @@ class NeighbourModel(Model):
 def finite(*arrays: Array) -> list[Array]:
     """The arrays as float32, unless training blew them up."""
     if not all((np.abs(array) < 1e15).all() for array in arrays):
-        raise Diverged
+        raise ModelError(DIVERGED)
     return [np.ascontiguousarray(array, dtype=np.float32) for array in arrays]
 
 

@@ -6,8 +6,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from recbias_cli.data.ratings import Ratings
+from recbias_cli.messages import ModelError
 from recbias_cli.models.algebra import Parts, parts_of, sparse_dot
-from recbias_cli.models.base import Dial, Diverged, Model
+from recbias_cli.models.base import DIVERGED, Dial, Model
 from recbias_cli.numerics import Array, Rng, Sparse, blocks, kernel
 from recbias_cli.parameters import param
 from recbias_cli.threads import in_threads
@@ -94,7 +95,7 @@ def _inverse_gram(rows: Sparse, diagonal: Array) -> Array:
     try:
         invert_in_place(matrix)
     except np.linalg.LinAlgError:
-        raise Diverged from None
+        raise ModelError(DIVERGED) from None
     return matrix
 
 

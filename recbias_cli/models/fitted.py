@@ -8,7 +8,7 @@ import numpy as np
 
 from recbias_cli.data.ratings import Ratings, inverse_permutation
 from recbias_cli.messages import ModelError
-from recbias_cli.models.base import Diverged, Model
+from recbias_cli.models.base import DIVERGED, Model
 from recbias_cli.numerics import Array, Rng, kernel
 
 
@@ -28,7 +28,7 @@ class FittedModel:
             untouched = copy.deepcopy(rng)
             self.model.fit(train.compact(), rng)
         # A plug-in may draw random numbers of its own.
-        self.is_random = rng.random() != untouched.random() or not model.cacheable
+        self.is_random = rng.random() != untouched.random() or model.is_plugin
 
     def score(self, users: Array) -> Array:
         known = self.known_users[users] | (not self.model.personal)
@@ -40,7 +40,7 @@ class FittedModel:
                 if scores.shape != (expected := (int(known.sum()), self.n_items)):
                     raise ModelError(f"score() returned shape {scores.shape}, not users x items {expected}")
                 if not _spread(scores, np.flatnonzero(known), self.columns, block):
-                    raise Diverged
+                    raise ModelError(DIVERGED)
         return block
 
 

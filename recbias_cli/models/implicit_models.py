@@ -9,7 +9,7 @@ from scipy import sparse
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import ModelError
-from recbias_cli.models.base import Dial, Diverged, FactorModel, NeighbourModel
+from recbias_cli.models.base import DIVERGED, Dial, FactorModel, NeighbourModel
 from recbias_cli.numerics import Array, Rng, Sparse
 from recbias_cli.parameters import param
 
@@ -22,7 +22,7 @@ def implicit_factors(model: Any, train: Ratings, rng: Rng) -> tuple[Array, Array
     try:
         model.fit(_confidences(train), show_progress=False)
     except ModelFitError:
-        raise Diverged from None
+        raise ModelError(DIVERGED) from None
     return model.user_factors, model.item_factors
 
 

@@ -27,7 +27,7 @@ class Wrapper:
     """Results are never cached: a plug-in may depend on code or files that recbias cannot see."""
 
     library = "plug-in"
-    cacheable = False
+    is_plugin = True
     effort = 10
 
     prototype: Any = field(repr=False)

@@ -142,7 +142,7 @@ class Reranker(ABC):
     dial: ClassVar[Dial | None] = None
     learns: ClassVar[bool] = False  # whether it needs `Evidence`
     uses_everyone: ClassVar[bool] = False  # whether what it learns depends on who is in the training pool
-    cacheable: ClassVar[bool] = True
+    is_plugin: ClassVar[bool] = False
 
     candidates: int = param(100, "How many of each user's best items it chooses from.", 2, 10 * MAX_LIST_LENGTH)
 

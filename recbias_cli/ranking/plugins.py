@@ -23,7 +23,7 @@ METHOD = "rerank(items, scores, history, n)"
 
 @dataclass
 class PluginReranker(Reranker):
-    cacheable = False
+    is_plugin = True
 
     prototype: Any = field(default=None, repr=False)
 

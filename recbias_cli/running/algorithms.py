@@ -42,18 +42,23 @@ class Part(Generic[ModelOrReranker]):
     @property
     def parameters(self) -> dict[str, Any]:
         """All of them, defaults included; of a plug-in, those that were given."""
-        return values_of(self.instance) if self.instance.cacheable else dict(self.given)
+        return dict(self.given) if self.instance.is_plugin else values_of(self.instance)
+
+    @property
+    def plugin(self) -> object:
+        """The user's object; None for a built-in one."""
+        return getattr(self.instance, "prototype", None)
 
     def value_of(self, parameter: str) -> Any:
-        if self.instance.cacheable:
-            return self.parameters.get(parameter)
-        return value_in(self.instance.prototype, self.given, parameter)  # type: ignore[attr-defined]
+        if self.instance.is_plugin:
+            return value_in(self.plugin, self.given, parameter)
+        return self.parameters.get(parameter)
 
     @property
     def identity(self) -> object:
-        if self.instance.cacheable:
+        if not self.instance.is_plugin:
             return self.name, self.parameters
-        return (id(type(self.instance.prototype)), self.parameters) if self.build else id(self.instance)  # type: ignore[attr-defined]
+        return (id(type(self.plugin)), self.parameters) if self.build else id(self.instance)
 
     def varied(self, values: Mapping[str, object]) -> "Part[ModelOrReranker]":
         if self.build is None:
@@ -76,6 +81,11 @@ class Algorithm:
         if self.reranker:
             description["reranker"] = {"name": self.reranker.name, **self.reranker.parameters}
         return description
+
+    @property
+    def learns(self) -> bool:
+        """Whether its re-ranker needs validation data."""
+        return bool(self.reranker and self.reranker.instance.learns)
 
     def depth(self, top_n: int) -> int:
         """How many of each user's best items it needs from the model."""
@@ -114,7 +124,7 @@ class Algorithm:
             raise InputError(
                 f"{self.label} has two {key}s: write {self.model.name}.{key} or {self.reranker.name}.{key}"
             )
-        only_the_plugin_may_have_it = self.model.instance.cacheable and not self.reranker.instance.cacheable
+        only_the_plugin_may_have_it = self.reranker.instance.is_plugin and not self.model.instance.is_plugin
         return key in self.reranker.parameters or (
             only_the_plugin_may_have_it and key not in self.model.parameters
         ), key

@@ -58,7 +58,7 @@ def candidates_from(fitted: FittedModel, fold: Fold, depth: int, supports: Seque
         pools, test_scores, aucs = _score_all(fitted, fold, np.arange(train.n_users), depth, supports, sample)
     # A kNN without neighbours rightly has no opinion. From a plug-in, nothing but NaN means a fault.
     silent = not supports[0] and (pools[0].items == EMPTY).all() and np.isnan(test_scores).all()
-    if silent and not fitted.model.cacheable:
+    if silent and fitted.model.is_plugin:
         raise ModelError("found no unseen item that it can score")
     is_random = np.array(fitted.is_random)
     return [
@@ -100,9 +100,9 @@ def _score_all(
                 auc[users[block]] = block_auc(scores, relevant, block)
 
     pieces = blocks(len(users), fold.train.n_items, BLOCK_USERS)
-    if fitted.model.cacheable:
-        in_threads(fill, pieces)
-    else:  # a plug-in need not bear threads
+    if fitted.model.is_plugin:  # it need not bear threads
         for block in pieces:
             fill(block)
+    else:
+        in_threads(fill, pieces)
     return pools, test_scores, aucs

@@ -33,7 +33,7 @@ class Round(Task):
 
     def identities(self, workload: Workload) -> list[object]:
         reranker = self.algorithm.reranker
-        if not self.model.instance.cacheable or (reranker and not reranker.instance.cacheable):
+        if self.model.instance.is_plugin or (reranker and reranker.instance.is_plugin):
             return []
         history = hashlib.sha256(np.array(self.history).tobytes()).hexdigest()
         return [(workload.digest, workload.protocol, self.algorithm.description, self.repeat, self.acceptance, history)]

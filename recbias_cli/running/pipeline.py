@@ -132,7 +132,7 @@ def finish(
         adjusted[found[found >= 0]] += offsets[users, places][found >= 0]
     predictions = replace(predictions, scores=adjusted, auc=None)
     return AlgorithmLists(
-        algorithm, fold, pool.lists_of(choice), predictions, bool(candidates.is_random) or not reranker.cacheable
+        algorithm, fold, pool.lists_of(choice), predictions, bool(candidates.is_random) or reranker.is_plugin
     )
 
 

@@ -101,7 +101,7 @@ class FitTask(Task):
     def identities(self, workload: Workload) -> list[object]:
         workload = self.smaller_workload or workload
         data = workload.validation_digest if self.validating else workload.digest
-        supports = self.supports if self.model.instance.cacheable else ()
+        supports = () if self.model.instance.is_plugin else self.supports
         # On large data the depth decides which users are scored together, and so how a score is rounded.
         depth = max(self.depth, self.spare_depth) if is_large(workload.split.data) else None
         return [(data, self.model.identity, self.fold, self.repeat, depth, support) for support in supports]

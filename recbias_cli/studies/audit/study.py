@@ -65,7 +65,7 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
     named = NamedAlgorithms.parse(setup)
     _check_inputs(setup, options, named)
     limits = [Limit.parse(text, options.baseline is not None) for text in options.fail_if]
-    learns = any(one.reranker and one.reranker.instance.learns for one in named.with_variants())
+    learns = any(one.learns for one in named.with_variants())
     loaded, workload = prepare_by_time(setup, validates=learns)
     groupings = group_by_all(loaded.dataset, [*setup.by, *columns_in(limit.column for limit in limits)])
     by_column = column_metrics(groupings, setup.names_a_split)

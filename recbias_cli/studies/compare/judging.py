@@ -57,7 +57,7 @@ def curves(
     points: dict[Algorithm, dict[str, object]] = {}
     for algorithm in algorithms:
         key, values = dials[algorithm.label] or ("", [np.nan])
-        present = algorithm.model.parameters.get(key) if algorithm.model.instance.cacheable else None
+        present = None if algorithm.model.instance.is_plugin else algorithm.model.parameters.get(key)
         if isinstance(present, float) and all(isinstance(value, int | float) for value in values):
             values = sorted({present, *values}, reverse=values[0] > values[-1])  # type: ignore[operator, type-var]
         for value in values:

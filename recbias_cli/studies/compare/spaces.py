@@ -61,10 +61,10 @@ def by_algorithm(option: str, given: Mapping[str, Sequence[object]] | None, algo
 def space_of(algorithm: Algorithm, given: Mapping[str, Sequence[object]]) -> Space:
     """What the user asks for; else what its model declares, less the parameters that were set."""
     model = algorithm.model
-    if model.instance.cacheable:
-        declared = {key: one.search for key, one in parameters(model.instance).items() if one.search}
+    if model.instance.is_plugin:
+        declared = dict(getattr(model.plugin, "search_space", {}))
     else:
-        declared = dict(getattr(_plugin(algorithm), "search_space", {}))
+        declared = {key: one.search for key, one in parameters(model.instance).items() if one.search}
     if declared and model.build is None:
         log.warning(f"{algorithm.label} is not tuned, since it is an object; give its class")
         declared = {}
@@ -89,7 +89,7 @@ def dial_of(algorithm: Algorithm, given: Mapping[str, Sequence[object]]) -> tupl
         turned = (key for key in found if key in part.given and part.parameters.get(key, ...) != defaults.get(key))
         key = next(turned, next(iter(found)))
         values = [value for value in found[key] if value is not None]
-        if part.instance.cacheable and found[key][0] is None:
+        if found[key][0] is None and not part.instance.is_plugin:
             values.insert(0, defaults[key])
         key = f"{part.name}.{key}" if algorithm.reranker else key
     else:
@@ -97,10 +97,6 @@ def dial_of(algorithm: Algorithm, given: Mapping[str, Sequence[object]]) -> tupl
     for value in values:
         algorithm.varied({key: value})
     return key, values
-
-
-def _plugin(algorithm: Algorithm) -> object:
-    return getattr(algorithm.model.instance, "prototype", None)
 
 
 def _range(algorithm: Algorithm, key: str, given: object) -> Span | Choices:
