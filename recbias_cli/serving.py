@@ -352,32 +352,45 @@ def promotions(requests: Requests, floors: Learnt, loops: "Loops") -> Array:
     return loops.promotions(requests.items, nearness(requests, floors), *groups, floors["thresholds"], floors["most"])
 
 
-@dataclass(frozen=True, eq=False)
-class Pages:
-    """One list for pages of every length, around what a re-ranker chooses."""
-
-    lengths: Sequence[int]  # ascending
-    pinned: Array  # users x candidates: those that keep their place
-    promoted: Array | None = None  # from `promotions`; they take the last places of the longest page
-
-    def choose(self, chooses: Callable[[int], Choice], n: int, nests: bool, loops: "Loops") -> Choice:
-        """Each page adds the re-ranker's best for its own length. If that `nests`, it is asked only once."""
-        longest, width = self.lengths[-1], self.pinned.shape[1]
-        lengths = [*self.lengths, *range(2 * longest, min(n, width) + longest, longest)]
-        fullest = chooses(lengths[-1])
-        if nests and self.promoted is None and not self.pinned[:, : lengths[-1]].any():
-            return Choice(fullest.places[:, :n], fullest.scores)
-        places = np.empty((len(self.pinned), 0), dtype=np.int32)
-        for length in lengths:
-            choice = fullest if nests or length == lengths[-1] else chooses(length)
-            places = loops.continued(places, choice.places.astype(np.int32), self.pinned, min(length, width))
-            if length == longest and self.promoted is not None:
-                places = loops.merged(places, self.promoted[:, :longest].copy())
-        return Choice(places[:, :n], fullest.scores if self.promoted is None else None)
+def pinned_in(requests: Requests, unknown: Array, keep_top: int) -> Array:
+    """Users x candidates: those that keep their place. They are the first few, and the items that the fix lacks."""
+    if not keep_top:
+        return unknown
+    return np.asarray(unknown | (requests.filled & (np.arange(unknown.shape[1]) < keep_top)))
 
 
-def among_all(choice: Choice, places: Array, requests: Requests) -> Choice:
-    """A choice among some candidates, which had these `places`, as one among all of them."""
+def on_pages(
+    chooses: Callable[[int], Choice],
+    n: int,
+    pages: Sequence[int],
+    pinned: Array,
+    promoted: Array | None,
+    nests: bool,
+    loops: "Loops",
+) -> Choice:
+    """One list for pages of these ascending lengths, each of which adds the re-ranker's best for its own length.
+
+    A re-ranker that `nests` is asked only once. The `promoted` take the last places of the longest page.
+    """
+    longest = pages[-1]
+    width = pinned.shape[1]
+    lengths = [*pages, *range(2 * longest, min(n, width) + longest, longest)]
+    fullest = chooses(lengths[-1])
+    if nests and promoted is None and not pinned[:, : lengths[-1]].any():
+        return Choice(fullest.places[:, :n], fullest.scores)
+    places = np.empty((len(pinned), 0), dtype=np.int32)
+    for length in lengths:
+        choice = fullest if nests or length == lengths[-1] else chooses(length)
+        places = loops.continued(places, choice.places.astype(np.int32), pinned, min(length, width))
+        if length == longest and promoted is not None:
+            places = loops.merged(places, promoted[:, :longest].copy())
+    return Choice(places[:, :n], fullest.scores if promoted is None else None)
+
+
+def among_all(choice: Choice, places: Array | None, requests: Requests) -> Choice:
+    """A choice among some candidates, which had these `places`, as one among all of them. None stands for all."""
+    if places is None:
+        return choice
     chosen = np.where(choice.places == EMPTY, EMPTY, np.take_along_axis(places, choice.places, axis=1)).astype(np.int32)
     if choice.scores is None:
         return Choice(chosen)
@@ -696,10 +709,9 @@ class Fix:
         loops, requests = loops or self.loops, replace(requests, rated=bool(self.setting.get("rated")))
         promoted = promotions(requests, self.floors, loops) if self.floors else None
         requests = requests.top(max(n, self.candidates))
-        pinned = requests.filled & (np.arange(requests.items.shape[1]) < self.keep_top)
+        unknown = requests.filled & ~self.learnt["is_known"][requests.items] if self.pages else None
         offered, places = requests, None
-        if self.pages and (unknown := requests.filled & ~self.learnt["is_known"][requests.items]).any():
-            pinned |= unknown
+        if unknown is not None and unknown.any():
             offered, places = requests.only(requests.filled & ~unknown)
 
         def chooses(length: int) -> Choice:
@@ -707,11 +719,12 @@ class Fix:
                 return of_the_model(requests, length)
             some = offered.top(self._depth)
             choice = self._reranker(some, self.learnt, min(length, some.items.shape[1]), loops)
-            return choice if places is None else among_all(choice, places, requests)
+            return among_all(choice, places, requests)
 
-        if self.pages:
+        if unknown is not None:
             nests = self._reranker is None or self._reranker in NESTING
-            return Pages(self.pages, pinned, promoted).choose(chooses, n, nests, loops)
+            pinned = pinned_in(requests, unknown, self.keep_top)
+            return on_pages(chooses, n, self.pages, pinned, promoted, nests, loops)
         choice = chooses(n)  # in version 2, each length has its own list
         if promoted is None:
             return choice

@@ -15,8 +15,8 @@ from recbias_cli.numerics import stream
 from recbias_cli.parameters import check_range, convert
 from recbias_cli.ranking.ranker import Lists
 from recbias_cli.running.algorithms import parse_all
-from recbias_cli.running.candidates import candidates_from, find_candidates
-from recbias_cli.running.pipeline import evidence_of, finish
+from recbias_cli.running.candidates import candidates_from
+from recbias_cli.running.pipeline import lists_here, reranker_stream
 from recbias_cli.running.tasks import Workload
 from recbias_cli.settings import MAX_LIST_LENGTH, TOP_N, AlgorithmSpec, DataSource, Setup, Source
 from recbias_cli.studies.common.lists import lists_frame
@@ -101,13 +101,8 @@ class Recommender:
         """All at once, as in a study: a matrix product rounds a user's scores otherwise in another batch."""
         assert self._trained
         _, workload, fold, fitted = self._trained
-        algorithm, depth = self._algorithm, self._algorithm.depth(top_n)
+        algorithm = self._algorithm
         fold = fold.at(top_n)
-        [candidates] = candidates_from(fitted, fold, depth)
-        evidence = None
-        if algorithm.reranker and algorithm.reranker.instance.learns:
-            validation = workload.fold(validating=True)
-            rng = stream(self._seed, algorithm.model.name, 0)
-            [validated] = find_candidates(algorithm.model.instance, validation, rng, depth)
-            evidence = evidence_of(algorithm, validated, validation)
-        return finish(algorithm, candidates, fold, stream(self._seed, "re-ranker", 0, 0), evidence).lists
+        [candidates] = candidates_from(fitted, fold, algorithm.depth(top_n))
+        model_rng = stream(self._seed, algorithm.model.name, 0)
+        return lists_here(algorithm, candidates, workload, fold, model_rng, reranker_stream(self._seed))

@@ -15,7 +15,7 @@ from recbias_cli.numerics import Array, Rng, stream
 from recbias_cli.ranking.ranker import EMPTY, Lists
 from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.candidates import CacheEntry, find_candidates
-from recbias_cli.running.pipeline import evidence_of, finish
+from recbias_cli.running.pipeline import lists_here
 from recbias_cli.running.tasks import Task, Workload
 
 QUICK_TRIES = 20
@@ -66,13 +66,9 @@ class Round(Task):
         return [{"chosen": chosen, **{name: np.array(value) for name, value in measures.items()}}]
 
     def _lists(self, workload: Workload, rng: Rng) -> Lists:
-        fold, reranker, evidence = workload.fold(), self.algorithm.reranker, None
+        fold = workload.fold()
         [candidates] = find_candidates(self.model.instance, fold, rng, self.depth)
-        if reranker and reranker.instance.learns:
-            validation = workload.fold(validating=True)
-            [validated] = find_candidates(self.model.instance, validation, rng, self.depth)
-            evidence = evidence_of(self.algorithm, validated, validation)
-        return finish(self.algorithm, candidates, fold, rng, evidence).lists
+        return lists_here(self.algorithm, candidates, workload, fold, rng, rng)
 
     def ratings(self, start: Ratings, seed: int) -> Ratings:
         """The data so far. New values follow the distribution of the first ratings."""

@@ -9,16 +9,19 @@ import numpy as np
 
 from recbias_cli import serving
 from recbias_cli.data.dates import date_of
+from recbias_cli.data.groupings import Grouping
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
 from recbias_cli.parameters import Options, configure, param, parameters, values_of
-from recbias_cli.ranking.base import Chooses, FittedReranker, Pool, State, with_unknown
+from recbias_cli.ranking.base import Chooses, Evidence, FittedReranker, Pool, State, Training, with_unknown
 from recbias_cli.ranking.compiled import COMPILED
 from recbias_cli.ranking.floors import Floors
 from recbias_cli.ranking.ranker import EMPTY, Lists
 from recbias_cli.ranking.registry import RERANKERS
 from recbias_cli.running.algorithms import parse_reranker
+from recbias_cli.running.pipeline import reranker_stream
+from recbias_cli.serving import Learnt
 from recbias_cli.settings import MAX_LIST_LENGTH
 
 Setting = dict[str, Any]  # a `setting.json`, in which the tables may still be arrays
@@ -61,11 +64,26 @@ class Fix(serving.Fix):
         self.recipe = _migrated(recipe) if setting["version"] == 1 else recipe
 
 
+def training_for(
+    recipe: Recipe,
+    pool: Pool,
+    seed: int,
+    weighed: Grouping | None = None,
+    evidence: Evidence | None = None,
+    earlier: Learnt | None = None,
+) -> Training:
+    """What a fix's re-ranker is fitted on. Where there are pages, it is offered only the items that it knows."""
+    groups = weighed.within(pool.history) if weighed else None
+    members = groups.members[:, groups.real] if groups else None
+    offered = pool.known[0] if recipe.pages else pool
+    return Training(offered, recipe.top_n, reranker_stream(seed), evidence, members, earlier)
+
+
 def setting_of(
     recipe: Recipe, train: Ratings, fitted: FittedReranker | None = None, floors: Floors | None = None
 ) -> Setting:
     """What a plug-in has learnt cannot be stored."""
-    latest = float(train.times.max()) if train.times is not None and np.ptp(train.times) else None
+    latest = None if train.times is None or train.untimed else float(train.times.max())
     data = {"date": latest and date_of(latest), "latest": latest, "interactions": len(train), "sha256": train.digest}
     setting = {"version": serving.VERSION, **values_of(recipe), "data": data}
     if fitted.reranker.applies if fitted else floors:
@@ -107,16 +125,16 @@ def apply_to_many(fix: Fix, pool: Pool, n: int) -> Lists:
 
 def laid_out(chooses: Chooses, pool: Pool, n: int, recipe: Recipe, nests: bool, floors: Floors | None = None) -> Lists:
     """The lists of a re-ranker that has no setting, as `Fix` would lay them out. It chooses among the known items."""
+    if not recipe.pages:
+        return pool.lists_of(chooses(n))
     _, places = pool.known
-    pinned = pool.unknown
-    if recipe.keep_top:
-        pinned = pinned | ((np.arange(pinned.shape[1]) < recipe.keep_top) & pool.requests.filled)
 
     def among_all(length: int) -> serving.Choice:
-        return chooses(length) if places is None else serving.among_all(chooses(length), places, pool.requests)
+        return serving.among_all(chooses(length), places, pool.requests)
 
-    pages = serving.Pages(recipe.pages, pinned, floors.promotions(pool) if floors else None)
-    return pool.lists_of(pages.choose(among_all, n, nests, COMPILED))
+    pinned = serving.pinned_in(pool.requests, pool.unknown, recipe.keep_top)
+    promoted = floors.promotions(pool) if floors else None
+    return pool.lists_of(serving.on_pages(among_all, n, recipe.pages, pinned, promoted, nests, COMPILED))
 
 
 def _migrated(recipe: Recipe) -> Recipe:

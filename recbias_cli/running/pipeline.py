@@ -12,7 +12,7 @@ from recbias_cli.numerics import Array, Rng, stream
 from recbias_cli.ranking.base import Evidence, Pool, Training
 from recbias_cli.ranking.ranker import Lists, exposure_of
 from recbias_cli.running.algorithms import Algorithm
-from recbias_cli.running.candidates import Candidates
+from recbias_cli.running.candidates import Candidates, find_candidates
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import FitTask, Task, Workload
 
@@ -46,29 +46,30 @@ def rank(
     """
     runner.record(algorithms)
     fold_of = lru_cache(max(2, RATINGS_HELD // len(workload.split.data)))(workload.fold)
-    plans = _plan(workload, algorithms, repeats, depth)
-    plan_of: dict[Task, _Plan] = {fit: plan for plan in plans for fit in (plan.fit, plan.validation_fit) if fit}
+    served = _fits_for(workload, algorithms, repeats, depth)
+    validations = {fit: replace(fit, validating=True) for fit in served if any(one.learns for one in served[fit])}
+    main_fit: dict[Task, FitTask] = {task: fit for fit in served for task in (fit, validations.get(fit)) if task}
     finished: dict[object, list[Candidates]] = {}
-    for task, entries in runner.run(workload, list(plan_of)):
+    for task, entries in runner.run(workload, list(main_fit)):
         finished[task] = list(map(Candidates.from_entry, entries))
-        plan = plan_of[task]
-        if plan.fit not in finished or (plan.validation_fit and plan.validation_fit not in finished):
+        fit = main_fit[task]
+        if fit not in finished or validations.get(fit, fit) not in finished:
             continue
-        found, validated = finished.pop(plan.fit), finished.pop(plan.validation_fit, None)
-        for algorithm in plan.algorithms:
-            variant, number, evidence = plan.fit.supports.index(algorithm.min_support), plan.fit.fold, None
-            if validated:
-                evidence = evidence_of(algorithm, validated[variant], fold_of(number, True))
-            rng = stream(workload.seed, "re-ranker", number, plan.fit.repeat)
+        found = finished.pop(fit)
+        validated = finished.pop(validations.get(fit), None)
+        for algorithm in served[fit]:
+            variant = fit.supports.index(algorithm.min_support)
+            evidence = _evidence(algorithm, validated[variant], fold_of(fit.fold, True)) if validated else None
+            rng = reranker_stream(workload.seed, fit.fold, fit.repeat)
             try:
-                ranked = finish(algorithm, found[variant], fold_of(number, False), rng, evidence)
+                ranked = _finish(algorithm, found[variant], fold_of(fit.fold, False), rng, evidence)
             except ModelError as error:
                 runner.failures[algorithm.label] = str(error)
             else:
                 if depth:
                     best = found[variant].lists.top(max(depth, algorithm.depth(workload.protocol.top_n)))
                     ranked = replace(ranked, offered=exposure_of(best.items, ranked.fold.train.n_items) > 0)
-                yield replace(ranked, fold_number=number, repeat=plan.fit.repeat)
+                yield replace(ranked, fold_number=fit.fold, repeat=fit.repeat)
 
 
 def rank_at(
@@ -110,11 +111,28 @@ def pool_of(algorithm: Algorithm, candidates: Candidates, fold: Fold) -> Pool:
     return Pool(candidates.lists, fold.train, algorithm.model.instance.predicts_ratings)
 
 
-def evidence_of(algorithm: Algorithm, candidates: Candidates, validation: Fold) -> Evidence:
+def reranker_stream(seed: int, fold: int = 0, repeat: int = 0) -> Rng:
+    return stream(seed, "re-ranker", fold, repeat)
+
+
+def lists_here(
+    algorithm: Algorithm, candidates: Candidates, workload: Workload, fold: Fold, model_rng: Rng, reranker_rng: Rng
+) -> Lists:
+    """Without a runner. For a re-ranker that learns, the model is fitted once more, without the validation part."""
+    evidence = None
+    if algorithm.learns:
+        validation = workload.fold(validating=True)
+        depth = algorithm.depth(fold.protocol.top_n)
+        [validated] = find_candidates(algorithm.model.instance, validation, model_rng, depth)
+        evidence = _evidence(algorithm, validated, validation)
+    return _finish(algorithm, candidates, fold, reranker_rng, evidence).lists
+
+
+def _evidence(algorithm: Algorithm, candidates: Candidates, validation: Fold) -> Evidence:
     return Evidence(pool_of(algorithm, candidates, validation), validation.relevant)
 
 
-def finish(
+def _finish(
     algorithm: Algorithm, candidates: Candidates, fold: Fold, rng: Rng, evidence: Evidence | None
 ) -> AlgorithmLists:
     """A model's candidates as the algorithm's lists."""
@@ -136,26 +154,20 @@ def finish(
     )
 
 
-@dataclass(frozen=True, eq=False)
-class _Plan:
-    """The algorithms of one model, and the fits that they need on one fold."""
-
-    algorithms: list[Algorithm]
-    fit: FitTask
-    validation_fit: FitTask | None
-
-
-def _plan(workload: Workload, algorithms: Sequence[Algorithm], repeats: Sequence[int], least_depth: int) -> list[_Plan]:
+def _fits_for(
+    workload: Workload, algorithms: Sequence[Algorithm], repeats: Sequence[int], least_depth: int
+) -> dict[FitTask, list[Algorithm]]:
+    """A fit for each model, fold and repeat, with the algorithms that share it."""
     families: dict[str, list[Algorithm]] = {}
     for algorithm in algorithms:
         families.setdefault(repr(algorithm.model.identity), []).append(algorithm)
-    spare_depth, plans = SPARE_DEPTH if (workload.split.tested_in >= 0).any() else 0, []
+    spare_depth = SPARE_DEPTH if (workload.split.tested_in >= 0).any() else 0
+    fits = {}
     for family in families.values():
         depth = max(least_depth, *(algorithm.depth(workload.protocol.top_n) for algorithm in family))
-        labels, supports = [one.label for one in family], sorted({one.min_support for one in family})
-        learns = any(one.reranker and one.reranker.instance.learns for one in family)
+        labels = [one.label for one in family]
+        supports = sorted({one.min_support for one in family})
         for fold in range(workload.split.folds):
             for repeat in repeats:
-                fit = FitTask(family[0].model, labels, depth, fold, repeat, False, supports, spare_depth)
-                plans.append(_Plan(family, fit, replace(fit, validating=True) if learns else None))
-    return plans
+                fits[FitTask(family[0].model, labels, depth, fold, repeat, False, supports, spare_depth)] = family
+    return fits

@@ -14,11 +14,11 @@ from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.numerics import Array, stream
 from recbias_cli.output.result import Table
 from recbias_cli.parameters import Options, param
-from recbias_cli.ranking.base import Pool, Reranker, Training
+from recbias_cli.ranking.base import Pool, Reranker
 from recbias_cli.ranking.ranker import EMPTY, Lists
 from recbias_cli.reading.recs import FileLists
 from recbias_cli.running.algorithms import Part
-from recbias_cli.running.fixes import Fix, Recipe, apply_to_many, laid_out
+from recbias_cli.running.fixes import Fix, Recipe, apply_to_many, laid_out, training_for
 from recbias_cli.running.pipeline import candidates_of, pool_of, rank_once
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
@@ -173,12 +173,10 @@ def _from_candidates(workload: Workload, files: list[FileLists], named: NamedAlg
 def _reranked(reranker: Part[Reranker], recipe: Recipe, pool: Pool, workload: Workload) -> Lists:
     """By a re-ranker that is fitted here, since no setting holds what it has learnt."""
     n = workload.protocol.top_n
+    training = training_for(replace(recipe, top_n=n), pool, workload.seed)
     try:
-        offered = pool.known[0] if recipe.pages else pool
-        fitted = reranker.instance.fit(Training(offered, n, stream(workload.seed, "re-ranker", 0, 0)))
-        if not recipe.pages:
-            return fitted.rerank(pool, n)
-        return laid_out(partial(fitted.choose, offered), pool, n, recipe, reranker.instance.nests)
+        fitted = reranker.instance.fit(training)
+        return laid_out(partial(fitted.choose, training.pool), pool, n, recipe, reranker.instance.nests)
     except ModelError as error:
         raise RecbiasError(f"{reranker.spec} {error}") from None
 

@@ -13,14 +13,14 @@ from recbias_cli.data.groupings import group_by
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.datasets.loading import Loaded
 from recbias_cli.messages import InputError, counted
-from recbias_cli.numerics import ratio, stream
+from recbias_cli.numerics import ratio
 from recbias_cli.output.result import Table
 from recbias_cli.parameters import Options, configure, param
-from recbias_cli.ranking.base import Pool, Training
+from recbias_cli.ranking.base import Pool
 from recbias_cli.ranking.floors import Floors
 from recbias_cli.ranking.ranker import exposure_of
 from recbias_cli.ranking.registry import RERANKERS
-from recbias_cli.running.fixes import Fix, Setting, apply_to_many, as_document, setting_of
+from recbias_cli.running.fixes import Fix, Setting, apply_to_many, as_document, setting_of, training_for
 from recbias_cli.running.pipeline import candidates_of, pool_of
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
@@ -137,10 +137,8 @@ def _refitted(old: Fix, pool: Pool, loaded: Loaded, seed: int) -> Setting:
     if recipe.rerank:
         name = recipe.rerank.partition(":")[0]
         reranker = configure(RERANKERS[name], name, old.parameters)
-        groups = group_by(loaded.dataset, recipe.weighed).within(pool.history) if recipe.weighed else None
-        members = groups.members[:, groups.real] if groups else None
-        rng = stream(seed, "re-ranker", 0, 0)
-        fitted = reranker.fit(Training(pool.known[0], recipe.top_n, rng, None, members, old.learnt))
+        weighed = group_by(loaded.dataset, recipe.weighed) if recipe.weighed else None
+        fitted = reranker.fit(training_for(recipe, pool, seed, weighed, earlier=old.learnt))
     return setting_of(recipe, pool.history, fitted, _floors(old, pool, loaded))
 
 

@@ -25,7 +25,7 @@ from recbias_cli.ranking.floors import Floors
 from recbias_cli.ranking.ranker import Lists
 from recbias_cli.reading.recs import FileLists
 from recbias_cli.running.algorithms import Algorithm
-from recbias_cli.running.fixes import Recipe, laid_out
+from recbias_cli.running.fixes import Recipe, laid_out, training_for
 from recbias_cli.running.pipeline import candidates_on_each, pool_of
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
@@ -60,10 +60,7 @@ class Stage:
 
     @property
     def training(self) -> Training:
-        groups = self.weighed.within(self.pool.history) if self.weighed else None
-        members = groups.members[:, groups.real] if groups else None
-        rng = stream(self.workload.seed, "re-ranker", 0, 0)
-        return Training(self.pool.known[0], self.top_n, rng, self.evidence, members)
+        return training_for(self.recipe, self.pool, self.workload.seed, self.weighed, self.evidence)
 
     def lists(self, chooses: Chooses | None = None, nests: bool = True) -> Lists:
         """Without a re-ranker they are the model's own, but for any floors."""
