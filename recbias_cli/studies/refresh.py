@@ -27,10 +27,10 @@ from recbias_cli.running.tasks import Workload
 from recbias_cli.serving import VERSION
 from recbias_cli.settings import DataOptions, ListSources, RecsOptions, RunningOptions, Setup
 from recbias_cli.studies.common.declaration import Draft, study
-from recbias_cli.studies.common.lists import candidate_pool, read_candidates, replaced_share
+from recbias_cli.studies.common.lists import candidate_pool, read_one_models_candidates, replaced_share
 from recbias_cli.studies.common.portable import is_portable, portable_files
 from recbias_cli.studies.common.preparation import NamedAlgorithms, prepare
-from recbias_cli.studies.common.showings import Showings, parse_floors
+from recbias_cli.studies.common.showings import fit_floors, floors_in, parse_floors
 
 MOST_NEWER = 0.5  # interactions since the choice, as a share of those at the choice
 MOST_DRIFT = 0.1  # in the share of the model's picks that the fix replaces
@@ -119,9 +119,8 @@ def _candidates(
             raise runner.error()
         return pool_of(algorithm, found, workload.fold()).top(fix.candidates)
     known = replace(loaded.known(workload.split.data), new_users=True)
-    recs, *others = read_candidates(options.recs, known, setup.recs_columns, fix.top_n if fix.changes_lists else 0)
-    if others:
-        raise InputError(f"refresh takes one model's candidates, not also those of {others[0].name}")
+    shortest = fix.top_n if fix.changes_lists else 0
+    recs = read_one_models_candidates(options.recs, known, setup.recs_columns, shortest, "refresh")
     pool = candidate_pool(recs, workload.split.train(), fix.candidates, fix.recipe.rated)
     listed, expected = np.count_nonzero(pool.sizes), fix.setting["chosen"]["users"]
     if fix.changes_lists and listed < FEWEST_USERS * expected:
@@ -146,10 +145,8 @@ def _floors(old: Fix, pool: Pool, loaded: Loaded) -> Floors | None:
     """If the budget afforded only the easiest, then as many of them again."""
     if old.floors is None:
         return None
-    wanted = {
-        group_by(loaded.dataset, column): count for column, count in parse_floors(old.recipe.min_showings).items()
-    }
-    floors = Showings(wanted).fit(pool, old.top_n - old.keep_top)
+    wanted = floors_in(loaded.dataset, parse_floors(old.recipe.min_showings))
+    floors = fit_floors(wanted, pool, old.top_n - old.keep_top)
     afforded = old.setting["chosen"].get("floors")
     return floors.easiest(afforded) if isinstance(afforded, int) else floors
 

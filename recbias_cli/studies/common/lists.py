@@ -101,6 +101,15 @@ def read_candidates(given: ListSources, known: Known, columns: str | None, top_n
     return found
 
 
+def read_one_models_candidates(
+    given: ListSources, known: Known, columns: str | None, top_n: int, study: str
+) -> FileLists:
+    recs, *others = read_candidates(given, known, columns, top_n)
+    if others:
+        raise InputError(f"{study} takes one model's candidates, not also those of {others[0].name}")
+    return recs
+
+
 def candidate_pool(recs: FileLists, train: Ratings, depth: int, rated: bool = False) -> Pool:
     """A file's candidates. Users and items that are new to the data stay in, without any rating."""
     wider = train.with_ids(recs.user_ids, recs.item_ids)

@@ -1,13 +1,13 @@
 """`--min-showings`: floors for the groups of item columns, and what to say where they are not met."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from recbias_cli.data.groupings import Grouping
+from recbias_cli.data.dataset import Dataset
+from recbias_cli.data.groupings import Grouping, group_by
 from recbias_cli.messages import InputError, counted
 from recbias_cli.numerics import Array
 from recbias_cli.ranking.base import Pool
@@ -15,6 +15,8 @@ from recbias_cli.ranking.floors import Floors
 from recbias_cli.ranking.ranker import EMPTY, Lists, exposure_of
 
 NAMED = 8  # groups in one sentence
+
+Wanted = Mapping[Grouping, int]  # the showings that each group of a column should get
 
 
 def parse_floors(specs: Sequence[str]) -> dict[str, int]:
@@ -27,44 +29,40 @@ def parse_floors(specs: Sequence[str]) -> dict[str, int]:
     return floors
 
 
-@dataclass(frozen=True)
-class Showings:
-    wanted: Mapping[Grouping, int]
+def floors_in(dataset: Dataset, floors: Mapping[str, int]) -> Wanted:
+    wanted = {group_by(dataset, column): count for column, count in floors.items()}
+    for grouping in wanted:
+        if grouping.of != "item":
+            raise InputError(f"--min-showings takes a column of the items, and {grouping.name} is one of the users")
+    return wanted
 
-    def __post_init__(self) -> None:
-        for grouping in self.wanted:
-            if grouping.of != "item":
-                raise InputError(f"--min-showings takes a column of the items, and {grouping.name} is one of the users")
 
-    def fit(self, pool: Pool, n: int) -> Floors:
-        groups = {grouping: grouping.within(pool.history) for grouping in self.wanted}
-        members = sparse.hstack([within.members[:, within.real] for within in groups.values()]).tocsr()
-        wanted = np.concatenate(
-            [np.full(within.real.sum(), self.wanted[grouping]) for grouping, within in groups.items()]
-        )
-        if not len(wanted):
-            raise InputError("--min-showings: no item of the data has a value in that column")
-        return Floors.fit(pool, members, wanted, n)
+def fit_floors(floors: Wanted, pool: Pool, n: int) -> Floors:
+    groups = {grouping: grouping.within(pool.history) for grouping in floors}
+    members = sparse.hstack([within.members[:, within.real] for within in groups.values()]).tocsr()
+    wanted = np.concatenate([np.full(within.real.sum(), floors[grouping]) for grouping, within in groups.items()])
+    if not len(wanted):
+        raise InputError("--min-showings: no item of the data has a value in that column")
+    return Floors.fit(pool, members, wanted, n)
 
-    def table(self, pool: Pool, before: Lists, after: Lists, over_budget: bool) -> pd.DataFrame:
-        """A row for each group, with the reason if it is not shown often enough. All users' lists count."""
-        train, frames = pool.history, []
-        for grouping, wanted in self.wanted.items():
-            groups = grouping.within(train)
-            old, new, offered = (
-                groups.sums(exposure_of(one.items, train.n_items)) for one in (before, after, pool.lists)
-            )
-            has_room = wanted * groups.real.sum() <= groups.members.sum(axis=1).max() * (after.items != EMPTY).sum()
-            reasons = {
-                "": new >= wanted,
-                "no rating": (groups.sums(train.popularity) == 0) & (offered == 0),
-                "too few candidates": offered < wanted,
-                "the budget" if over_budget and has_room else "too few places": np.ones(len(new), dtype=bool),
-            }
-            why: Array = np.select(list(reasons.values()), list(reasons), "")
-            columns = {"column": grouping.name, "group": groups.labels, "wanted": wanted, "baseline": old.astype(int)}
-            frames.append(pd.DataFrame(columns | {"showings": new.astype(int), "short_for": why})[groups.real])
-        return pd.concat(frames, ignore_index=True)
+
+def table(floors: Wanted, pool: Pool, before: Lists, after: Lists, over_budget: bool) -> pd.DataFrame:
+    """A row for each group, with the reason if it is not shown often enough. All users' lists count."""
+    train, frames = pool.history, []
+    for grouping, wanted in floors.items():
+        groups = grouping.within(train)
+        old, new, offered = (groups.sums(exposure_of(one.items, train.n_items)) for one in (before, after, pool.lists))
+        has_room = wanted * groups.real.sum() <= groups.members.sum(axis=1).max() * (after.items != EMPTY).sum()
+        reasons = {
+            "": new >= wanted,
+            "no rating": (groups.sums(train.popularity) == 0) & (offered == 0),
+            "too few candidates": offered < wanted,
+            "the budget" if over_budget and has_room else "too few places": np.ones(len(new), dtype=bool),
+        }
+        why: Array = np.select(list(reasons.values()), list(reasons), "")
+        columns = {"column": grouping.name, "group": groups.labels, "wanted": wanted, "baseline": old.astype(int)}
+        frames.append(pd.DataFrame(columns | {"showings": new.astype(int), "short_for": why})[groups.real])
+    return pd.concat(frames, ignore_index=True)
 
 
 def findings(table: pd.DataFrame, pool: Pool, from_file: bool, needed: float | None) -> Iterator[str]:

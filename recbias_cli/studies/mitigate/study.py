@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recbias_cli.data.groupings import group_by, group_by_all
+from recbias_cli.data.groupings import group_by_all
 from recbias_cli.datasets.loading import Loaded
 from recbias_cli.messages import InputError
 from recbias_cli.metrics.by_column import column_metrics, columns_in
@@ -20,7 +20,7 @@ from recbias_cli.running.tasks import Workload
 from recbias_cli.settings import GroupOptions, RecsOptions, Setup, ValidationOptions
 from recbias_cli.studies.common import showings
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
-from recbias_cli.studies.common.lists import lists_frame, read_candidates, replaced_share
+from recbias_cli.studies.common.lists import lists_frame, read_one_models_candidates, replaced_share
 from recbias_cli.studies.common.portable import is_portable, portable_files
 from recbias_cli.studies.common.preparation import NamedAlgorithms, check_candidates, prepare_by_time, with_a_split
 from recbias_cli.studies.mitigate import findings, periods
@@ -62,7 +62,7 @@ def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:
     groupings = group_by_all(loaded.dataset, [*setup.by, *of_objective, *wanted])
     metrics = list_metrics(tested=True) | column_metrics(groupings, tested=True)
     _check_objective(options, metrics)
-    floors = showings.Showings({group_by(loaded.dataset, column): count for column, count in wanted.items()})
+    floors = showings.floors_in(loaded.dataset, wanted)
     algorithm = None if options.recs is not None else _the_algorithm(named, runner, workload)
     n, (depth, reach) = workload.protocol.top_n, _depths(options, workload)
     dialled = None if wanted or options.keep_top else algorithm  # another fit would have other first and last places
@@ -85,12 +85,14 @@ def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:
     )
 
     def laid_out(stage: Stage) -> Stage:
-        own = floors.fit(stage.pool, n - options.keep_top) if wanted else None
-        return replace(stage, weighed=weighed, recipe=recipe, floors=own)
+        fitted = showings.fit_floors(floors, stage.pool, n - options.keep_top) if wanted else None
+        return replace(stage, weighed=weighed, recipe=recipe, floors=fitted)
 
-    def choice_under(own: MitigateOptions) -> tuple[Stages, Frontier, float | None]:
+    def choice_under(asked: MitigateOptions) -> tuple[Stages, Frontier, float | None]:
         deepest = min(depth, max(n + 1, int(stages.serving.pool.sizes.max())))
-        return choose(stages, choose_methods(own, deepest, n, runner, dialled), groupings, metrics, own, setup.quiet)
+        return choose(
+            stages, choose_methods(asked, deepest, n, runner, dialled), groupings, metrics, asked, setup.quiet
+        )
 
     stages = stages.each(laid_out)
     full = choice_under(replace(options, portable=False))[1].chosen if options.portable else None
@@ -106,7 +108,7 @@ def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:
     met = None
     if wanted:
         pool = stages.test.pool
-        met = floors.table(pool, pool.lists.top(n), outcome.lists, over_budget=needed is not None)
+        met = showings.table(floors, pool, pool.lists.top(n), outcome.lists, over_budget=needed is not None)
         tables.append(Table("min_showings", "Each group's showings, on test data", met, printed=False))
         sentences += showings.findings(met, pool, options.recs is not None, needed)
     page = first_page(outcome, frontier, met, setup.seed)
@@ -173,8 +175,6 @@ def _stages(
         return model_stages(runner, workload, algorithm, depth, all_data, learns)
     assert options.recs is not None
     known = loaded.known(workload.split.data)
-    recs, *others = read_candidates(options.recs, known, setup.recs_columns, workload.protocol.top_n)
-    if others:
-        raise InputError(f"mitigate takes one model's candidates, not also those of {others[0].name}")
+    recs = read_one_models_candidates(options.recs, known, setup.recs_columns, workload.protocol.top_n, "mitigate")
     runner.descriptions[recs.name] = {"file": recs.source}
     return file_stages(workload, recs, depth)
