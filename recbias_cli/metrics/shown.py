@@ -126,6 +126,10 @@ class ShownLists:
         vars(part).update({name: vars(self)[name][chosen] for name in PER_USER if name in vars(self)})
         return part
 
+    def top(self, n: int) -> Self:
+        """The first places."""
+        return self if n == self.protocol.top_n else replace(self, fold=self.fold.at(n), lists=self.lists[:, :n])
+
     @property
     def train(self) -> Ratings:
         return self.fold.train

@@ -1,6 +1,7 @@
 """What a fix loses: in each budgeted metric, at each page length, for all users and for each group of them."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,10 @@ from recbias_cli.data.groupings import Grouping
 from recbias_cli.metrics.bias import overlap
 from recbias_cli.metrics.by_column import FEWEST, paired_change
 from recbias_cli.metrics.evaluation import evaluate
-from recbias_cli.metrics.registry import select
+from recbias_cli.metrics.registry import Metric, select
 from recbias_cli.metrics.shown import GROUPS, NEW, ShownLists
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import Array, Sparse, ratio
-from recbias_cli.ranking.ranker import Lists
 from recbias_cli.studies.mitigate.options import MitigateOptions
 from recbias_cli.studies.mitigate.stages import Stage
 
@@ -31,24 +31,40 @@ MUST_NOT_RISE = ("avg_popularity", "weighted_gini", "top_blockbusters")
 class Budget:
     """The groups are the three tastes, and those of the users' columns. Only a stage's judges count."""
 
-    def __init__(self, stage: Stage, groupings: Sequence[Grouping], options: MitigateOptions) -> None:
-        self.stage, self.options = stage, options
+    def __init__(
+        self,
+        stage: Stage,
+        groupings: Sequence[Grouping],
+        metrics: Mapping[str, Metric],
+        options: MitigateOptions,
+        methods: int = 1,
+    ) -> None:
+        """So many `methods` compete for it."""
+        self.stage = stage
+        self.metrics = metrics
+        self.options = options
+        self.methods = methods
         names, members = _groups(stage, groupings)
         sizes = (stage.fold.relevant.profile_sizes[stage.judges] > 0) @ members
         self.too_small = names[(sizes > 0) & (sizes < FEWEST)].tolist()
         self.groups = [ALL, *names[sizes >= FEWEST]]
         self._members = sparse.hstack([np.ones((len(stage.judges), 1)), members[:, sizes >= FEWEST]]).tocsr()
-        self._own = stage.judged(stage.pool.lists).lists
-        self._before = self._per_user(stage.pool.lists)
+        self._baseline = stage.judged(stage.pool.lists)
+        self._before = self._per_user(self._baseline)
 
-    def changes(self, lists: Lists) -> pd.DataFrame:
+    @cached_property
+    def baseline_means(self) -> dict[str, float]:
+        """Of the model's lists, without floors."""
+        return self.stage.means(self.stage.pool.lists, self.metrics, self._baseline)
+
+    def changes(self, judged: ShownLists) -> pd.DataFrame:
         """A row for each page length, metric and group: the relative change, and its standard error.
 
         A few lost hits say little about their own spread, so the error is that with one more of them.
         """
-        is_changed = (self.stage.judged(lists).lists != self._own).T
+        is_changed = (judged.lists != self._baseline.lists).T
         frames = []
-        for (top_n, metric), after in self._per_user(lists).items():
+        for (top_n, metric), after in self._per_user(judged).items():
             before = self._before[top_n, metric]
             old, new, error, users = paired_change(before, after, self._members)
             one_more = ratio(is_changed[:top_n].any(axis=0) @ self._members > 0, (before > 0) @ self._members, 0)
@@ -58,33 +74,33 @@ class Budget:
             frames.append(pd.DataFrame({"group": self.groups, "top_n": top_n, "metric": metric, **values}))
         return pd.concat(frames, ignore_index=True)
 
-    def bounds(self, lists: Lists, methods: int) -> dict[str, float]:
+    def bounds(self, judged: ShownLists) -> dict[str, float]:
         """For each group, a bound on its worst loss.
 
         That of all users covers the luck of these users and that of a new sample of as many. The first is where the
         choice among many settings tells. A method's sweep ends at its first failure, so it errs no more often than one
         test does, and the methods share the chance of an error equally.
         """
-        changes, stage = self.changes(lists), self.stage
-        of_all = np.hypot(ndtri(1 - ALPHA / methods), ndtri(1 - ALPHA))
+        changes = self.changes(judged)
+        of_all = np.hypot(ndtri(1 - ALPHA / self.methods), ndtri(1 - ALPHA))
         errors = np.where(changes["group"] == ALL, of_all, ndtri(GROUP_CONFIDENCE))
         bounds = (errors * changes["error"] - changes["change"]).groupby(changes["group"], sort=False).max()
-        if stage.is_refitted:
-            bounds += DRIFT * (1 - overlap(self._own, stage.judged(lists).lists, stage.fold.train.n_items))
+        if self.stage.is_refitted:
+            bounds += DRIFT * (1 - overlap(self._baseline.lists, judged.lists, judged.train.n_items))
         return {str(group): float(bound) for group, bound in bounds.items()}
 
-    def broken_guards(self, lists: Lists, means: Mapping[str, float], baseline_means: Mapping[str, float]) -> list[str]:
+    def broken_guards(self, judged: ShownLists, means: Mapping[str, float]) -> list[str]:
         """What it worsens of the things that no fix may worsen. Floors take the last places by design."""
-        broken = [name for name in MUST_NOT_RISE if means[name] > baseline_means[name]]
-        old, new = baseline_means["tail_hits"], means["tail_hits"]
+        broken = [name for name in MUST_NOT_RISE if means[name] > self.baseline_means[name]]
+        old, new = self.baseline_means["tail_hits"], means["tail_hits"]
         broken += ["tail_hits"] * (old - new > 2 * (old + new) ** 0.5)  # they are often few, so beyond chance
-        before, after = (last_hits(self.stage.judged(one)) for one in (self.stage.pool.lists, lists))
-        return broken + ["last_places"] * (after < LEAST_KEPT * before and not self.stage.floors)
+        is_weak = last_hits(judged) < LEAST_KEPT * last_hits(self._baseline)
+        return broken + ["last_places"] * (is_weak and not self.stage.floors)
 
-    def _per_user(self, lists: Lists) -> dict[tuple[int, str], Array]:
+    def _per_user(self, judged: ShownLists) -> dict[tuple[int, str], Array]:
         found: dict[tuple[int, str], Array] = {}
         for top_n in self.stage.recipe.pages:
-            shown = self.stage.judged(lists, top_n)
+            shown = judged.top(top_n)
             values = evaluate(shown, select(self.options.budgeted)).values | {
                 "hits": shown.hits.sum(axis=1).astype(float)
             }

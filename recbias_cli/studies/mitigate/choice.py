@@ -19,7 +19,7 @@ from recbias_cli.studies.mitigate.budget import Budget
 from recbias_cli.studies.mitigate.methods import Method
 from recbias_cli.studies.mitigate.options import MitigateOptions
 from recbias_cli.studies.mitigate.stages import Stage, Stages
-from recbias_cli.studies.mitigate.sweep import Point, Sweeper
+from recbias_cli.studies.mitigate.sweep import Point, measure, sweep
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,12 +87,13 @@ def choose(
 ) -> tuple[Stages, Frontier, float | None]:
     """If no fix affords all floors, the stages get as many as fit, and the budget for all is returned too."""
 
-    def sweeper_on(stage: Stage) -> Sweeper:
-        return Sweeper(Budget(stage, groupings, options), metrics, len(methods))
+    def budget_on(stage: Stage) -> Budget:
+        return Budget(stage, groupings, metrics, options, len(methods))
 
-    sweeper = sweeper_on(stages.validation)
-    _check(sweeper)
-    frontier, floors = _explore(sweeper, methods, quiet), stages.validation.floors
+    budget = budget_on(stages.validation)
+    _check(budget)
+    frontier = _explore(budget, methods, quiet)
+    floors = stages.validation.floors
     if frontier.best_first or floors is None:
         return stages, frontier, None
 
@@ -107,37 +108,37 @@ def choose(
     def overruns(count: int) -> bool:
         stage = _with_floors(stages.validation, count)
         lists = cheapest.method.fit(cheapest.values, stage)[1] if cheapest.method else stage.lists()
-        return not frontier.allows(sweeper.point(cheapest.method, cheapest.values, lists))
+        return not frontier.allows(measure(budget, cheapest.method, cheapest.values, lists))
 
     affordable = bisect_left(range(1, np.count_nonzero(floors.thresholds < NEVER)), True, key=overruns)
     for count in dict.fromkeys([affordable, 0]):
         fewer = stages.each(partial(_with_floors, count=count))
-        frontier = _explore(sweeper_on(fewer.validation), methods, quiet)
+        frontier = _explore(budget_on(fewer.validation), methods, quiet)
         if frontier.best_first:
             break
     return fewer, frontier, math.ceil(1000 * needed_for(cheapest)) / 1000
 
 
-def _check(sweeper: Sweeper) -> None:
-    budget, options = sweeper.budget, sweeper.budget.options
-    if not (sweeper.baseline_means["hits"] and sweeper.baseline_means[options.accuracy] > 0):
+def _check(budget: Budget) -> None:
+    options = budget.options
+    if not (budget.baseline_means["hits"] and budget.baseline_means[options.accuracy] > 0):
         advice = (
             "try --relevant any" if budget.stage.fold.protocol.relevant else "it needs more data, or a better model"
         )
         raise InputError(f"the lists hit no relevant validation item, so there is no accuracy to budget; {advice}")
-    if np.isnan(sweeper.baseline_means[options.objective]):
+    if np.isnan(budget.baseline_means[options.objective]):
         raise InputError(f"{options.objective} cannot be measured on this data; choose another --objective")
     if budget.too_small:
         log.warning(f"These groups are too small to have a budget of their own: {', '.join(budget.too_small[:10])}")
 
 
-def _explore(sweeper: Sweeper, methods: Sequence[Method], quiet: bool) -> Frontier:
-    points = [sweeper.point(None, {}, sweeper.budget.stage.lists())]
+def _explore(budget: Budget, methods: Sequence[Method], quiet: bool) -> Frontier:
+    points = [measure(budget, None, {}, budget.stage.lists())]
     with progress_bar(None, "trial", quiet) as progress:
         for number, method in enumerate(methods, 1):
             progress.set_description(f"{method.form} ({number} of {len(methods)})", refresh=False)
-            points += sweeper.sweep(method, progress.update)
-    return Frontier(points, sweeper.baseline_means, sweeper.metrics, sweeper.budget.options)
+            points += sweep(method, budget, progress.update)
+    return Frontier(points, budget.baseline_means, budget.metrics, budget.options)
 
 
 def _with_floors(stage: Stage, count: int) -> Stage:

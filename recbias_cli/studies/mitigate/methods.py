@@ -1,7 +1,6 @@
 """The countermeasures that `mitigate` tries. Each has one number to turn."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -25,27 +24,10 @@ DialValues = Mapping[str, object]  # of a method's dial, and of any limits for t
 ListsAt = Callable[[DialValues], Lists | None]  # None if it fails
 
 
-class Method(ABC):
-    name: str
-    form: str  # tells the variants of one method apart
-    dial: Dial
-    halvings: int  # of the step in which it crosses the budget
-    learns = False
-    parameters: Sequence[str] = ()
+class ByReranker:
+    """A re-ranker in one of its forms."""
 
-    @abstractmethod
-    def trials(self, stage: Stage) -> ListsAt: ...
-
-    @abstractmethod
-    def spec(self, values: DialValues) -> str: ...
-
-    @abstractmethod
-    def fit(self, values: DialValues, stage: Stage) -> tuple[Setting, Lists]:
-        """The fix on a stage, and its lists by the code that will serve it."""
-
-
-class ByReranker(Method):
-    halvings = 4
+    halvings = 4  # of the step in which it crosses the budget
 
     def __init__(self, part: Part[Reranker], form: DialValues) -> None:
         if not (dials := _numeric_dials(part)):
@@ -72,6 +54,7 @@ class ByReranker(Method):
         return self.part.varied(values).spec
 
     def fit(self, values: DialValues, stage: Stage) -> tuple[Setting, Lists]:
+        """The fix on a stage, and its lists by the code that will serve it."""
         part = self.part.varied(values)
         training = stage.training
         fitted = part.instance.fit(training)
@@ -81,10 +64,12 @@ class ByReranker(Method):
         return _served(setting, stage)
 
 
-class ByDial(Method):
+class ByDial:
     """The algorithm's own parameter, from its present value on. Each value costs a fit."""
 
     halvings = 1
+    learns = False
+    parameters = ()
 
     def __init__(self, runner: Runner, algorithm: Algorithm, dial: Dial) -> None:
         self.name = self.form = dial.parameter
@@ -114,6 +99,9 @@ class ByDial(Method):
         value = values[self.name]
         is_whole = all(isinstance(one, int | None) for one in (self.dial.neutral, *self.dial.values))
         return self.algorithm.varied({self.name: round(value) if is_whole and isinstance(value, float) else value})
+
+
+Method = ByReranker | ByDial
 
 
 def _numeric_dials(part: Part[Any]) -> list[Dial]:

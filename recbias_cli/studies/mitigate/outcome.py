@@ -115,7 +115,7 @@ def judge(stages: Stages, frontier: Frontier, groupings: Sequence[Grouping], ful
         rows=pd.DataFrame(rows, pd.Index(lists, name="row")).reset_index(),
         alternatives=pd.DataFrame.from_dict(alternatives, orient="index").reset_index(names="row"),
         changes=changes_table(before, after, ("baseline", "chosen"), metrics),
-        budget=_against_the_budget(Budget(test, groupings, frontier.options), fixed),
+        budget=_against_the_budget(Budget(test, groupings, metrics, frontier.options), fixed),
         groups=stacked({row: _by_taste(test, side) for row, side in lists.items()}, "row"),
         funnels=funnels_of(shown, groupings, offered),
         depth=int(test.pool.sizes.max()),
@@ -143,12 +143,14 @@ def _head(label: str, point: Point | None, has_floors: bool = False) -> dict[Any
 
 def _against_the_budget(budget: Budget, lists: Lists) -> pd.DataFrame:
     """All users have the intervals of `chosen_changes`. Those of the groups allow for their number."""
-    stage, options, frame = budget.stage, budget.options, budget.changes(lists)
+    stage = budget.stage
+    options = budget.options
+    frame = budget.changes(stage.judged(lists))
     margins = frame.pop("error") * ndtri(1 - ALPHA / 2 / max(1, len(budget.groups) - 1))
     of_all = frame["group"] == ALL
     for top_n in stage.recipe.pages:
         before, after = (
-            estimate(stage.judged(side, top_n), select(options.budgeted), stage.workload.seed)
+            estimate(stage.judged(side).top(top_n), select(options.budgeted), stage.workload.seed)
             for side in (stage.pool.lists, lists)
         )
         margins[of_all & (frame["top_n"] == top_n)] = after.change_from(before).margins.to_numpy()

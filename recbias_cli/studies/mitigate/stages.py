@@ -72,16 +72,18 @@ class Stage:
         of_judges = relevant.select(np.isin(relevant.users, self.judges, kind="table"))
         return Evidence(self.pool.known[0], of_judges, len(self.judges) / max(1, len(self.users)))
 
-    def judged(self, lists: Lists, top_n: int | None = None) -> ShownLists:
-        return self.fold.at(top_n or self.top_n).shown(lists.items, self.judges)
+    def judged(self, lists: Lists) -> ShownLists:
+        return self.fold.shown(lists.items, self.judges)
 
-    def means(self, lists: Lists, metrics: Mapping[str, Metric]) -> dict[str, float]:
+    def means(self, lists: Lists, metrics: Mapping[str, Metric], judged: ShownLists | None = None) -> dict[str, float]:
+        """Give the `judged` lists if you have them, so that their hits are found only once."""
+        judged = judged or self.judged(lists)
         if len(self.judges) == len(self.users):
-            return evaluate(self.judged(lists), metrics).means
+            return evaluate(judged, metrics).means
         tested = _tested(metrics)
         untested = {name: metric for name, metric in metrics.items() if name not in tested}
         means = evaluate(self.fold.shown(lists.items, self.users), untested).means
-        for name, value in evaluate(self.judged(lists), tested).means.items():
+        for name, value in evaluate(judged, tested).means.items():
             means[name] = value * self._scales.get(name, 1)
         return {name: means[name] for name in metrics}
 

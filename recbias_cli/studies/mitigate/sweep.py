@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from recbias_cli.metrics.registry import Metric
 from recbias_cli.metrics.shown import GROUPS, NEW
 from recbias_cli.ranking.ranker import Lists
 from recbias_cli.studies.mitigate.budget import ALL, Budget
@@ -38,63 +37,58 @@ class Point:
         return float(str(self.values[self.method.dial.parameter])) if self.method else np.nan
 
 
-class Sweeper:
-    """Measures lists on a budget's stage, where so many methods compete."""
+def measure(budget: Budget, method: Method | None, values: DialValues, lists: Lists) -> Point:
+    options = budget.options
+    judged = budget.stage.judged(lists)
+    group_bounds = budget.bounds(judged)
+    bound = group_bounds.pop(ALL)
+    within = bound <= options.max_loss and max(group_bounds.values(), default=0) <= options.group_limit
+    means = budget.stage.means(lists, budget.metrics, judged)
+    return Point(method, values, means, bound, group_bounds, within, budget.broken_guards(judged, means))
 
-    def __init__(self, budget: Budget, metrics: Mapping[str, Metric], methods: int) -> None:
-        self.budget, self.metrics, self.methods = budget, metrics, methods
-        self.baseline_means = budget.stage.means(budget.stage.pool.lists, metrics)
 
-    def point(self, method: Method | None, values: DialValues, lists: Lists) -> Point:
-        budget, options = self.budget, self.budget.options
-        group_bounds = budget.bounds(lists, self.methods)
-        bound = group_bounds.pop(ALL)
-        within = bound <= options.max_loss and max(group_bounds.values(), default=0) <= options.group_limit
-        means = budget.stage.means(lists, self.metrics)
-        broken = budget.broken_guards(lists, means, self.baseline_means)
-        return Point(method, values, means, bound, group_bounds, within, broken)
+def sweep(method: Method, budget: Budget, tick: Callable[[], object]) -> list[Point]:
+    """From weak to strong. A taste that reaches its strengths budget first stays there, while the others go on."""
+    trial = method.trials(budget.stage)
+    points: list[Point] = []
+    tastes = [taste for taste in GROUPS[:NEW] if taste in budget.groups and taste in method.parameters]
+    limits = {taste: TasteLimit(budget.options.group_limit) for taste in tastes}
 
-    def sweep(self, method: Method, tick: Callable[[], object]) -> list[Point]:
-        """From weak to strong. A taste that reaches its own budget first stays there, while the others go on."""
-        trial, points = method.trials(self.budget.stage), list[Point]()
-        tastes = [taste for taste in GROUPS[:NEW] if taste in self.budget.groups and taste in method.parameters]
-        limits = {taste: TasteLimit(self.budget.options.group_limit) for taste in tastes}
-
-        def measure(strength: float) -> Point | None:
-            for _ in range(1 + RETRIES):
-                own = {taste: limit.below(strength) for taste, limit in limits.items()}
-                values = {taste: value for taste, value in own.items() if value != strength}
-                values[method.dial.parameter] = strength
-                if (lists := trial(values)) is None:
-                    return None
-                point = self.point(method, values, lists)
-                tick()
-                kept = [limits[taste].record(own[taste], point.group_bounds[taste]) for taste in tastes]
-                if all(kept):
-                    break
-            points.append(point)
-            return point
-
-        weak, strong = method.dial.neutral, None
-        for strength in method.dial.values:
-            if (point := measure(strength)) is None:
-                continue
-            if not point.within_budget:
-                strong = strength
+    def point_at(strength: float) -> Point | None:
+        for _ in range(1 + RETRIES):
+            strengths = {taste: limit.below(strength) for taste, limit in limits.items()}
+            values = {taste: value for taste, value in strengths.items() if value != strength}
+            values[method.dial.parameter] = strength
+            if (lists := trial(values)) is None:
+                return None
+            point = measure(budget, method, values, lists)
+            tick()
+            kept = [limits[taste].record(strengths[taste], point.group_bounds[taste]) for taste in tastes]
+            if all(kept):
                 break
-            weak = strength
-            if all(taste in point.values for taste in GROUPS[:NEW]) and all(one.is_found for one in limits.values()):
-                break
-        for _ in range(method.halvings):
-            if weak is None or strong is None:
-                break
-            middle = _between(weak, strong, 0.5)
-            specs = [method.spec({method.dial.parameter: strength}) for strength in (weak, middle, strong)]
-            if len(set(specs)) < len(specs) or (point := measure(middle)) is None:
-                break
-            weak, strong = (middle, strong) if point.within_budget else (weak, middle)
-        rises = not method.dial.values or method.dial.values[0] <= method.dial.values[-1]
-        return sorted(points, key=lambda point: point.strength, reverse=not rises)
+        points.append(point)
+        return point
+
+    weak, strong = method.dial.neutral, None
+    for strength in method.dial.values:
+        if (point := point_at(strength)) is None:
+            continue
+        if not point.within_budget:
+            strong = strength
+            break
+        weak = strength
+        if all(taste in point.values for taste in GROUPS[:NEW]) and all(one.is_found for one in limits.values()):
+            break
+    for _ in range(method.halvings):
+        if weak is None or strong is None:
+            break
+        middle = _between(weak, strong, 0.5)
+        specs = [method.spec({method.dial.parameter: strength}) for strength in (weak, middle, strong)]
+        if len(set(specs)) < len(specs) or (point := point_at(middle)) is None:
+            break
+        weak, strong = (middle, strong) if point.within_budget else (weak, middle)
+    rises = not method.dial.values or method.dial.values[0] <= method.dial.values[-1]
+    return sorted(points, key=lambda point: point.strength, reverse=not rises)
 
 
 @dataclass
@@ -126,7 +120,7 @@ class TasteLimit:
             return True
         if bound > self.budget:
             self.past = strength, bound
-            self.kept = {weaker: own for weaker, own in self.kept.items() if weaker < strength}
+            self.kept = {weaker: kept for weaker, kept in self.kept.items() if weaker < strength}
             return False
         self.kept[strength] = bound
         if self.past and self.past[0] <= strength:
