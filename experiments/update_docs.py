@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from recbias_cli import settings
 from recbias_cli.cli.options import options_for
 from recbias_cli.output import listings
 from recbias_cli.output.formats import markdown_grid
 from recbias_cli.output.result import Table
 from recbias_cli.parameters import parameters
-from recbias_cli.settings import GROUPS
 
 ROOT = Path(__file__).resolve().parents[1]
 PART = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -65,9 +65,9 @@ def benchmark(name: str) -> str:
 
 def options() -> str:
     rows = [
-        (group.__doc__, f"{option.opts[0]} {option.metavar or ''}".strip(), option.help)
-        for group in GROUPS
-        for option in options_for(parameters(group))
+        (heading, f"{option.opts[0]} {option.metavar or ''}".strip(), option.help)
+        for heading, names in settings.HEADINGS.items()
+        for option in options_for({name: parameters(settings.Setup)[name] for name in names})
     ]
     return grid(pd.DataFrame(rows, columns=["group", "option", "meaning"]))
 

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
@@ -55,8 +55,6 @@ def word_for(source: DataSource) -> str:
 
 @dataclass(eq=False, kw_only=True)
 class DataOptions(Options):
-    """Data"""
-
     dataset: DataSource | None = param(
         None, "A named data set or your own file; by default demo.", metavar="NAME|PATH", path=True
     )
@@ -118,8 +116,6 @@ class DataOptions(Options):
 
 @dataclass(eq=False, kw_only=True)
 class AlgorithmOptions(Options):
-    """Algorithms"""
-
     algo: AlgorithmSpecs = param((), "An algorithm: name or name:key=value,...", metavar="SPEC", repeatable=True)
     rerank: Sequence[str | UserReranker] = param(
         (), "Also run each algorithm with this re-ranker.", metavar="SPEC", repeatable=True
@@ -129,8 +125,6 @@ class AlgorithmOptions(Options):
 
 @dataclass(eq=False, kw_only=True)
 class SplitOptions(Options):
-    """Test part"""
-
     test: DataSource | None = param(
         None, "A test file; the data set is then the training part.", metavar="PATH", path=True
     )
@@ -156,34 +150,7 @@ class SplitOptions(Options):
 
 
 @dataclass(eq=False, kw_only=True)
-class ValidationOptions(Options):
-    """Test part"""
-
-    validation: DataSource | None = param(
-        None, "A file to choose settings on, in place of a holdout. Needs --test.", metavar="PATH", path=True
-    )
-
-
-@dataclass(eq=False, kw_only=True)
-class RecsOptions(Options):
-    """Data"""
-
-    recs_columns: str | None = param(None, "The columns of --recs: USER,ITEM[,RANK[,SCORE[,MODEL]]].", metavar="LIST")
-
-
-@dataclass(eq=False, kw_only=True)
-class GroupOptions(Options):
-    """Metrics"""
-
-    by: Sequence[str] = param(
-        (), "Break results down by a column of the items or users.", metavar="COLUMN", repeatable=True
-    )
-
-
-@dataclass(eq=False, kw_only=True)
 class MetricOptions(Options):
-    """Metrics"""
-
     gini_bin: int = param(20, "Items per bin in gini_binned.", low=1, metavar="N")
     gini_normalise: bool = param(False, "Scale gini_binned so that its maximum is 1.")
     attention: str | Sequence[float] = param(
@@ -207,18 +174,7 @@ class MetricOptions(Options):
 
 
 @dataclass(eq=False, kw_only=True)
-class SignificanceOptions(Options):
-    """Metrics"""
-
-    fits: int = param(
-        3, "On one split, how often a model that draws random numbers is fitted for the tests.", 1, 100, "N"
-    )
-
-
-@dataclass(eq=False, kw_only=True)
 class RunningOptions(Options):
-    """Running"""
-
     jobs: int | None = param(None, "Worker processes; by default one per core.", 1, 1024, metavar="N")
     memory: float | None = param(
         None, "Memory to plan with; by default what is free.", low=0.1, metavar="GB", variable="RECBIAS_MEMORY"
@@ -231,26 +187,8 @@ class RunningOptions(Options):
     scheduler: str | None = param(None, "Run the tasks on this Dask cluster.", metavar="ADDRESS")
 
 
-@dataclass(eq=False, kw_only=True)
-class QuietOptions(Options):
-    """Output"""
-
-    quiet: bool = param(False, "No progress bar and no notes; warnings remain.")
-
-
 @dataclass(eq=False)
-class Setup(
-    QuietOptions,
-    RunningOptions,
-    SignificanceOptions,
-    MetricOptions,
-    GroupOptions,
-    ValidationOptions,
-    SplitOptions,
-    AlgorithmOptions,
-    RecsOptions,
-    DataOptions,
-):
+class Setup(RunningOptions, MetricOptions, SplitOptions, AlgorithmOptions, DataOptions):
     """The data, the algorithms and the protocol of a study, and how it runs.
 
     The data set and the algorithms may be given by position. Every option of the command line is a keyword.
@@ -261,6 +199,19 @@ class Setup(
 
     dataset: DataSource | None = parameters(DataOptions)["dataset"].as_field()  # noqa: RUF009
     algo: AlgorithmSpecs = parameters(AlgorithmOptions)["algo"].as_field()  # noqa: RUF009
+
+    _: KW_ONLY  # these belong to no group, so a study names those that it uses
+    recs_columns: str | None = param(None, "The columns of --recs: USER,ITEM[,RANK[,SCORE[,MODEL]]].", metavar="LIST")
+    validation: DataSource | None = param(
+        None, "A file to choose settings on, in place of a holdout. Needs --test.", metavar="PATH", path=True
+    )
+    by: Sequence[str] = param(
+        (), "Break results down by a column of the items or users.", metavar="COLUMN", repeatable=True
+    )
+    fits: int = param(
+        3, "On one split, how often a model that draws random numbers is fitted for the tests.", 1, 100, "N"
+    )
+    quiet: bool = param(False, "No progress bar and no notes; warnings remain.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -273,5 +224,12 @@ class Setup(
             raise InputError("with --liked every test pair that is left is relevant, so --relevant does not apply")
 
 
-GROUPS: list[type[Options]] = list(reversed(Setup.__bases__))
-RUNNING = ("data_dir", *parameters(RunningOptions), *parameters(QuietOptions))  # these never change a result
+HEADINGS = {  # of the help, each with its options
+    "Data": [*parameters(DataOptions), "recs_columns"],
+    "Algorithms": [*parameters(AlgorithmOptions)],
+    "Test part": [*parameters(SplitOptions), "validation"],
+    "Metrics": ["by", *parameters(MetricOptions), "fits"],
+    "Running": [*parameters(RunningOptions)],
+    "Output": ["quiet"],
+}
+RUNNING = ("data_dir", *parameters(RunningOptions), "quiet")  # these never change a result

@@ -11,7 +11,7 @@ from recbias_cli.cli.options import Command, Option, given, options_for, output_
 from recbias_cli.datasets.archives import MissingData
 from recbias_cli.messages import Inapplicable, log
 from recbias_cli.parameters import parameters
-from recbias_cli.settings import GROUPS, RUNNING, Setup
+from recbias_cli.settings import HEADINGS, RUNNING, Setup
 from recbias_cli.studies.common.declaration import find_study, folder_name
 from recbias_cli.studies.common.experiment import Experiment
 
@@ -30,9 +30,8 @@ def study_command(name: str) -> click.Command:
 
     arguments = [click.Argument([key], metavar=one.metavar) for key, one in own.items() if one.positional]
     offered = options_for({key: one for key, one in own.items() if not one.positional})
-    for group in GROUPS:
-        used = {key: shared[key] for key in parameters(group) if key in study.shared and key in shared}
-        offered += options_for(used, group.__doc__ or "")
+    for heading, names in HEADINGS.items():
+        offered += options_for({key: shared[key] for key in names if key in study.shared and key in shared}, heading)
     # The others are not offered, but one script may give the same options to several commands.
     unused = options_for({key: one for key, one in shared.items() if key not in study.shared}, hidden=True)
     as_json = Option(["--json"], "Output", is_flag=True, help="Print JSON in place of the tables.")

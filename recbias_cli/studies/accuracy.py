@@ -17,7 +17,6 @@ from recbias_cli.parameters import Options, param
 from recbias_cli.running.runner import Runner
 from recbias_cli.settings import (
     Setup,
-    SignificanceOptions,
 )
 from recbias_cli.studies.common.breakdowns import places_table
 from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
@@ -39,7 +38,7 @@ class AccuracyOptions(Options):
     metrics: Sequence[str] = param(SUMMARY, "The columns of the summary; its CSV has all.", metavar="METRIC,METRIC")
 
 
-@study(AccuracyOptions, uses=[*TESTING, SignificanceOptions])
+@study(AccuracyOptions, uses=[*TESTING, "fits"])
 def accuracy(setup: Setup, options: AccuracyOptions, runner: Runner) -> Draft:
     """Accuracy beside every bias metric, with significance tests: Tables 4, 5 and 12 to 18.
 

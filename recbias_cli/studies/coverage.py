@@ -13,7 +13,6 @@ from recbias_cli.parameters import Options
 from recbias_cli.running.runner import Runner
 from recbias_cli.settings import (
     Setup,
-    SignificanceOptions,
 )
 from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
@@ -26,7 +25,7 @@ COVERAGE = ["items_recommended", "catalogue_share", "tail_items", "hits", "items
 CONCENTRATION = ["gini", "gini_binned", "entropy", "weighted_gini", "hit_gini"]
 
 
-@study(Options, uses=[*TESTING, SignificanceOptions])
+@study(Options, uses=[*TESTING, "fits"])
 def coverage(setup: Setup, options: Options, runner: Runner) -> Draft:
     """How much of the catalogue each algorithm shows: Tables 8 and 9 and Figures 5, 6 and 17.
 

@@ -19,8 +19,6 @@ from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
 from recbias_cli.settings import (
     Setup,
-    SignificanceOptions,
-    ValidationOptions,
 )
 from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
@@ -42,7 +40,7 @@ class LongtailOptions(Options):
 
 @study(
     LongtailOptions,
-    uses=[*TESTING, ValidationOptions, SignificanceOptions],
+    uses=[*TESTING, "validation", "fits"],
     refuses={"rerank": "add re-ranked algorithms with --algo, as in bpr+xquad"},
 )
 def longtail(setup: Setup, options: LongtailOptions, runner: Runner) -> Draft:

@@ -13,7 +13,6 @@ from recbias_cli.parameters import Options, param
 from recbias_cli.running.runner import Runner
 from recbias_cli.settings import (
     Setup,
-    SignificanceOptions,
 )
 from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
@@ -31,7 +30,7 @@ class PopularityOptions(Options):
     min_support: Sequence[int] = param((), "Also recommend only items with so many ratings.", low=1, metavar="P1,P2")
 
 
-@study(PopularityOptions, uses=[*TESTING, SignificanceOptions])
+@study(PopularityOptions, uses=[*TESTING, "fits"])
 def popularity(setup: Setup, options: PopularityOptions, runner: Runner) -> Draft:
     """How far each algorithm leans to popular items: Tables 6 and 10, Figures 1 to 4, and the filter of Table 7.
 

@@ -26,7 +26,6 @@ from recbias_cli.settings import (
     AlgorithmOptions,
     DataOptions,
     ListSources,
-    RecsOptions,
     RunningOptions,
     Setup,
     SplitOptions,
@@ -54,7 +53,7 @@ class RecommendOptions(Options):
 
 @study(
     RecommendOptions,
-    uses=[DataOptions, RecsOptions, AlgorithmOptions, SplitOptions, RunningOptions],
+    uses=[DataOptions, "recs_columns", AlgorithmOptions, SplitOptions, RunningOptions],
     refuses={"folds": "it makes one set of lists; use --holdout, or no split"},
 )
 def recommend(setup: Setup, options: RecommendOptions, runner: Runner) -> Draft:

@@ -25,7 +25,7 @@ from recbias_cli.running.pipeline import candidates_of, pool_of
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
 from recbias_cli.serving import VERSION
-from recbias_cli.settings import DataOptions, ListSources, RecsOptions, RunningOptions, Setup
+from recbias_cli.settings import DataOptions, ListSources, RunningOptions, Setup
 from recbias_cli.studies.common.declaration import Draft, study
 from recbias_cli.studies.common.lists import candidate_pool, read_one_models_candidates, replaced_share
 from recbias_cli.studies.common.portable import is_portable, portable_files
@@ -48,7 +48,7 @@ class RefreshOptions(Options):
     )
 
 
-@study(RefreshOptions, uses=[DataOptions, RecsOptions, RunningOptions])
+@study(RefreshOptions, uses=[DataOptions, "recs_columns", RunningOptions])
 def refresh(setup: Setup, options: RefreshOptions, runner: Runner) -> Draft:
     """Bring a fix's popularity, trends, neighbours and weights up to date, without test data or a new search.
 

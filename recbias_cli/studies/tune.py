@@ -14,7 +14,7 @@ from recbias_cli.parameters import Options, param, spelt
 from recbias_cli.running.algorithms import Algorithm, parse
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
-from recbias_cli.settings import Setup, ValidationOptions
+from recbias_cli.settings import Setup
 from recbias_cli.studies.common.comparison import compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.preparation import NamedAlgorithms, applicable, checked, prepare, with_a_split
@@ -87,7 +87,7 @@ class TuneOptions(Options):
         return [self.accuracy, self.objective]
 
 
-@study(TuneOptions, uses=[*TESTING, ValidationOptions])
+@study(TuneOptions, uses=[*TESTING, "validation"])
 def tune(setup: Setup, options: TuneOptions, runner: Runner) -> Draft:
     """Try every setting of a grid on validation data, and measure the Pareto-best ones on test data.
 

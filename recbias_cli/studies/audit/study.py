@@ -23,7 +23,7 @@ from recbias_cli.ranking.ranker import Lists
 from recbias_cli.running.pipeline import rank_once
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
-from recbias_cli.settings import GroupOptions, RecsOptions, Setup
+from recbias_cli.settings import Setup
 from recbias_cli.studies.audit import findings
 from recbias_cli.studies.audit.changes import COLUMNS, MAIN, Change, compare
 from recbias_cli.studies.audit.first_page import first_page, with_checks
@@ -48,7 +48,7 @@ CANDIDATES = 100  # of an algorithm for each user, in a funnel
 
 @study(
     AuditOptions,
-    uses=[*TESTING, RecsOptions, GroupOptions],
+    uses=[*TESTING, "recs_columns", "by"],
     refuses={"folds": "it measures one set of lists; use --holdout"},
 )
 def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:

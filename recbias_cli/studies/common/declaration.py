@@ -20,7 +20,6 @@ from recbias_cli.settings import (
     AlgorithmOptions,
     DataOptions,
     MetricOptions,
-    QuietOptions,
     RunningOptions,
     Setup,
     SplitOptions,
@@ -54,15 +53,18 @@ class Draft:
 class Study:
     name: str
     options: type[Options]
-    uses: Sequence[type[Options]]  # of the groups in `Setup`
+    uses: Sequence[type[Options] | str]  # of `Setup`: whole groups, and single options by name
     refuses: Mapping[str, str]  # options in those groups that it cannot honour, with what to do instead
     function: Callable[[Setup, Any, Runner], Draft]
 
     @property
     def shared(self) -> dict[str, Parameter]:
         """The options of `Setup` that it uses."""
-        used = {name: one for group in (*self.uses, QuietOptions) for name, one in parameters(group).items()}
-        return {name: one for name, one in used.items() if name not in self.refuses}
+        names = [
+            name for used in (*self.uses, "quiet") for name in ([used] if isinstance(used, str) else parameters(used))
+        ]
+        declared = parameters(Setup)
+        return {name: declared[name] for name in names if name not in self.refuses}
 
     def run(self, setup: Setup, options: Options) -> Result:
         if not isinstance(setup, Setup):
@@ -119,7 +121,9 @@ def find_study(name: str) -> Study:
 
 
 def study(
-    options: Callable[Arguments, StudyOptions], uses: Sequence[type[Options]], refuses: Mapping[str, str] | None = None
+    options: Callable[Arguments, StudyOptions],
+    uses: Sequence[type[Options] | str],
+    refuses: Mapping[str, str] | None = None,
 ) -> Callable[[Callable[[Setup, StudyOptions, Runner], Draft]], Callable[Concatenate[Setup, Arguments], Result]]:
     """Declare a study. The function becomes one of a `Setup` and of the fields of `options`."""
 

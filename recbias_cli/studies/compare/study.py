@@ -16,7 +16,7 @@ from recbias_cli.parameters import spelt
 from recbias_cli.running.algorithms import Algorithm, parse_all
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
-from recbias_cli.settings import Setup, ValidationOptions
+from recbias_cli.settings import Setup
 from recbias_cli.studies.common.comparison import compare_at
 from recbias_cli.studies.common.declaration import TESTING, Draft, data_facts, study
 from recbias_cli.studies.common.preparation import NamedAlgorithms, applicable, check_candidates, prepare, with_a_split
@@ -30,7 +30,7 @@ CURVE = 4  # fits, as a rule
 Frames = Mapping[str, pd.DataFrame]  # by table
 
 
-@study(CompareOptions, uses=[*TESTING, ValidationOptions], refuses={"folds": "it tunes inside one training part"})
+@study(CompareOptions, uses=[*TESTING, "validation"], refuses={"folds": "it tunes inside one training part"})
 def compare(setup: Setup, options: CompareOptions, runner: Runner) -> Draft:
     """Tune each algorithm with equally many trials on validation data, then judge it once on test data.
 

@@ -17,7 +17,7 @@ from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.fixes import Fix, Recipe, as_document
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
-from recbias_cli.settings import GroupOptions, RecsOptions, Setup, ValidationOptions
+from recbias_cli.settings import Setup
 from recbias_cli.studies.common import showings
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.lists import lists_frame, read_one_models_candidates, replaced_share
@@ -37,7 +37,7 @@ CANDIDATES_IN_ALL = 30_000_000
 
 @study(
     MitigateOptions,
-    uses=[*TESTING, ValidationOptions, RecsOptions, GroupOptions],
+    uses=[*TESTING, "validation", "recs_columns", "by"],
     refuses={"folds": "it uses one test part", "rerank": "--method names what to try"},
 )
 def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:

@@ -19,7 +19,7 @@ from recbias_cli.reading.names import ARM, plain
 from recbias_cli.reading.pieces import Piece
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
-from recbias_cli.settings import DataOptions, GroupOptions, MetricOptions, RunningOptions, Setup
+from recbias_cli.settings import DataOptions, MetricOptions, RunningOptions, Setup
 from recbias_cli.studies.common.declaration import Draft, study
 from recbias_cli.studies.common.limits import Limit
 from recbias_cli.studies.monitor import arms, findings, gate, items, tables
@@ -34,7 +34,7 @@ from recbias_cli.studies.monitor.traffic import scan
 NOTABLE_ITEMS = 10  # of each kind
 
 
-@study(MonitorOptions, uses=[DataOptions, GroupOptions, MetricOptions, RunningOptions])
+@study(MonitorOptions, uses=[DataOptions, "by", MetricOptions, RunningOptions])
 def monitor(setup: Setup, options: MonitorOptions, runner: Runner) -> Draft:
     """What production really showed, period by period and arm by arm, from a log of impressions.
 
