@@ -22,7 +22,7 @@ from recbias_cli.parameters import check_range, configure, convert
 from recbias_cli.reading.recs import read_recs
 from recbias_cli.reading.sources import describe
 from recbias_cli.settings import MAX_LIST_LENGTH, TOP_N, DataOptions, DataSource, ListSources, MetricOptions, Source
-from recbias_cli.studies.common.lists import place_in
+from recbias_cli.studies.audit.subjects import AuditedLists
 from recbias_cli.studies.common.preparation import lowest_relevant
 
 
@@ -95,16 +95,14 @@ def evaluate(
     frames, known = {}, loaded.known(fold.train)
     tables = _as_table(lists)
     for recs in read_recs(tables, known):
-        parts, (wider, placed) = [], place_in(fold, recs, known.item_ids)
-        widened = wider.train is not fold.train
-        measured = fold.tested_users if tested else np.flatnonzero(placed.lengths)
+        parts = []
+        audited = AuditedLists.read(recs, fold, known.item_ids)
+        is_widened = audited.fold.train is not fold.train
         for cutoff in cutoffs:
-            if widened:  # which unknown items are shown depends on the cut-off
-                wider, placed = place_in(fold.at(cutoff), recs, known.item_ids)
-            wider = wider.at(cutoff)
-            shown = wider.shown(placed.lists.items, wider.with_history(measured))
-            new = np.setdiff1d(measured, shown.users, assume_unique=True)
-            rows = by_place(shown) if per_place else _rows(shown, chosen, groupings, per_user, new)
+            if is_widened:  # which unknown items are shown depends on the cut-off
+                audited = AuditedLists.read(recs, fold.at(cutoff), known.item_ids)
+            cut = replace(audited, fold=audited.fold.at(cutoff))
+            rows = by_place(cut.shown) if per_place else _rows(cut.shown, chosen, groupings, per_user, cut.new_users)
             parts.append(rows.assign(top_n=cutoff)[["top_n", *rows.columns]])
         frames[recs.name] = pd.concat(parts, ignore_index=True)
     frame = evaluation.stacked(frames)

@@ -73,7 +73,7 @@ def first_page(
         elif is_tested:
             gain = next((name for name in ("hits", "items_hit") if tone_of(table, name, metrics[name]) == "good"), None)
             step = ab_test(other, shown, gain, metrics, LOSS, seed)
-    blocks[NEW_USERS] = new_users(subject.shown, subject.placed.lists.items, label)
+    blocks[NEW_USERS] = new_users(subject.shown, subject.lists, label)
     blocks[NEXT_STEP] = [step]
     bands, bars = exposure_bars(shown.train, showings)
     return Summary(subject.label, verdict, figures, bands, bars, blocks, [basis, *[TERMS] * is_tested])

@@ -26,11 +26,10 @@ from recbias_cli.studies.audit.changes import TOO_FEW
 from recbias_cli.studies.audit.first_page import with_checks
 from recbias_cli.studies.audit.gate import unsoundness
 from recbias_cli.studies.audit.options import AuditOptions
-from recbias_cli.studies.audit.subjects import AuditedLists, subject_of
+from recbias_cli.studies.audit.subjects import AuditedLists
 from recbias_cli.studies.common.breakdowns import column_tables, exposure_table
 from recbias_cli.studies.common.declaration import Draft
 from recbias_cli.studies.common.limits import Limit
-from recbias_cli.studies.common.lists import place_in
 from recbias_cli.studies.common.preparation import prepare
 from recbias_cli.studies.common.summaries import changed_figures, concentration, costs, exposure_bars, key_figures
 from recbias_cli.studies.common.wording import listed, percent, short
@@ -86,7 +85,7 @@ def audit_similar_items(setup: Setup, options: AuditOptions, runner: Runner) -> 
     workload = workload.at(options.length(files, setup))
     data = workload.split.train()
     anchored = _without_test(_items_as_users(data), replace(workload.protocol, keep_seen=False))
-    subjects = [subject_of(one.name, *place_in(anchored, one, known.item_ids), True, None) for one in files]
+    subjects = [AuditedLists.read(one, anchored, known.item_ids) for one in files]
 
     by_label = {one.label: _shown_for(one, one.users, data) for one in subjects}
     references = _yardsticks(data, subjects, setup.seed)
@@ -143,7 +142,7 @@ def _without_test(data: Ratings, protocol: Protocol) -> Fold:
 
 def _shown_for(subject: AuditedLists, anchors: Array, data: Ratings) -> ShownLists:
     """A list does not lead to its own anchor, so that place is empty."""
-    lists = subject.placed.lists.items[anchors]
+    lists = subject.lists[anchors]
     fold = _without_test(data.reindexed(data.user_ids, subject.fold.train.item_ids), subject.fold.protocol)
     return ShownLists(fold, anchors, np.where(lists == anchors[:, None], EMPTY, lists))
 

@@ -19,7 +19,6 @@ from recbias_cli.metrics.soundness import id_mix_up
 from recbias_cli.numerics import stream
 from recbias_cli.output.result import Chart, Table
 from recbias_cli.ranking import yardsticks
-from recbias_cli.ranking.ranker import Lists
 from recbias_cli.running.pipeline import rank_once
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
@@ -30,14 +29,13 @@ from recbias_cli.studies.audit.first_page import first_page, with_checks
 from recbias_cli.studies.audit.gate import unsoundness
 from recbias_cli.studies.audit.options import AuditOptions
 from recbias_cli.studies.audit.similar_items import audit_similar_items
-from recbias_cli.studies.audit.subjects import ODDITIES, AuditedLists, offered_in, subject_of
+from recbias_cli.studies.audit.subjects import ODDITIES, AuditedLists, offered_in
 from recbias_cli.studies.common.breakdowns import column_tables, joinable_tables, places_table
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.examples import examples_table
 from recbias_cli.studies.common.funnels import Funnels, funnel_findings, funnel_table, funnels_of
 from recbias_cli.studies.common.group_changes import changes_table_by, side_by_side
 from recbias_cli.studies.common.limits import Limit
-from recbias_cli.studies.common.lists import Placed, place_in
 from recbias_cli.studies.common.preparation import NamedAlgorithms, prepare_by_time
 from recbias_cli.studies.common.wording import short
 from recbias_cli.studies.stats import head_finding
@@ -79,10 +77,7 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
     measured = [*subjects, *references.values()]
     rows = {one.label: _row(one, metrics) for one in measured}
     groups = stacked(
-        {
-            one.label: by_taste(one.fold, one.placed.lists.items, one.users, list_metrics(setup.names_a_split))
-            for one in measured
-        }
+        {one.label: by_taste(one.fold, one.lists, one.users, list_metrics(setup.names_a_split)) for one in measured}
     )
     changes = {one.label: compare(subjects[0], one, metrics, groupings, setup.seed) for one in subjects[1:]}
     tables = _tables(subjects, rows, groups, changes, list(by_column))
@@ -145,13 +140,14 @@ def _gather(
     fold = workload.fold()
     subjects = []
     for recs in files:
-        wider, placed = place_in(fold, recs, known.item_ids)
-        offered = offered_in(recs, wider) if has_funnel else None
-        subjects.append(subject_of(recs.name, wider, placed, options.listed_only, offered))
+        subject = AuditedLists.read(recs, fold, known.item_ids).for_audit(options.listed_only)
+        subjects.append(replace(subject, offered=offered_in(recs, subject.fold) if has_funnel else None))
     algorithms = named.to_run(runner, workload) if named.algorithms else []
     for ranked in rank_once(runner, workload, algorithms, CANDIDATES * has_funnel):
         label = _free_label(ranked.algorithm.label, "fitted", subjects)
-        subjects.append(subject_of(label, fold, Placed.of(ranked.lists), options.listed_only, ranked.offered))
+        subjects.append(
+            AuditedLists.made(label, fold, ranked.lists.items, ranked.offered).for_audit(options.listed_only)
+        )
     if len(subjects) == (options.baseline is not None):
         raise runner.error()
     return workload, subjects
@@ -167,10 +163,9 @@ def _yardsticks(fold: Fold, subjects: Sequence[AuditedLists], seed: int) -> dict
     lists = {} if train.untimed else {"trending": yardsticks.most_recent(train, n, keep_seen)}
     lists["pop-rank"] = yardsticks.most_popular(train, n, keep_seen)
     lists["random"] = yardsticks.at_random(train, n, stream(seed, "yardstick"), keep_seen)
-    no_scores = np.broadcast_to(np.nan, lists["random"].shape)
     users = reduce(np.union1d, (one.users for one in subjects))
     return {
-        name: AuditedLists(_free_label(name, "yardstick", subjects), fold, Placed.of(Lists(items, no_scores)), users)
+        name: replace(AuditedLists.made(_free_label(name, "yardstick", subjects), fold, items), users=users)
         for name, items in lists.items()
     }
 

@@ -1,7 +1,9 @@
 """The lists that an audit measures, from files and from algorithms, and what is odd about them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -9,8 +11,9 @@ from recbias_cli.data.ratings import positions
 from recbias_cli.messages import InputError
 from recbias_cli.metrics.shown import Fold, ShownLists
 from recbias_cli.numerics import Array
-from recbias_cli.reading.recs import FileLists
-from recbias_cli.studies.common.lists import Placed
+from recbias_cli.ranking.ranker import EMPTY
+from recbias_cli.reading.recs import FileLists, places_in_lists
+from recbias_cli.studies.common.lists import lengths_in, place
 
 ODDITIES = {
     "unknown_users": "users who are not in the data (not measured)",
@@ -31,16 +34,53 @@ class AuditedLists:
 
     label: str
     fold: Fold
-    placed: Placed
+    lists: Array  # a row of items for each user
+    lengths: Array  # of each user's list, before it was cut
     users: Array  # those who are measured, and the new ones who are only counted
+    oddities: Mapping[str, int] = field(default_factory=dict)  # of a file
     offered: Array | None = None  # for each item, whether it is anyone's candidate; None if the lists do not tell
+
+    @classmethod
+    def made(cls, label: str, fold: Fold, lists: Array, offered: Array | None = None) -> Self:
+        """Lists that recbias made, and that so have no oddity."""
+        lengths = (lists != EMPTY).sum(axis=1)
+        return cls(label, fold, lists, lengths, _measured(fold, lengths), offered=offered)
+
+    @classmethod
+    def read(cls, recs: FileLists, fold: Fold, known_items: Array) -> Self:
+        """An item that the fold does not have is added to it, as a tail item that nobody has rated.
+
+        `known_items` also has those that a filter took, which do not count as unknown.
+        """
+        n = fold.protocol.top_n
+        train = fold.train
+        unknown = 0
+        if (strange := positions(recs.item_ids, train.item_ids) < 0).any():
+            inside = (places_in_lists(recs.users) < n) & (positions(recs.user_ids, train.user_ids) >= 0)[recs.users]
+            showings = np.bincount(recs.items[inside], minlength=len(recs.item_ids))
+            if showings[strange].any():
+                ids = train.user_ids, np.append(train.item_ids, recs.item_ids[strange & (showings > 0)])
+                fold = Fold(train.reindexed(*ids), fold.test.reindexed(*ids), fold.protocol)
+                unknown = int(showings[positions(recs.item_ids, known_items) < 0].sum())
+        lists, oddities = place(recs, fold.train, n)
+        lengths = lengths_in(recs, fold.train)
+        return cls(
+            recs.name, fold, lists.items, lengths, _measured(fold, lengths), oddities | {"unknown_items": unknown}
+        )
+
+    def for_audit(self, listed_only: bool) -> Self:
+        """With `listed_only`, the test users who have no list are not measured."""
+        listed = self.users[self.lengths[self.users] > 0]
+        if len(self.fold.test) and not len(listed):
+            raise InputError(f"none of the test users has a list in {self.label}")
+        return replace(self, users=listed) if listed_only else self
 
     @cached_property
     def shown(self) -> ShownLists:
         return self.shown_to(self.users)
 
     def shown_to(self, users: Array) -> ShownLists:
-        return self.fold.shown(self.placed.lists.items, self.fold.with_history(users))
+        return self.fold.shown(self.lists, self.fold.with_history(users))
 
     @property
     def new_users(self) -> Array:
@@ -49,7 +89,7 @@ class AuditedLists:
     @property
     def listed(self) -> Array:
         """The measured users who have a list."""
-        return np.asarray(self.shown.users[self.placed.lengths[self.shown.users] > 0])
+        return np.asarray(self.shown.users[self.lengths[self.shown.users] > 0])
 
     @property
     def expected(self) -> Array:
@@ -63,25 +103,25 @@ class AuditedLists:
 
     @cached_property
     def checks(self) -> dict[str, int]:
-        lengths, n = self.placed.lengths[self.expected], self.fold.protocol.top_n
-        untested = (self.placed.lengths > 0) & (self.fold.test.profile_sizes == 0) & bool(len(self.fold.test))
+        lengths, n = self.lengths[self.expected], self.fold.protocol.top_n
+        untested = (self.lengths > 0) & (self.fold.test.profile_sizes == 0) & bool(len(self.fold.test))
         counts = {
             "short_lists": int(((lengths > 0) & (lengths < n)).sum()),
             "long_lists": int((lengths > n).sum()),
             "missing_users": int((lengths == 0).sum()),
             "untested_users": int(untested.sum()),
         }
-        return dict.fromkeys(ODDITIES, 0) | self.placed.oddities | counts
+        return dict.fromkeys(ODDITIES, 0) | dict(self.oddities) | counts
 
     @property
     def places(self) -> int:
         """That the lists of the known users could fill."""
-        return int(self._room[self.placed.lengths > 0].sum())
+        return int(self._room[self.lengths > 0].sum())
 
     @property
     def unfilled_places(self) -> int:
-        listed = self.placed.lengths > 0
-        return int(np.maximum(0, self._room - self.placed.lengths)[listed].sum())
+        listed = self.lengths > 0
+        return int(np.maximum(0, self._room - self.lengths)[listed].sum())
 
     @property
     def _room(self) -> Array:
@@ -90,15 +130,9 @@ class AuditedLists:
         return unseen.clip(1, protocol.top_n)
 
 
-def subject_of(label: str, fold: Fold, placed: Placed, listed_only: bool, offered: Array | None) -> AuditedLists:
-    """To be measured on the test users; or on those with a list, if `listed_only` or if there is no test part."""
-    listed = np.flatnonzero(placed.lengths)
-    if not len(fold.test):
-        return AuditedLists(label, fold, placed, listed, offered)
-    both = np.intersect1d(fold.tested_users, listed)
-    if not len(both):
-        raise InputError(f"none of the test users has a list in {label}")
-    return AuditedLists(label, fold, placed, both if listed_only else fold.tested_users, offered)
+def _measured(fold: Fold, lengths: Array) -> Array:
+    """The test users; without a test part, those who have a list."""
+    return fold.tested_users if len(fold.test) else np.flatnonzero(lengths)
 
 
 def offered_in(recs: FileLists, fold: Fold) -> Array | None:

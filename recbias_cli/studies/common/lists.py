@@ -1,43 +1,35 @@
 """Lists on their way in from a file, and on their way out to one."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 import pandas as pd
 
 from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.metrics.bias import overlap
-from recbias_cli.metrics.shown import Fold
 from recbias_cli.numerics import Array, kernel
 from recbias_cli.ranking.base import Pool
 from recbias_cli.ranking.ranker import EMPTY, Lists, exposure_of
-from recbias_cli.reading.recs import FileLists, Known, places_in_lists, read_recs
+from recbias_cli.reading.recs import FileLists, Known, read_recs
 from recbias_cli.settings import ListSources
 
 
-@dataclass(frozen=True, eq=False)
-class Placed:
-    """A file's lists under the data's ids. A repeated item leaves its place empty."""
-
-    lists: Lists
-    lengths: Array  # of each user's list in the file
-    oddities: dict[str, int]
-
-    @classmethod
-    def of(cls, lists: Lists) -> "Placed":
-        """Lists that recbias made, and that so have no oddity."""
-        return cls(lists, (lists.items != EMPTY).sum(axis=1), {})
-
-
-def place(recs: FileLists, train: Ratings, length: int) -> Placed:
-    users, items = positions(recs.user_ids, train.user_ids), positions(recs.item_ids, train.item_ids)
-    lists, sizes = Lists.empty(train.n_users, length, np.float64), np.bincount(recs.users, minlength=len(users))
+def place(recs: FileLists, train: Ratings, length: int) -> tuple[Lists, dict[str, int]]:
+    """A file's lists under the data's ids, and counts of what is odd. A repeated item leaves its place empty."""
+    users = positions(recs.user_ids, train.user_ids)
+    items = positions(recs.item_ids, train.item_ids)
+    sizes = np.bincount(recs.users, minlength=len(users))
+    lists = Lists.empty(train.n_users, length, np.float64)
     rows = np.append(0, np.cumsum(sizes)), recs.items, recs.scores, recs.tied
     counts = _place(*rows, users, items, train.indptr, train.items, train.n_items, lists.items, lists.scores)
     oddities = dict(zip(("repeated_items", "seen_items", "tied_scores"), map(int, counts), strict=True))
-    lengths = np.bincount(users[users >= 0], sizes[users >= 0], train.n_users).astype(int)
-    return Placed(lists, lengths, {"unknown_users": int(np.count_nonzero(sizes[users < 0])), **oddities})
+    return lists, {"unknown_users": int(np.count_nonzero(sizes[users < 0])), **oddities}
+
+
+def lengths_in(recs: FileLists, train: Ratings) -> Array:
+    """For each user of the data, how many rows the file has."""
+    users = positions(recs.user_ids, train.user_ids)
+    sizes = np.bincount(recs.users, minlength=len(users))
+    return np.bincount(users[users >= 0], sizes[users >= 0], train.n_users).astype(int)
 
 
 @kernel
@@ -72,23 +64,6 @@ def _place(
     return repeats, seen, ties
 
 
-def place_in(fold: Fold, recs: FileLists, known_items: Array) -> tuple[Fold, Placed]:
-    """For measuring. An item that the fold does not have is added to it, as a tail item that nobody has rated.
-
-    `known_items` also has those that a filter took, which do not count as unknown.
-    """
-    n, train, unknown = fold.protocol.top_n, fold.train, 0
-    if (strange := positions(recs.item_ids, train.item_ids) < 0).any():
-        inside = (places_in_lists(recs.users) < n) & (positions(recs.user_ids, train.user_ids) >= 0)[recs.users]
-        shown = np.bincount(recs.items[inside], minlength=len(recs.item_ids))
-        if shown[strange].any():
-            ids = train.user_ids, np.append(train.item_ids, recs.item_ids[strange & (shown > 0)])
-            fold = Fold(train.reindexed(*ids), fold.test.reindexed(*ids), fold.protocol)
-            unknown = int(shown[positions(recs.item_ids, known_items) < 0].sum())
-    placed = place(recs, fold.train, n)
-    return fold, replace(placed, oddities=placed.oddities | {"unknown_items": unknown})
-
-
 def read_candidates(given: ListSources, known: Known, columns: str | None, top_n: int) -> list[FileLists]:
     found = read_recs(given, known, columns)
     for recs in found:
@@ -113,21 +88,20 @@ def read_one_models_candidates(
 def candidate_pool(recs: FileLists, train: Ratings, depth: int, rated: bool = False) -> Pool:
     """A file's candidates. Users and items that are new to the data stay in, without any rating."""
     wider = train.with_ids(recs.user_ids, recs.item_ids)
-    placed = place(recs, wider, min(depth, int(np.bincount(recs.users).max())))
+    lists, oddities = place(recs, wider, min(depth, int(np.bincount(recs.users).max())))
     odd: dict[str, int] = {
-        "new user": int(np.count_nonzero(placed.lengths[wider.profile_sizes == 0])),
-        "new item": int(np.count_nonzero(exposure_of(placed.lists.items, wider.n_items)[wider.popularity == 0])),
-        "already seen item": placed.oddities["seen_items"],
+        "new user": int(np.count_nonzero(lengths_in(recs, wider)[wider.profile_sizes == 0])),
+        "new item": int(np.count_nonzero(exposure_of(lists.items, wider.n_items)[wider.popularity == 0])),
+        "already seen item": oddities["seen_items"],
     }
     if any(odd.values()):
         log.warning(f"{recs.name}: kept " + ", ".join(counted(count, kind) for kind, count in odd.items() if count))
-    if repeats := placed.oddities["repeated_items"]:
+    if repeats := oddities["repeated_items"]:
         log.warning(f"{recs.name}: dropped {counted(repeats, 'repeated candidate')}")
-    if ties := placed.oddities["tied_scores"]:
+    if ties := oddities["tied_scores"]:
         log.warning(f"{recs.name}: kept the file's order for {counted(ties, 'tied score')}")
-    lists = (
-        placed.lists.pick(np.argsort(placed.lists.items == EMPTY, axis=1, kind="stable")) if repeats else placed.lists
-    )
+    if repeats:
+        lists = lists.pick(np.argsort(lists.items == EMPTY, axis=1, kind="stable"))
     if (lists.scores[:, 1:] > lists.scores[:, :-1]).any():
         raise InputError(
             f"{recs.source}: the scores do not fall with the rank; say --recs-columns score= or rank= to ignore one"
