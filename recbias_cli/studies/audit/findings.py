@@ -1,24 +1,41 @@
 """What an audit's numbers say, in plain sentences."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from recbias_cli.messages import counted
+from recbias_cli.messages import counted, log
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.intervals import Estimate, estimate
 from recbias_cli.metrics.registry import select
 from recbias_cli.output.labels import label_of
 from recbias_cli.studies.audit.changes import MAIN, TOO_FEW, Change
+from recbias_cli.studies.audit.record import Audit
 from recbias_cli.studies.audit.subjects import ODDITIES, AuditedLists
-from recbias_cli.studies.common.wording import change_in_words
+from recbias_cli.studies.common.funnels import funnel_findings
+from recbias_cli.studies.common.wording import change_in_words, short
 
 ALIKE = 0.1  # a change whose whole interval is within this is no change to speak of
 
-Figures = Mapping[str, float]
+
+def distrust(audits: Sequence[Audit]) -> list[str]:
+    """These are warnings too."""
+    sentences = [f"Do not trust the figures of {one.label}: {one.mix_up}." for one in audits if one.mix_up]
+    for sentence in sentences:
+        log.warning(sentence)
+    return sentences
 
 
-def about_model(subject: AuditedLists, yardsticks: Mapping[str, AuditedLists], groups: pd.DataFrame) -> Iterator[str]:
+def about(audit: Audit, yardsticks: Mapping[str, AuditedLists], groups: pd.DataFrame, seed: int) -> Iterator[str]:
+    yield from _about_model(audit.subject, yardsticks, groups)
+    if len(audit.subject.fold.test) and "trending" in yardsticks:
+        yield from _against_trending(audit.subject, yardsticks["trending"], seed)
+    yield from funnel_findings(audit.funnels, f"with {short(audit.label)}")
+    if audit.change:
+        yield from _against_baseline(audit.change)
+
+
+def _about_model(subject: AuditedLists, yardsticks: Mapping[str, AuditedLists], groups: pd.DataFrame) -> Iterator[str]:
     """Beside the yardsticks' lists for the same users."""
     label, tested = subject.label, bool(len(subject.fold.test))
     metrics = select(["popularity_lift", "tail_share", "catalogue_share", *["ndcg_all"] * tested])
@@ -47,7 +64,7 @@ def about_model(subject: AuditedLists, yardsticks: Mapping[str, AuditedLists], g
         yield f"In {label}, {'; '.join(odd)}.{missed if len(subject.listed) < len(subject.shown.users) else ''}"
 
 
-def against_trending(subject: AuditedLists, trending: AuditedLists, seed: int) -> Iterator[str]:
+def _against_trending(subject: AuditedLists, trending: AuditedLists, seed: int) -> Iterator[str]:
     """Whether the model's nDCG differs from the yardstick's by more than chance, paired over the users."""
     model, other = (estimate(one.shown_to(subject.users), select(["ndcg_all"]), seed) for one in (subject, trending))
     gap = Estimate(model.samples - other.samples)
@@ -64,7 +81,7 @@ def against_trending(subject: AuditedLists, trending: AuditedLists, seed: int) -
     )
 
 
-def against(change: Change) -> Iterator[str]:
+def _against_baseline(change: Change) -> Iterator[str]:
     """Only what is more than chance decides the verdict."""
     rows = change.overall
     moved = {name: f"{label_of(name)} {change_in_words(rows['change'][name])}" for name in MAIN if _known(rows, name)}

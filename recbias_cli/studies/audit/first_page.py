@@ -11,8 +11,8 @@ from recbias_cli.metrics.shown import ShownLists
 from recbias_cli.output.summary import LOSERS, Summary
 from recbias_cli.studies.audit.changes import TOO_FEW, Change
 from recbias_cli.studies.audit.findings import bias_verdict
+from recbias_cli.studies.audit.record import Audit
 from recbias_cli.studies.audit.subjects import AuditedLists
-from recbias_cli.studies.common.funnels import Funnels
 from recbias_cli.studies.common.losers import losers
 from recbias_cli.studies.common.summaries import (
     COSTS,
@@ -38,14 +38,10 @@ MOST_REASONS = 4
 
 
 def first_page(
-    subject: AuditedLists,
-    bestsellers: AuditedLists,
-    change: Change | None,
-    metrics: Mapping[str, Metric],
-    groupings: Sequence[Grouping],
-    funnels: Funnels,
-    seed: int,
+    audit: Audit, bestsellers: AuditedLists, metrics: Mapping[str, Metric], groupings: Sequence[Grouping], seed: int
 ) -> Summary:
+    subject = audit.subject
+    change = audit.change
     label = short(subject.label)
     is_tested = bool(len(subject.fold.test))
     names = TESTED if is_tested else UNTESTED
@@ -57,7 +53,7 @@ def first_page(
         basis = (
             f"Measured on {counted(len(shown.users), 'user')}, with lists of {counted(shown.protocol.top_n, 'item')}."
         )
-        blocks = {LOSERS: losers(shown, groupings, funnels)}
+        blocks = {LOSERS: losers(shown, groupings, audit.funnels)}
         step = "Look for a fix with recbias mitigate, which says what it would gain and cost, and how to test it."
     else:
         shown, other, table = change.after, change.before, change.overall
@@ -66,7 +62,7 @@ def first_page(
         figures = changed_figures(names, table, metrics, lists)
         showings = {f"Before: {change.baseline.label}": other.exposure, f"After: {subject.label}": shown.exposure}
         basis = change.basis
-        blocks = {COSTS: list(costs(table, metrics)), LOSERS: losers(shown, groupings, funnels, other)}
+        blocks = {COSTS: list(costs(table, metrics)), LOSERS: losers(shown, groupings, audit.funnels, other)}
         step = "Audit both sets of lists with held-out data (--test), since nothing here says what they do to the hits."
         if lists < TOO_FEW:
             step = "Audit the lists of more users."

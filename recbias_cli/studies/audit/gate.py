@@ -1,8 +1,32 @@
-"""The soundness of lists that any limit presumes."""
+"""The limits of `--fail-if`, and the soundness of lists that any limit presumes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from recbias_cli.studies.audit.options import AuditOptions
+from recbias_cli.studies.audit.record import Audit
 from recbias_cli.studies.audit.subjects import AuditedLists
+from recbias_cli.studies.common.limits import Limit
+
+
+def breaches_of(audit: Audit, baseline: Audit, limits: Sequence[Limit], options: AuditOptions) -> list[str]:
+    """A limit in percent is held against the values that were compared, which are for like users."""
+    if not limits:
+        return []
+    reasons = [*unsoundness(audit.subject, options.tolerance, options.listed_only), *filter(None, [audit.mix_up])]
+    breaches = [f"{audit.label}: its lists are not sound enough to be measured: {reason}" for reason in reasons]
+    for limit in limits:
+        value = {**audit.figures, **audit.subject.checks}[limit.column]
+        before = np.nan
+        if limit.relative and audit.change:
+            before = {**baseline.figures, **baseline.subject.checks}[limit.column]
+            if limit.column in audit.change.overall.index:
+                before = audit.change.overall["baseline"][limit.column]
+                value = audit.change.overall["value"][limit.column]
+        if not (reasons and np.isnan(value)):
+            breaches += limit.breaches(audit.label, value, before)
+    return breaches
 
 
 def unsoundness(

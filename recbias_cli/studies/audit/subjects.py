@@ -9,12 +9,15 @@ import numpy as np
 
 from recbias_cli.data.ratings import positions
 from recbias_cli.messages import InputError
+from recbias_cli.metrics.evaluation import evaluate
+from recbias_cli.metrics.registry import Metric
 from recbias_cli.metrics.shown import Fold, ShownLists
 from recbias_cli.numerics import Array
 from recbias_cli.ranking.ranker import EMPTY
 from recbias_cli.reading.recs import FileLists, places_in_lists
 from recbias_cli.studies.common.lists import lengths_in, place
 
+CANDIDATES = 100  # of an algorithm for each user, in a funnel
 ODDITIES = {
     "unknown_users": "users who are not in the data (not measured)",
     "unknown_items": "places with an item that is not in the data (a tail item that nobody has rated)",
@@ -81,6 +84,9 @@ class AuditedLists:
 
     def shown_to(self, users: Array) -> ShownLists:
         return self.fold.shown(self.lists, self.fold.with_history(users))
+
+    def figures(self, metrics: Mapping[str, Metric]) -> dict[str, float]:
+        return {"users": len(self.users), "new_users": len(self.new_users), **evaluate(self.shown, metrics).means}
 
     @property
     def new_users(self) -> Array:
