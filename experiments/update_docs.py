@@ -13,7 +13,7 @@ from recbias_cli import settings
 from recbias_cli.cli.options import options_for
 from recbias_cli.output import listings
 from recbias_cli.output.formats import markdown_grid
-from recbias_cli.output.result import Table
+from recbias_cli.output.table import Table
 from recbias_cli.parameters import parameters
 
 ROOT = Path(__file__).resolve().parents[1]

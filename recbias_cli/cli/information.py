@@ -9,7 +9,7 @@ from recbias_cli.cli.options import Command, given, options_for
 from recbias_cli.messages import counted
 from recbias_cli.output import listings
 from recbias_cli.output import report as reports
-from recbias_cli.output.result import Table
+from recbias_cli.output.table import Table
 from recbias_cli.output.terminal import show_table
 from recbias_cli.parameters import parameters
 from recbias_cli.running.cache import Cache

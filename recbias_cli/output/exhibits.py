@@ -12,7 +12,7 @@ from recbias_cli.output.cells import cells_of, is_numeric, with_content
 from recbias_cli.output.labels import label_of
 from recbias_cli.output.manifests import Manifest
 from recbias_cli.output.meanings import meaning_of
-from recbias_cli.output.result import BEST_MEANS
+from recbias_cli.output.table import BEST_MEANS
 from recbias_cli.reading.formulas import unguarded
 
 MOST_ROWS = 300  # that the page shows at a time

@@ -22,8 +22,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, Percent
 from recbias_cli.metrics.by_column import describe_metric
 from recbias_cli.output.cells import printable
 from recbias_cli.output.labels import label_of
-from recbias_cli.output.result import Chart, Table
 from recbias_cli.output.style import IN_A_COLUMN, RC, fillings, looks
+from recbias_cli.output.table import Chart, Table
 
 Series = dict[str, pd.DataFrame]
 Styles = dict[str, dict[str, Any]]

@@ -15,7 +15,8 @@ from recbias_cli.files import protect_inputs, remove_abandoned_parts, turn_in, w
 from recbias_cli.messages import InputError, RecbiasError, log, unknown
 from recbias_cli.output.formats import TEXT_FORMATS, as_csv, as_parquet, has_guarded_ids
 from recbias_cli.output.manifests import NAME, VERSION, Manifest, checksum, manifests_in
-from recbias_cli.output.result import Result, Table
+from recbias_cli.output.result import Result
+from recbias_cli.output.table import Table
 from recbias_cli.parameters import convert
 from recbias_cli.running.cache import library_versions
 

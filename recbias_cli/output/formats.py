@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from recbias_cli.output.cells import cells_of, is_numeric, printable, with_content
 from recbias_cli.output.labels import label_of
-from recbias_cli.output.result import Table
+from recbias_cli.output.table import Table
 from recbias_cli.reading.formulas import guarded
 from recbias_cli.threads import in_threads
 

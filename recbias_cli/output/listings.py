@@ -11,7 +11,7 @@ from recbias_cli.messages import unknown
 from recbias_cli.metrics.by_column import COLUMN_METRICS
 from recbias_cli.metrics.registry import METRICS
 from recbias_cli.models.registry import DEFAULT, MODELS
-from recbias_cli.output.result import Table
+from recbias_cli.output.table import Table
 from recbias_cli.parameters import parameters, spelt
 from recbias_cli.ranking.registry import RERANKERS
 

@@ -1,6 +1,7 @@
 """A result as a notebook shows it."""
 
 import base64
+from collections.abc import Iterable
 from html import escape
 
 import pandas as pd
@@ -8,18 +9,17 @@ import pandas as pd
 from recbias_cli.output.cells import cells_of, with_content
 from recbias_cli.output.figures import draw
 from recbias_cli.output.labels import label_of
-from recbias_cli.output.result import Result, Table
+from recbias_cli.output.table import Table
 
 
-def as_html(result: Result) -> str:
-    failures = [f"{label} {reason}." for label, reason in result.failures.items()]
-    sentences = "".join(f"<li>{escape(text)}</li>" for text in (*result.breaches, *result.findings, *failures))
-    parts = [f"<h3>{escape(result.study)} on {escape(result.dataset)}</h3>", f"<ul>{sentences}</ul>"]
-    for table in result.tables.values():
+def as_html(study: str, dataset: str, sentences: Iterable[str], tables: Iterable[Table]) -> str:
+    items = "".join(f"<li>{escape(text)}</li>" for text in sentences)
+    parts = [f"<h3>{escape(study)} on {escape(dataset)}</h3>", f"<ul>{items}</ul>"]
+    for table in tables:
         if table.printed and len(table.frame):
             parts += [f"<h4>{escape(table.caption)}: <code>{escape(table.name)}</code></h4>", _grid(table)]
         if table.chart and len(table.frame):
-            picture = base64.b64encode(draw(table, result.dataset, ["png"])["png"]).decode()
+            picture = base64.b64encode(draw(table, dataset, ["png"])["png"]).decode()
             parts.append(f'<img alt="{escape(table.caption)}" src="data:image/png;base64,{picture}">')
     return "\n".join(parts)
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from recbias_cli.output.cells import cells_of, is_numeric, printable, readable, with_content
 from recbias_cli.output.labels import label_of
-from recbias_cli.output.result import Result, Table
+from recbias_cli.output.result import Result
+from recbias_cli.output.table import Table
 
 GAP = "  "
 PROSE = ("about", "title")  # these take the room that is left

@@ -11,8 +11,8 @@ import pandas as pd
 from recbias_cli.metrics.bias import overlap
 from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.metrics.registry import METRICS, select
-from recbias_cli.output.result import Chart, Table
 from recbias_cli.output.summary import ACCURACY_NOTE, Summary
+from recbias_cli.output.table import Chart, Table
 from recbias_cli.parameters import Options, param
 from recbias_cli.running.runner import Runner
 from recbias_cli.settings import (

@@ -8,7 +8,7 @@ import pandas as pd
 
 from recbias_cli.metrics.registry import select
 from recbias_cli.numerics import Array, mean_of, ratio
-from recbias_cli.output.result import Chart, Table
+from recbias_cli.output.table import Chart, Table
 from recbias_cli.parameters import Options
 from recbias_cli.running.runner import Runner
 from recbias_cli.settings import (

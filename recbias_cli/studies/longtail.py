@@ -12,7 +12,7 @@ from recbias_cli.messages import InputError, log
 from recbias_cli.metrics.registry import HITS_AND_PLACES, select
 from recbias_cli.metrics.significance import bonferroni
 from recbias_cli.models.rank_als import RankAls
-from recbias_cli.output.result import Chart, Table
+from recbias_cli.output.table import Chart, Table
 from recbias_cli.parameters import Options, param
 from recbias_cli.running.algorithms import Algorithm, parse
 from recbias_cli.running.runner import Runner

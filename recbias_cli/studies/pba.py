@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from recbias_cli.messages import InputError
-from recbias_cli.output.result import Chart, Table
+from recbias_cli.output.table import Chart, Table
 from recbias_cli.parameters import Options, param
 from recbias_cli.ranking.pba import Pba
 from recbias_cli.running.algorithms import parse_reranker

@@ -12,7 +12,7 @@ from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.messages import InputError, ModelError, RecbiasError, counted, log
 from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.numerics import Array, stream
-from recbias_cli.output.result import Table
+from recbias_cli.output.table import Table
 from recbias_cli.parameters import Options, param
 from recbias_cli.ranking.base import Pool, Reranker
 from recbias_cli.ranking.ranker import EMPTY, Lists

@@ -14,7 +14,7 @@ from recbias_cli.data.ratings import Ratings
 from recbias_cli.datasets.loading import Loaded
 from recbias_cli.messages import InputError, counted
 from recbias_cli.numerics import ratio
-from recbias_cli.output.result import Table
+from recbias_cli.output.table import Table
 from recbias_cli.parameters import Options, configure, param
 from recbias_cli.ranking.base import Pool
 from recbias_cli.ranking.floors import Floors

@@ -8,7 +8,7 @@ import pandas as pd
 from recbias_cli.messages import counted
 from recbias_cli.metrics.registry import HITS_AND_PLACES
 from recbias_cli.models.registry import DEFAULT
-from recbias_cli.output.result import Chart, Table
+from recbias_cli.output.table import Chart, Table
 from recbias_cli.parameters import Options, param
 from recbias_cli.running.feedback import Round
 from recbias_cli.running.runner import Runner

@@ -6,7 +6,7 @@ import pandas as pd
 from recbias_cli.datasets.loading import Loaded
 from recbias_cli.metrics.concentration import binned_gini, gini_index
 from recbias_cli.metrics.shown import Protocol
-from recbias_cli.output.result import Chart, Table
+from recbias_cli.output.table import Chart, Table
 from recbias_cli.parameters import Options
 from recbias_cli.running.runner import Runner
 from recbias_cli.settings import DataOptions, MetricOptions, Setup

@@ -9,7 +9,7 @@ import pandas as pd
 
 from recbias_cli.messages import InputError, log, unknown
 from recbias_cli.metrics.registry import find_goal
-from recbias_cli.output.result import Chart, Table
+from recbias_cli.output.table import Chart, Table
 from recbias_cli.parameters import Options, param, spelt
 from recbias_cli.running.algorithms import Algorithm, parse
 from recbias_cli.running.runner import Runner

@@ -9,8 +9,8 @@ import pytest
 from recbias_cli.models.registry import DEFAULT, MODELS
 from recbias_cli.output.figures import _for_the_screen, draw
 from recbias_cli.output.formats import as_csv, as_latex, as_markdown
-from recbias_cli.output.result import Chart, Table
 from recbias_cli.output.style import fillings, looks
+from recbias_cli.output.table import Chart, Table
 from recbias_cli.output.terminal import show_table
 from tests.support import SMALL_NAME
 

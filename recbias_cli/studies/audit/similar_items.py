@@ -16,8 +16,8 @@ from recbias_cli.metrics.intervals import changes_table, estimate
 from recbias_cli.metrics.registry import METRICS, Metric, select
 from recbias_cli.metrics.shown import Fold, Protocol, ShownLists
 from recbias_cli.numerics import Array, mean_of, ratio, stream
-from recbias_cli.output.result import Table
 from recbias_cli.output.summary import Summary
+from recbias_cli.output.table import Table
 from recbias_cli.ranking import yardsticks
 from recbias_cli.ranking.ranker import EMPTY
 from recbias_cli.running.runner import Runner

@@ -11,7 +11,7 @@ from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.metrics.places import by_place
 from recbias_cli.metrics.registry import Metric
 from recbias_cli.metrics.shown import ShownLists
-from recbias_cli.output.result import Chart, Table
+from recbias_cli.output.table import Chart, Table
 from recbias_cli.studies.audit.changes import COLUMNS, MAIN, Change
 from recbias_cli.studies.audit.record import Audit
 from recbias_cli.studies.audit.subjects import CANDIDATES, ODDITIES, AuditedLists

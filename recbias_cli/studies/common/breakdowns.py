@@ -10,7 +10,7 @@ from recbias_cli.metrics.evaluation import evaluate, stacked
 from recbias_cli.metrics.registry import Metric
 from recbias_cli.metrics.shown import GROUPS, ShownLists
 from recbias_cli.numerics import Array
-from recbias_cli.output.result import Chart, Table
+from recbias_cli.output.table import Chart, Table
 
 SHOWN = (
     *("algorithm", "group", "items", "users", "interaction_share", "showings", "exposure_share", "recall"),

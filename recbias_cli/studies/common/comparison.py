@@ -15,7 +15,7 @@ from recbias_cli.metrics.registry import METRICS, Metric
 from recbias_cli.metrics.significance import ALPHA, bonferroni, paired_t_test
 from recbias_cli.models.baselines import Random
 from recbias_cli.numerics import Array, mean_of
-from recbias_cli.output.result import Chart, Table
+from recbias_cli.output.table import Chart, Table
 from recbias_cli.ranking.ranker import exposure_of
 from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.pipeline import rank_at

@@ -10,8 +10,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 from recbias_cli.datasets.loading import Loaded
 from recbias_cli.datasets.named import DATASETS
 from recbias_cli.messages import InputError, counted, log, recording_warnings
-from recbias_cli.output.result import Result, Table
+from recbias_cli.output.result import Result
 from recbias_cli.output.summary import Summary
+from recbias_cli.output.table import Table
 from recbias_cli.parameters import Options, Parameter, flag, parameters, values_of
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload

@@ -7,7 +7,7 @@ from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.metrics.bias import incidence
 from recbias_cli.metrics.shown import GROUPS, NEW, ShownLists
 from recbias_cli.numerics import Array
-from recbias_cli.output.result import Table
+from recbias_cli.output.table import Table
 from recbias_cli.ranking.ranker import EMPTY
 
 PER_TASTE = 2

@@ -10,7 +10,7 @@ from recbias_cli.messages import counted
 from recbias_cli.metrics.funnel import STEPS, funnel
 from recbias_cli.metrics.shown import ShownLists
 from recbias_cli.numerics import Array
-from recbias_cli.output.result import Table
+from recbias_cli.output.table import Table
 from recbias_cli.studies.common.wording import column_in_words, group_in_words, listed, sentence, short
 
 NAMED = 5  # further groups in one finding

@@ -10,7 +10,7 @@ from recbias_cli.metrics.by_column import FEWEST, group_changes, judged_users, s
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import Metric
 from recbias_cli.metrics.shown import GROUPS, NEW, ShownLists
-from recbias_cli.output.result import Table
+from recbias_cli.output.table import Table
 
 OF_USERS = ("ndcg_all", "recall_all", "precision_all", "tail_share", "avg_popularity")
 ENDINGS = {"baseline": "before", "value": "after", **{name: name for name in ("change", "change_low", "change_high")}}

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recbias_cli.output.result import Table
+from recbias_cli.output.table import Table
 from recbias_cli.running.fixes import Fix, Setting
 
 SQL = """\

@@ -9,7 +9,8 @@ import pandas as pd
 
 from recbias_cli.datasets.named import DATASETS
 from recbias_cli.messages import InputError
-from recbias_cli.output.result import Result, Table
+from recbias_cli.output.result import Result
+from recbias_cli.output.table import Table
 from recbias_cli.parameters import parse_pairs
 
 COLUMNS = ["table", "dataset", "algorithm", "setting", "metric", "value"]

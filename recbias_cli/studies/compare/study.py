@@ -11,7 +11,7 @@ from recbias_cli.messages import InputError, counted
 from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.metrics.registry import METRICS, find_goal, select
 from recbias_cli.output.labels import label_of
-from recbias_cli.output.result import Chart, Table
+from recbias_cli.output.table import Chart, Table
 from recbias_cli.parameters import spelt
 from recbias_cli.running.algorithms import Algorithm, parse_all
 from recbias_cli.running.runner import Runner

@@ -18,7 +18,7 @@ from recbias_cli.metrics.registry import Metric, list_metrics, select
 from recbias_cli.metrics.shown import ShownLists
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import mean_of
-from recbias_cli.output.result import Chart, Table
+from recbias_cli.output.table import Chart, Table
 from recbias_cli.ranking.ranker import Lists, exposure_of
 from recbias_cli.ranking.yardsticks import most_recent
 from recbias_cli.running.fixes import Setting

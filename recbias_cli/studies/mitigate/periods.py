@@ -12,7 +12,7 @@ from recbias_cli.data.splits import periods
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.registry import select
 from recbias_cli.numerics import ratio
-from recbias_cli.output.result import Table
+from recbias_cli.output.table import Table
 from recbias_cli.ranking.ranker import Lists
 from recbias_cli.studies.mitigate.choice import Frontier
 from recbias_cli.studies.mitigate.stages import Stages

@@ -11,7 +11,7 @@ from recbias_cli.messages import InputError
 from recbias_cli.metrics.by_column import column_metrics, columns_in
 from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.metrics.registry import METRICS, Metric, find_goal, list_metrics
-from recbias_cli.output.result import Table
+from recbias_cli.output.table import Table
 from recbias_cli.ranking.floors import NEVER
 from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.fixes import Fix, Recipe, as_document

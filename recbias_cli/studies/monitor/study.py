@@ -11,7 +11,7 @@ from recbias_cli.data.splits import unsplit
 from recbias_cli.datasets.loading import Loaded
 from recbias_cli.messages import Inapplicable, InputError, log
 from recbias_cli.metrics.by_column import columns_in
-from recbias_cli.output.result import Table
+from recbias_cli.output.table import Table
 from recbias_cli.reading.impression_columns import parse_columns
 from recbias_cli.reading.impressions import Layout, open_log
 from recbias_cli.reading.interactions import Log, Reading

@@ -7,7 +7,7 @@ import pandas as pd
 
 from recbias_cli.data.groupings import Grouping, Groups
 from recbias_cli.numerics import Array, ratio
-from recbias_cli.output.result import Chart, Table
+from recbias_cli.output.table import Chart, Table
 from recbias_cli.studies.monitor.changes import MAIN
 from recbias_cli.studies.monitor.measures import MEANS
 from recbias_cli.studies.monitor.summed import Summed
