@@ -1,15 +1,13 @@
 """What a metric sees: one fold, and one algorithm's lists on it."""
 
-import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import InputError
-from recbias_cli.numerics import Array, kernel
+from recbias_cli.numerics import Array, kernel, remembered
 from recbias_cli.ranking.compiled import COMPILED
 from recbias_cli.ranking.ranker import EMPTY, exposure_of
 from recbias_cli.ranking.restraint import FIRST_PLACES
@@ -17,7 +15,6 @@ from recbias_cli.serving import discounts, jensen_shannon
 
 GROUPS = ("niche", "diverse", "blockbuster", "new")
 NEW = GROUPS.index("new")
-PER_USER = ("lengths", "hits", "deviations")  # of the shown lists' cached properties
 
 
 @dataclass(frozen=True)
@@ -62,11 +59,11 @@ class Fold:
         """Whether the test part has ratings, not just pairs."""
         return not (self.train.implicit or np.isnan(self.test.values).any())
 
-    @cached_property
+    @property
     def relevant(self) -> Ratings:
         """A pair without a rating is relevant."""
         lowest = self.protocol.relevant
-        return self.test if lowest is None else self.test.select(~(self.test.values < lowest))
+        return self.test if lowest is None else _from_rating(self.test, lowest)
 
     @cached_property
     def tested_users(self) -> Array:
@@ -74,11 +71,7 @@ class Fold:
 
     def at(self, top_n: int) -> "Fold":
         """With another cut-off. What has been worked out about the data stays."""
-        if top_n == self.protocol.top_n:
-            return self
-        other = copy.copy(self)
-        object.__setattr__(other, "protocol", replace(self.protocol, top_n=top_n))
-        return other
+        return self if top_n == self.protocol.top_n else replace(self, protocol=replace(self.protocol, top_n=top_n))
 
     def with_history(self, users: Array) -> Array:
         return np.asarray(users[self.train.profile_sizes[users] > 0])
@@ -88,19 +81,34 @@ class Fold:
         users = self.with_history(self.tested_users) if users is None else users
         return ShownLists(self, users, lists[users, : self.protocol.top_n], predictions)
 
-    @cached_property
+    @property
     def class_shares(self) -> Array:
-        return self.train.profile_shares(self.train.popularity_class, 3)
+        return _class_shares(self.train)
 
-    @cached_property
+    @property
     def head_share(self) -> Array:
-        return self.train.user_average(self.train.head[self.train.items])
+        return _head_share(self.train)
 
     @cached_property
     def groups(self) -> Array:
         """Each user's place in GROUPS, by the mean popularity of their profile."""
         tastes = np.digitize(self.train.profile_popularity, self.train.taste_limits)
         return np.where(self.train.profile_sizes > 0, tastes, NEW)
+
+
+@remembered
+def _from_rating(test: Ratings, lowest: float) -> Ratings:
+    return test.select(~(test.values < lowest))
+
+
+@remembered
+def _class_shares(train: Ratings) -> Array:
+    return train.profile_shares(train.popularity_class, 3)
+
+
+@remembered
+def _head_share(train: Ratings) -> Array:
+    return train.user_average(train.head[train.items])
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,16 +127,16 @@ class ShownLists:
     users: Array  # those who are measured
     lists: Array  # a row of top_n items for each of them
     predictions: Predictions | None = None
+    part_of: "tuple[ShownLists, Array] | None" = None  # with the rows that these are, so that nothing is found twice
 
-    def for_users(self, chosen: Array) -> Self:
-        """The lists of some of the users. What has been worked out for each of them stays."""
-        part = replace(self, users=self.users[chosen], lists=self.lists[chosen], predictions=None)
-        vars(part).update({name: vars(self)[name][chosen] for name in PER_USER if name in vars(self)})
-        return part
+    def for_users(self, chosen: Array) -> "ShownLists":
+        return ShownLists(self.fold, self.users[chosen], self.lists[chosen], part_of=(self, chosen))
 
-    def top(self, n: int) -> Self:
+    def top(self, n: int) -> "ShownLists":
         """The first places."""
-        return self if n == self.protocol.top_n else replace(self, fold=self.fold.at(n), lists=self.lists[:, :n])
+        if n == self.protocol.top_n:
+            return self
+        return ShownLists(self.fold.at(n), self.users, self.lists[:, :n], self.predictions)
 
     @property
     def train(self) -> Ratings:
@@ -148,6 +156,9 @@ class ShownLists:
 
     @cached_property
     def lengths(self) -> Array:
+        if self.part_of:
+            whole, rows = self.part_of
+            return np.asarray(whole.lengths[rows])
         return np.asarray(self.filled.sum(axis=1))
 
     @cached_property
@@ -185,11 +196,17 @@ class ShownLists:
 
     @cached_property
     def hits(self) -> Array:
+        if self.part_of:
+            whole, rows = self.part_of
+            return np.asarray(whole.hits[rows])
         return self.fold.relevant.holds(self.users, self.lists)
 
     @cached_property
     def deviations(self) -> Array:
         """How far each list's mix of the popularity classes is from that of its user's profile."""
+        if self.part_of:
+            whole, rows = self.part_of
+            return np.asarray(whole.deviations[rows])
         listed = np.column_stack([self.list_mean(self.train.popularity_class == kind) for kind in range(3)])
         return jensen_shannon(self.fold.class_shares[self.users], listed, COMPILED)
 
