@@ -23,7 +23,7 @@ from recbias_cli.settings import (
 from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.preparation import NamedAlgorithms, checked, prepare
-from recbias_cli.studies.common.sweep import ON_TEST_DATA, Variant, sweep_frame
+from recbias_cli.studies.common.sweep import ON_TEST_DATA, Variant, narrow, sweep_frame
 from recbias_cli.studies.stats import dataset_table, head_finding
 
 LAMBDAS = (0, 0.3, 1, 2, 3, 5, 10, 30, 100)
@@ -121,10 +121,11 @@ def _search(runner: Runner, validation: Workload, base: Algorithm, target: float
         shares[value] = compare_algorithms(runner, validation, algorithms).means["tail_share"].mean()
         return shares[value]
 
-    low, high = SEARCHED
-    for _ in range(HALVINGS if share(0.0) < target else 0):
-        middle = float(f"{math.sqrt(low * high):.3g}")
-        low, high = (middle, high) if share(middle) < target else (low, middle)
+    def between(low: float, high: float) -> float:
+        return float(f"{math.sqrt(low * high):.3g}")
+
+    if share(0.0) < target:
+        narrow(*SEARCHED, HALVINGS, between, lambda value: share(value) < target)
     return min(shares.items(), key=lambda pair: abs(pair[1] - target))
 
 

@@ -1,6 +1,6 @@
 """One table for many settings of some algorithms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +34,21 @@ def pareto_best(frame: pd.DataFrame, names: Sequence[str], metrics: Mapping[str,
     merits = np.column_stack([metrics[name].merit(frame[name].to_numpy(dtype=float)) for name in names])
     beaten = ((merits[:, None] >= merits).all(axis=2) & (merits[:, None] > merits).any(axis=2)).any(axis=0)
     return np.asarray(~beaten & ~np.isnan(merits).any(axis=1))
+
+
+def narrow(
+    low: float,
+    high: float,
+    halvings: int,
+    between: Callable[[float, float], float | None],
+    holds: Callable[[float], bool | None],
+) -> None:
+    """Try values ever nearer to where `holds` turns false. Either function ends the search with None."""
+    for _ in range(halvings):
+        middle = between(low, high)
+        if middle is None or (is_low := holds(middle)) is None:
+            return
+        low, high = (middle, high) if is_low else (low, middle)
 
 
 def changes(new: "pd.Series[float]", old: "pd.Series[float]", metrics: Sequence[str]) -> str:

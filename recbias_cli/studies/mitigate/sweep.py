@@ -8,6 +8,7 @@ import numpy as np
 
 from recbias_cli.metrics.shown import GROUPS, NEW
 from recbias_cli.ranking.ranker import Lists
+from recbias_cli.studies.common.sweep import narrow
 from recbias_cli.studies.mitigate.budget import ALL, Budget
 from recbias_cli.studies.mitigate.methods import DialValues, Method
 
@@ -69,7 +70,18 @@ def sweep(method: Method, budget: Budget, tick: Callable[[], object]) -> list[Po
         points.append(point)
         return point
 
-    weak, strong = method.dial.neutral, None
+    def keeps_budget(strength: float) -> bool | None:
+        point = point_at(strength)
+        return point.within_budget if point else None
+
+    def between(weak: float, strong: float) -> float | None:
+        """None if the method cannot tell it from the two."""
+        middle = _between(weak, strong, 0.5)
+        specs = {method.spec({method.dial.parameter: strength}) for strength in (weak, middle, strong)}
+        return middle if len(specs) == 3 else None
+
+    weak = method.dial.neutral
+    strong = None
     for strength in method.dial.values:
         if (point := point_at(strength)) is None:
             continue
@@ -79,14 +91,8 @@ def sweep(method: Method, budget: Budget, tick: Callable[[], object]) -> list[Po
         weak = strength
         if all(taste in point.values for taste in GROUPS[:NEW]) and all(one.is_found for one in limits.values()):
             break
-    for _ in range(method.halvings):
-        if weak is None or strong is None:
-            break
-        middle = _between(weak, strong, 0.5)
-        specs = [method.spec({method.dial.parameter: strength}) for strength in (weak, middle, strong)]
-        if len(set(specs)) < len(specs) or (point := point_at(middle)) is None:
-            break
-        weak, strong = (middle, strong) if point.within_budget else (weak, middle)
+    if weak is not None and strong is not None:
+        narrow(weak, strong, method.halvings, between, keeps_budget)
     rises = not method.dial.values or method.dial.values[0] <= method.dial.values[-1]
     return sorted(points, key=lambda point: point.strength, reverse=not rises)
 
