@@ -87,6 +87,15 @@ class Algorithm:
         """Whether its re-ranker needs validation data."""
         return bool(self.reranker and self.reranker.instance.learns)
 
+    @property
+    def dialled(self) -> Part[Any]:
+        """The part whose dials trade its accuracy for less bias: its re-ranker, if it has one."""
+        return self.reranker or self.model
+
+    def dial_key(self, parameter: str) -> str:
+        """A parameter of that part, as `varied` takes it."""
+        return f"{self.reranker.name}.{parameter}" if self.reranker else parameter
+
     def depth(self, top_n: int) -> int:
         """How many of each user's best items it needs from the model."""
         return max(top_n, self.reranker.instance.candidates) if self.reranker else top_n

@@ -196,10 +196,10 @@ def _variant(algorithm: Algorithm, values: dict[str, object]) -> Variant:
 
 def _dial(algorithm: Algorithm) -> Mapping[str, Sequence[object]]:
     """Without a grid: the parameter that lessens the algorithm's bias."""
-    owner = algorithm.reranker or algorithm.model
+    owner = algorithm.dialled
     if not owner.instance.dials:
         raise InputError(f"say which parameters of {algorithm.label} to vary, with --grid key=v1,v2")
     dial = owner.instance.dials[0]
     present = owner.value_of(dial.parameter)
-    key = f"{owner.name}.{dial.parameter}" if algorithm.reranker else dial.parameter
+    key = algorithm.dial_key(dial.parameter)
     return {key: dial.values if present is None else [present, *dial.values]}

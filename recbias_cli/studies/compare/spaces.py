@@ -80,7 +80,7 @@ def dial_of(algorithm: Algorithm, given: Mapping[str, Sequence[object]]) -> tupl
     """A parameter and its values: as asked, else its re-ranker's, else its model's, first one that was turned."""
     if len(given) > 1:
         raise InputError(f"--dial takes one parameter of {algorithm.label}; name it twice to get two curves")
-    part = algorithm.reranker or algorithm.model
+    part = algorithm.dialled
     found = {dial.parameter: (dial.neutral, *dial.values) for dial in part.instance.dials}
     if given:
         [(key, values)] = given.items()
@@ -91,7 +91,7 @@ def dial_of(algorithm: Algorithm, given: Mapping[str, Sequence[object]]) -> tupl
         values = [value for value in found[key] if value is not None]
         if found[key][0] is None and not part.instance.is_plugin:
             values.insert(0, defaults[key])
-        key = f"{part.name}.{key}" if algorithm.reranker else key
+        key = algorithm.dial_key(key)
     else:
         return None
     for value in values:
