@@ -73,9 +73,20 @@ def test_by_default_a_knn_without_a_neighbour_has_no_opinion():
 
 
 @pytest.mark.parametrize("measure", ["cosine", "pearson", "msd"])
-def test_similarities_equal_surprises_to_the_last_bit(measure):
-    stock = getattr(surprise.similarities, measure)(DATA.n_users, stock_trainset(DATA).ir, 2)
-    np.testing.assert_array_equal(Similarities(DATA.matrix, measure, 2)[np.arange(DATA.n_users)], stock)
+@pytest.mark.parametrize("by_products", [False, True])
+@pytest.mark.parametrize("step", [1, 0.5])
+def test_similarities_equal_surprises_to_the_last_bit(measure, by_products, step, monkeypatch):
+    monkeypatch.setattr("recbias_cli.models.similarity.SIMD_GAIN", 1000 * by_products)
+    data = from_dense(random_table(0, users=140, items=135, density=0.12, step=step))
+    stock = getattr(surprise.similarities, measure)(data.n_users, stock_trainset(data).ir, 2)
+    ours = Similarities(data.matrix, measure, 2)
+    assert ours.by_products == by_products
+    np.testing.assert_array_equal(ours[np.arange(data.n_users)], stock)
+
+
+@pytest.mark.parametrize("factor", [0.1, 1000])
+def test_ratings_that_single_precision_would_round_are_not_multiplied(factor):
+    assert not Similarities(DATA.matrix * factor, "pearson", 2).by_products
 
 
 def test_an_all_zero_profile_has_no_cosine():
