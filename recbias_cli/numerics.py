@@ -3,11 +3,10 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import wraps
+from functools import cached_property, update_wrapper, wraps
 from typing import Any, TypeAlias, TypeVar, cast
 from weakref import WeakKeyDictionary
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -72,9 +71,31 @@ def remembered(function: Function) -> Function:
     return cast(Function, remembering)
 
 
+class Kernel:
+    """A function that Numba compiles when it is first called. A run that calls none is spared Numba's start-up."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        update_wrapper(self, function)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.compiled(*arguments, **keywords)
+
+    @cached_property
+    def compiled(self) -> Any:
+        import numba
+
+        compiled = numba.njit(self.function, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+        with suppress(RuntimeError):  # neither the package nor the user's cache folder is writable
+            compiled.enable_caching()
+        return compiled
+
+    @property
+    def _numba_type_(self) -> Any:
+        """By this, Numba lets one kernel call another."""
+        return self.compiled._numba_type_
+
+
 def kernel(function: Function) -> Function:
     """Compile a loop. Sums may be reordered for SIMD; NaN and infinity keep their meaning."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
-    with suppress(RuntimeError):  # neither the package nor the user's cache folder is writable
-        compiled.enable_caching()
-    return cast(Function, compiled)
+    return cast(Function, Kernel(function))
