@@ -38,6 +38,7 @@ class Model(ABC):
     needs: ClassVar[Literal["ratings", "text", "times"] | None] = None  # those that need ratings predict ratings
     personal: ClassVar[bool] = True  # if not, it also scores users past the last known one
     is_plugin: ClassVar[bool] = False  # the user's code, which recbias can neither cache, seed nor call from threads
+    is_random: ClassVar[bool] = True  # whether another seed gives another fit; if not, one fit serves the tests
     dials: ClassVar[tuple[Dial, ...]] = ()  # the first is the one that is turned by default
     effort: ClassVar[float] = 1  # rough seconds per million ratings, with the default parameters
     threaded: ClassVar[bool] = False  # whether a lone fit spreads over the cores
@@ -98,6 +99,8 @@ class FactorModel(Model):
 @dataclass
 class NeighbourModel(Model):
     """A model whose score is a weighted sum over the user's items, each of which has a few neighbours."""
+
+    is_random = False
 
     @abstractmethod
     def learn(self, train: Ratings, rng: Rng) -> tuple[Sparse, Sparse]:

@@ -15,6 +15,7 @@ class PopRank(Model):
     """The most rated items first."""
 
     personal = False
+    is_random = False
     effort = 0.1
 
     def fit(self, train: Ratings, rng: Rng) -> None:

@@ -21,6 +21,7 @@ class Content(Model):
 
     library = "recbias, scikit-learn"
     needs = "text"
+    is_random = False
 
     def fit(self, train: Ratings, rng: Rng) -> None:
         if train.text_vectors is None:

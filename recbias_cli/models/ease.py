@@ -27,6 +27,7 @@ class Ease(Model):
     With fewer users than items, it inverts a matrix of users x users in P's place (the Woodbury identity).
     """
 
+    is_random = False
     dials = (Dial("lambda", (200, 50, 15, 5)), Dial("gamma", (0.05, 0.1, 0.2, 0.4)))
     effort = 2
     threaded = True

@@ -25,10 +25,7 @@ class FittedModel:
         self.rows = inverse_permutation(np.argsort(~self.known_users, kind="stable")).astype(int)  # the known first
         with as_model_errors():
             self.model = copy.deepcopy(model)
-            untouched = copy.deepcopy(rng)
             self.model.fit(train.compact(), rng)
-        # A plug-in may draw random numbers of its own.
-        self.is_random = rng.random() != untouched.random() or model.is_plugin
 
     def score(self, users: Array) -> Array:
         known = self.known_users[users] | (not self.model.personal)

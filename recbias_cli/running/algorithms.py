@@ -96,6 +96,11 @@ class Algorithm:
         """A parameter of that part, as `varied` takes it."""
         return f"{self.reranker.name}.{parameter}" if self.reranker else parameter
 
+    @property
+    def is_random(self) -> bool:
+        """Whether another seed may give other lists. A plug-in may draw random numbers unseen."""
+        return self.model.instance.is_random or bool(self.reranker and self.reranker.instance.is_plugin)
+
     def depth(self, top_n: int) -> int:
         """How many of each user's best items it needs from the model."""
         return max(top_n, self.reranker.instance.candidates) if self.reranker else top_n

@@ -1,4 +1,4 @@
-"""From a model to each user's best items. This is the one stage that is cached."""
+"""From a model to each user's best items."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -32,7 +32,6 @@ class Candidates:
     scores: Array
     test_scores: Array  # per test rating
     auc: Array  # per user
-    is_random: Array  # whether another seed would have given another fit
 
     @classmethod
     def from_entry(cls, entry: CacheEntry) -> Self:
@@ -60,10 +59,7 @@ def candidates_from(fitted: FittedModel, fold: Fold, depth: int, supports: Seque
     silent = not supports[0] and (pools[0].items == EMPTY).all() and np.isnan(test_scores).all()
     if silent and fitted.model.is_plugin:
         raise ModelError("found no unseen item that it can score")
-    is_random = np.array(fitted.is_random)
-    return [
-        Candidates(pool.items, pool.scores, test_scores, auc, is_random) for pool, auc in zip(pools, aucs, strict=True)
-    ]
+    return [Candidates(pool.items, pool.scores, test_scores, auc) for pool, auc in zip(pools, aucs, strict=True)]
 
 
 def is_large(data: Ratings) -> bool:

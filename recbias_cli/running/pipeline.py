@@ -28,7 +28,6 @@ class AlgorithmLists:
     fold: Fold
     lists: Lists
     predictions: Predictions
-    is_random: bool
     fold_number: int = 0
     repeat: int = 0
     offered: Array | None = None  # for each item, whether it is anyone's candidate
@@ -140,7 +139,7 @@ def _finish(
     eligible = fold.train.popularity[test.items] >= algorithm.min_support
     predictions = Predictions(candidates.test_scores, pool.rated, eligible, candidates.auc)
     if algorithm.reranker is None:
-        return AlgorithmLists(algorithm, fold, pool.lists.top(n).copy(), predictions, bool(candidates.is_random))
+        return AlgorithmLists(algorithm, fold, pool.lists.top(n).copy(), predictions)
     reranker = algorithm.reranker.instance
     choice, offsets = reranker.fit(Training(pool, n, rng, evidence)).adjust(pool, n)
     adjusted = candidates.test_scores.copy()
@@ -149,9 +148,7 @@ def _finish(
         found = test.find(users, pool.lists.items[users, places])
         adjusted[found[found >= 0]] += offsets[users, places][found >= 0]
     predictions = replace(predictions, scores=adjusted, auc=None)
-    return AlgorithmLists(
-        algorithm, fold, pool.lists_of(choice), predictions, bool(candidates.is_random) or reranker.is_plugin
-    )
+    return AlgorithmLists(algorithm, fold, pool.lists_of(choice), predictions)
 
 
 def _fits_for(

@@ -42,6 +42,13 @@ def test_a_seed_decides_the_scores_and_a_block_does_not(name):
 
 
 @pytest.mark.parametrize("name", MODELS)
+def test_a_model_says_truly_whether_the_seed_matters(name):
+    brief = dict.fromkeys({"epochs", "sweeps"} & set(parameters(MODELS[name])), 2)  # a long fit may forget its start
+    alike = np.array_equal(scores(name, TINY, 0, **brief), scores(name, TINY, 1, **brief), equal_nan=True)
+    assert MODELS[name].is_random != alike
+
+
+@pytest.mark.parametrize("name", MODELS)
 def test_empty_profiles_get_no_opinion_and_change_nothing(name):
     holed = SMALL.select((SMALL.users != 3) & (SMALL.items != 7))
     block = scores(name, holed)

@@ -93,6 +93,8 @@ class Nmf(LooksUpProfiles):
 class Baseline(LooksUpProfiles):
     """The mean plus a user's and an item's bias."""
 
+    is_random = False
+
     epochs: int = param(10, "Alternating passes.", 1, 100_000)
     user_penalty: float = param(15.0, "The shrinkage of a user's bias.", low=0, search="1..100:log")
     item_penalty: float = param(10.0, "The shrinkage of an item's bias.", low=0, search="1..1000:log")
@@ -121,6 +123,7 @@ class SlopeOne(LooksUpProfiles):
     """Slope One: mean rating differences between items."""
 
     effort = 9
+    is_random = False
 
     weighted: bool = param(True, "Weight by co-rating counts; false is Surprise's own prediction.")
 
@@ -141,6 +144,7 @@ class UserKnn(SurpriseModel):
     """The mean-centred ratings of the most similar users who rated the item."""
 
     effort = 4
+    is_random = False
     user_based: ClassVar[bool] = True
     kind: ClassVar[str] = "KNNWithMeans"
 

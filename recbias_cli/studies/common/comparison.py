@@ -29,7 +29,6 @@ class Measurement:
 
     evaluation: Evaluation
     lists: Array  # of the users who were measured
-    is_random: bool
     groups: pd.DataFrame | None = None
     places: pd.DataFrame | None = None
 
@@ -160,7 +159,7 @@ class Comparison:
         first, refits = self.folds[algorithm][0], self.refits.get(algorithm, [])
         means = [list(fit.evaluation.means.values()) for fit in [first, *refits]]
         alike = bool(refits) and all(np.array_equal(own, means[0], equal_nan=True) for own in means)
-        return first.is_random and not alike
+        return algorithm.is_random and not alike
 
     def by_fit(self, algorithm: Algorithm, metric: str) -> Array:
         """Its mean under each fit."""
@@ -207,7 +206,7 @@ def compare_at(
     def measure(these: Sequence[Algorithm], repeats: Sequence[int]) -> None:
         for ranked in rank_at(cutoffs, runner, workload, these, repeats):
             shown, fold = ranked.shown(), ranked.fold
-            one = Measurement(evaluate(shown, metrics), shown.lists, ranked.is_random)
+            one = Measurement(evaluate(shown, metrics), shown.lists)
             if group_metrics and not ranked.repeat:
                 groups = by_taste(fold, ranked.lists.items, fold.tested_users, group_metrics)
                 one = replace(one, groups=groups, places=by_place(shown))
@@ -220,5 +219,5 @@ def compare_at(
         return Comparison(workload.at(n), metrics, folds, refits)
 
     measure(algorithms, [0])
-    measure([one for one in runner.survivors(algorithms) if found[cutoffs[0], one][0, 0].is_random], range(1, fits))
+    measure([one for one in runner.survivors(algorithms) if one.is_random], range(1, fits))
     return {n: comparison(n) for n in cutoffs}
