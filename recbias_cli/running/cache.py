@@ -6,6 +6,7 @@ import importlib.metadata
 import io
 import os
 import zipfile
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,16 @@ from recbias_cli.messages import log
 
 DEFAULT_SIZE = 5.0  # GB
 ENTRY = "[0-9a-f]" * 64 + ".npz"
-COMPUTING = ("numerics.py", "serving.py", "data/*.py", "models/**/*.py", "ranking/*.py", "metrics/*.py", "running/*.py")
+COMPUTING = (
+    "numerics.py",
+    "serving.py",
+    "data/*.py",
+    "models/**/*.py",
+    "ranking/*.py",
+    "metrics/*.py",
+    "running/*.py",
+    "studies/common/measurement.py",
+)
 LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "scikit-surprise", "implicit")
 
 
@@ -41,6 +51,35 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(repr((code_digest(), parts)).encode()).hexdigest()
 
 
+def digest_of(arrays: Iterable[Any]) -> str:
+    """A checksum of arrays, any of which may be None."""
+    checksum = hashlib.sha256()
+    for array in arrays:
+        checksum.update(repr(np.shape(array)).encode())
+        checksum.update(b"" if array is None else np.ascontiguousarray(array).data)
+    return checksum.hexdigest()
+
+
+def cached(
+    cache: "Cache | None", identity: Callable[[], object], compute: Callable[[], dict[str, Any]]
+) -> dict[str, Any]:
+    """The arrays that `compute` gives. `identity` gives all that decides them."""
+    if cache is None:
+        return compute()
+    key = key_of(identity())
+    if (entry := cache.get(key)) is None:
+        entry = compute()
+        cache.put(key, entry)
+    return entry
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> Any:
+    with archive.open(name) as member:
+        array = np.lib.format.read_array(member)
+        member.read()  # the checksum is compared at the end
+    return array
+
+
 class Cache:
     """Several runs may share one. When it outgrows its bound, the entries unused longest go."""
 
@@ -53,10 +92,10 @@ class Cache:
         """None if it is missing or damaged (the archive's checksums tell)."""
         path = self.folder / f"{key}.npz"
         try:
-            with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as archive:
+            with zipfile.ZipFile(path) as archive:
                 if archive.comment != self._seal(key, archive):
                     return None
-                entry = {name: np.load(io.BytesIO(archive.read(name))) for name in archive.namelist()}
+                entry = {name: _read_array(archive, name) for name in archive.namelist()}
         except Exception:
             return None
         with suppress(OSError):

@@ -2,13 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import combinations
 
-import numpy as np
 import pandas as pd
 
-from recbias_cli.metrics.bias import overlap
 from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.metrics.registry import METRICS, select
 from recbias_cli.output.summary import ACCURACY_NOTE, Summary
@@ -21,6 +18,7 @@ from recbias_cli.settings import (
 from recbias_cli.studies.common.breakdowns import places_table
 from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
+from recbias_cli.studies.common.measurement import mean_overlaps
 from recbias_cli.studies.common.preparation import NamedAlgorithms, prepare
 from recbias_cli.studies.common.summaries import exposure_bars, key_figures
 from recbias_cli.studies.common.wording import percent
@@ -55,13 +53,14 @@ def accuracy(setup: Setup, options: AccuracyOptions, runner: Runner) -> Draft:
     tests = pd.concat([compared.tests(metric) for metric in METRICS], ignore_index=True)
     summary = compared.table("table14_summary", "Accuracy, popularity and coverage", list(METRICS), shown, chart)
     groups = _groups(compared)
+    overlaps = _overlaps(compared, runner)
     tables = [
         *([dataset_table(loaded, workload.protocol)] if loaded.published else []),
         compared.table("table04_accuracy", "Accuracy", ACCURACY, SHOWN),
         summary,
         Table("accuracy_groups", "By user group", groups, printed=bool((groups["group"] == "new").any())),
         replace(places_table("accuracy_places", "By place in the list", _places(compared)), chart=None),
-        Table("table05_overlap", "The algorithms with the most alike lists", _overlaps(compared), rows_shown=5),
+        Table("table05_overlap", "The algorithms with the most alike lists", overlaps, rows_shown=5),
         Table("folds", "Every metric in every fold", compared.per_fold(), printed=False),
         Table("significance", "Paired t-tests, Bonferroni-corrected", tests, printed=False),
     ]
@@ -104,11 +103,10 @@ def _places(compared: Comparison) -> dict[str, pd.DataFrame]:
     }
 
 
-def _overlaps(compared: Comparison) -> pd.DataFrame:
-    shared = partial(overlap, n_items=compared.workload.split.data.n_items)
+def _overlaps(compared: Comparison, runner: Runner) -> pd.DataFrame:
     lists = {one.label: [fold.lists for fold in folds] for one, folds in compared.folds.items()}
-    rows = [(a, b, np.mean(list(map(shared, lists[a], lists[b])))) for a, b in combinations(lists, 2)]
-    frame = pd.DataFrame(rows, columns=["algorithm", "other", "overlap"])
+    frame = pd.DataFrame(combinations(lists, 2), columns=["algorithm", "other"])
+    frame["overlap"] = mean_overlaps(list(lists.values()), compared.workload.split.data.n_items, runner.cache)
     return frame.sort_values("overlap", ascending=False, kind="stable", ignore_index=True)
 
 

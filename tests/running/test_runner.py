@@ -1,5 +1,7 @@
 import errno
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 
 from recbias_cli import api, numerics
 from recbias_cli.running import cache, memory
-from tests.support import SMALL, SMALL_NAME, frame_of, tables_in
+from tests.support import ROOT, SMALL, SMALL_NAME, frame_of, tables_in
 
 RUN = ("--dataset", SMALL_NAME, "--algo", "bpr:epochs=5", "--algo", "fm-mcmc:sweeps=8", "--algo", "item-knn")
 
@@ -59,9 +61,32 @@ def test_parameters_and_code_are_in_the_key_but_spelling_is_not(recbias, monkeyp
     assert ", 0 taken" in recbias("coverage", *RUN[:4]).stderr
 
 
+def test_a_cached_run_measures_nothing_and_needs_no_compiler(recbias):
+    recbias("accuracy", *RUN, "--out", "first")
+    arguments = ["accuracy", *map(str, RUN), "--out", "again"]
+    check = f"import sys; from recbias_cli.cli import main; main({arguments}, standalone_mode=False); "
+    check += "sys.exit(bool({'numba', 'sklearn'} & set(sys.modules)))"
+    subprocess.run([sys.executable, "-c", check], check=True, env=os.environ | {"PYTHONPATH": str(ROOT)})
+    assert tables_in("first") == tables_in("again")
+
+
+@pytest.mark.parametrize("change", [("--attention", "flat"), ("--gini-bin", 7), ("--head", 0.5), ("--relevant", 3)])
+def test_cached_figures_follow_what_leaves_the_lists_alone(recbias, change):
+    recbias("accuracy", *RUN, "--out", "before")
+    recbias("accuracy", *RUN, *change, "--out", "cached")
+    recbias("accuracy", *RUN, *change, "--no-cache", "--out", "fresh")
+    assert tables_in("before") != tables_in("cached") == tables_in("fresh")
+
+
+def test_a_model_without_random_numbers_is_fitted_once(recbias):
+    algorithms = [part for name in ("slope-one", "user-knn", "baseline", "svd:epochs=1") for part in ("--algo", name)]
+    assert "6 fits computed" in recbias("accuracy", "--dataset", SMALL_NAME, "--holdout", 0.2, *algorithms).stderr
+
+
 def test_damaged_entries_are_computed_again(recbias):
     recbias("accuracy", *RUN, "--out", "before")
-    cut, flipped, swapped, other, *_ = sorted(Path("cache/results").iterdir())
+    fits = [path for path in sorted(Path("cache/results").iterdir()) if b"test_scores" in path.read_bytes()]
+    cut, flipped, swapped, other, *_ = fits
     content = bytearray(flipped.read_bytes())
     content[500] ^= 1
     flipped.write_bytes(content)

@@ -2,35 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
-from recbias_cli.metrics.evaluation import Evaluation, by_taste, evaluate
-from recbias_cli.metrics.places import by_place
 from recbias_cli.metrics.registry import METRICS, Metric
 from recbias_cli.metrics.significance import ALPHA, bonferroni, paired_t_test
 from recbias_cli.models.baselines import Random
 from recbias_cli.numerics import Array, mean_of
 from recbias_cli.output.table import Chart, Table
-from recbias_cli.ranking.ranker import exposure_of
 from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.pipeline import rank_at
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
-
-
-@dataclass(frozen=True, eq=False)
-class Measurement:
-    """One fit of an algorithm."""
-
-    evaluation: Evaluation
-    lists: Array  # of the users who were measured
-    groups: pd.DataFrame | None = None
-    places: pd.DataFrame | None = None
+from recbias_cli.studies.common.measurement import Measurement, measured
 
 
 @dataclass(frozen=True)
@@ -86,15 +74,15 @@ class Comparison:
 
     def exposures(self, algorithm: Algorithm) -> list[Array]:
         """For each fold, how often each item is recommended to the test users."""
-        return [exposure_of(fold.lists, self.workload.split.data.n_items) for fold in self.folds[algorithm]]
+        return [fold.exposure for fold in self.folds[algorithm]]
 
     def p_value(self, first: Algorithm, second: Algorithm, metric: str) -> float:
         """Of a paired test that allows for the choice of users and, where a model is random, for its fit."""
         by_fit = self.by_fit(first, metric) - self.by_fit(second, metric)
-        if metric not in self.folds[first][0].evaluation.per_user:
+        if not self.folds[first][0].evaluation.values[metric].ndim:
             nothing_varies = self.workload.split.folds == 1 and not np.ptp(by_fit)
             return np.nan if nothing_varies else paired_t_test(by_fit, np.zeros(len(by_fit)))
-        is_random = self._is_random(first) or self._is_random(second)
+        is_random = first in self._random or second in self._random
         return paired_t_test(self._by_user(first, metric), self._by_user(second, metric), by_fit if is_random else None)
 
     def tests(self, metric: str) -> pd.DataFrame:
@@ -145,7 +133,7 @@ class Comparison:
         tests = self._tests_of(algorithm, metric)
         for other in (self.algorithms[index] for index in rows.index if index != row):
             test = tests[(tests["algorithm"] == other.label) | (tests["other"] == other.label)].iloc[0]
-            is_exact = np.isnan(test["p_value"]) and not (self._is_random(algorithm) or self._is_random(other))
+            is_exact = np.isnan(test["p_value"]) and self._random.isdisjoint([algorithm, other])
             if not (test["significant"] or (is_exact and test["difference"] != 0)):
                 rivals.append(other.label)
         return Leader(self.means.iloc[row], rivals)
@@ -154,23 +142,27 @@ class Comparison:
         tests = self.tests(metric)
         return tests[(tests["algorithm"] == algorithm.label) | (tests["other"] == algorithm.label)]
 
-    def _is_random(self, algorithm: Algorithm) -> bool:
+    @cached_property
+    def _random(self) -> set[Algorithm]:
         """A plug-in counts as random, until its fits on the same data turn out alike."""
-        first, refits = self.folds[algorithm][0], self.refits.get(algorithm, [])
-        means = [list(fit.evaluation.means.values()) for fit in [first, *refits]]
-        alike = bool(refits) and all(np.array_equal(own, means[0], equal_nan=True) for own in means)
-        return algorithm.is_random and not alike
+        return {one for one in self.algorithms if one.is_random and not self._has_alike_refits(one)}
+
+    def _has_alike_refits(self, algorithm: Algorithm) -> bool:
+        fits = [self.folds[algorithm][0], *self.refits.get(algorithm, [])]
+        first, *others = (list(fit.evaluation.means.values()) for fit in fits)
+        return bool(others) and all(np.array_equal(means, first, equal_nan=True) for means in others)
 
     def by_fit(self, algorithm: Algorithm, metric: str) -> Array:
         """Its mean under each fit."""
-        return np.array(
-            [fit.evaluation.means[metric] for fit in self.folds[algorithm] + self.refits.get(algorithm, [])]
-        )
+        return np.array([fit.evaluation.means[metric] for fit in self._fits(algorithm)])
+
+    def _fits(self, algorithm: Algorithm) -> list[Measurement]:
+        return self.folds[algorithm] + self.refits.get(algorithm, [])
 
     def _by_user(self, algorithm: Algorithm, metric: str) -> Array:
         """Each user's mean over the fits."""
         if (algorithm, metric) not in self._samples:
-            fits = self.folds[algorithm] + self.refits.get(algorithm, [])
+            fits = self._fits(algorithm)
             values = np.full((len(fits), self.workload.split.data.n_users), np.nan)
             for row, fit in zip(values, fits, strict=True):
                 row[fit.evaluation.users] = fit.evaluation.values[metric]
@@ -205,12 +197,9 @@ def compare_at(
 
     def measure(these: Sequence[Algorithm], repeats: Sequence[int]) -> None:
         for ranked in rank_at(cutoffs, runner, workload, these, repeats):
-            shown, fold = ranked.shown(), ranked.fold
-            one = Measurement(evaluate(shown, metrics), shown.lists)
-            if group_metrics and not ranked.repeat:
-                groups = by_taste(fold, ranked.lists.items, fold.tested_users, group_metrics)
-                one = replace(one, groups=groups, places=by_place(shown))
-            found[fold.protocol.top_n, ranked.algorithm][ranked.repeat, ranked.fold_number] = one
+            by_group = None if ranked.repeat else group_metrics
+            one = measured(ranked, metrics, by_group, runner.cache, workload)
+            found[ranked.fold.protocol.top_n, ranked.algorithm][ranked.repeat, ranked.fold_number] = one
 
     def comparison(n: int) -> Comparison:
         in_order = {one: [fit for _, fit in sorted(found[n, one].items())] for one in runner.survivors(algorithms)}

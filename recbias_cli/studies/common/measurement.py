@@ -1,0 +1,79 @@
+"""Measure one fit's lists. The figures are cached under the lists themselves, so they cannot go stale."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from recbias_cli.metrics.bias import overlap
+from recbias_cli.metrics.evaluation import Evaluation, by_taste, evaluate
+from recbias_cli.metrics.places import by_place
+from recbias_cli.metrics.registry import Metric
+from recbias_cli.numerics import Array
+from recbias_cli.running.cache import Cache, cached, digest_of
+from recbias_cli.running.candidates import CacheEntry
+from recbias_cli.running.pipeline import AlgorithmLists
+from recbias_cli.running.tasks import Workload
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """One fit of an algorithm."""
+
+    evaluation: Evaluation
+    lists: Array  # of the users who were measured
+    exposure: Array  # how often each item is in those
+    groups: pd.DataFrame
+    places: pd.DataFrame
+
+
+def measured(
+    ranked: AlgorithmLists,
+    metrics: Mapping[str, Metric],
+    group_metrics: Mapping[str, Metric] | None,
+    cache: Cache | None,
+    workload: Workload,
+) -> Measurement:
+    """The tables by user group and by place are empty without `group_metrics`."""
+    shown, fold, predictions = ranked.shown(), ranked.fold, ranked.predictions
+
+    def identity() -> object:
+        data = workload.digest, workload.split.data.catalogued, ranked.fold_number, fold.protocol
+        seen = digest_of([ranked.lists.items, predictions.scores, predictions.eligible, predictions.auc])
+        return data, seen, predictions.are_ratings, list(metrics), list(group_metrics or ())
+
+    def figures() -> CacheEntry:
+        entry = {f"values/{name}": values for name, values in evaluate(shown, metrics).values.items()}
+        if group_metrics:
+            groups = by_taste(fold, ranked.lists.items, fold.tested_users, group_metrics)
+            for part, frame in (("groups", groups), ("places", by_place(shown))):
+                entry |= {f"{part}/{name}": np.array(frame[name].tolist()) for name in frame.columns}
+        return entry | {"exposure": shown.exposure}
+
+    is_cacheable = all(map(_is_built_in, [*metrics.values(), *(group_metrics or {}).values()]))
+    entry = cached(cache if is_cacheable else None, identity, figures)
+    evaluation = Evaluation(shown.users, _part(entry, "values"))
+    groups, places = (pd.DataFrame(_part(entry, name)) for name in ("groups", "places"))
+    return Measurement(evaluation, shown.lists, entry["exposure"], groups, places)
+
+
+def mean_overlaps(lists: Sequence[Sequence[Array]], n_items: int, cache: Cache | None) -> Array:
+    """For each pair of algorithms, over their folds."""
+
+    def overlaps() -> CacheEntry:
+        shared = partial(overlap, n_items=n_items)
+        return {"overlaps": np.array([np.mean(list(map(shared, *pair))) for pair in combinations(lists, 2)])}
+
+    return np.asarray(cached(cache, lambda: ("overlaps", list(map(digest_of, lists))), overlaps)["overlaps"])
+
+
+def _is_built_in(metric: Metric) -> bool:
+    """The cache's key covers the code of no other."""
+    return getattr(metric.compute, "__module__", "").startswith("recbias_cli.metrics.")
+
+
+def _part(entry: CacheEntry, part: str) -> dict[str, Array]:
+    return {name.removeprefix(f"{part}/"): array for name, array in entry.items() if name.startswith(f"{part}/")}
