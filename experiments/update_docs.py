@@ -10,11 +10,10 @@ from pathlib import Path
 import pandas as pd
 
 from recbias_cli import settings
-from recbias_cli.cli.options import options_for
 from recbias_cli.output import listings
 from recbias_cli.output.formats import markdown_grid
 from recbias_cli.output.table import Table
-from recbias_cli.parameters import parameters
+from recbias_cli.parameters import flag
 
 ROOT = Path(__file__).resolve().parents[1]
 PART = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -64,12 +63,14 @@ def benchmark(name: str) -> str:
 
 
 def options() -> str:
-    rows = [
-        (heading, f"{option.opts[0]} {option.metavar or ''}".strip(), option.help)
-        for heading, names in settings.HEADINGS.items()
-        for option in options_for({name: parameters(settings.Setup)[name] for name in names})
-    ]
-    return grid(pd.DataFrame(rows, columns=["group", "option", "meaning"]))
+    groups = {heading: ", ".join(f"`{flag(name)}`" for name in names) for heading, names in settings.HEADINGS.items()}
+    return "".join(f"- **{heading}:** {names}\n" for heading, names in groups.items())
+
+
+def summaries(table: Table, *columns: str) -> str:
+    """A listing without the parameters, which `recbias algorithms` prints."""
+    frame = table.frame[list(columns)]
+    return grid(frame.assign(about=frame["about"].str.replace(r" \(\w+=.*\)$", "", regex=True)))
 
 
 def long_tail() -> str:
@@ -94,39 +95,21 @@ def fixes() -> str:
     runs = result("fixes").assign(over=lambda rows: rows[BUDGETED].min(axis=1) < -0.02).groupby(CASE, sort=False)
     rows = runs.median(numeric_only=True)
     columns = {"items hit, before": rows["items_hit_baseline"].astype(int), "times as many": times(rows["items_hit"])}
-    over = runs["over"].agg(lambda over: f"{over.sum()} of {len(over)}").rename("runs over budget")
-    return grid(pd.concat([pd.DataFrame(columns), in_percent(rows[BUDGETED]), over], axis=1).reset_index())
-
-
-def fixes_effects() -> str:
-    runs = result("fixes").groupby(CASE, sort=False)
-    rows = runs.median(numeric_only=True)
-    shown = in_percent(rows[["avg_popularity", "weighted_gini", "top_blockbusters"]]).assign(
-        last_three=rows["last_places"].map("{:.0%}".format),
-        worst_group=rows["worst_group"].map("{:+.1%}".format),
-        ranking_hits=rows["ranking_hits"].map("{:+.1%}".format),
-        ranking_items_hit=rows["ranking_items_hit"].map("{:+.1%}".format),
-    )
-    return grid(shown.reset_index())
+    changes = in_percent(rows[[*BUDGETED, "avg_popularity", "worst_group", "ranking_hits"]])
+    over = runs["over"].agg(lambda over: f"{over.sum()}/{len(over)}").rename("over budget")
+    return grid(pd.concat([pd.DataFrame(columns), changes, over], axis=1).reset_index())
 
 
 def rivals() -> str:
-    rows = result("rivals")
-    shown = rows[[*CASE, "method"]].assign(
-        **{"items hit, times": times(rows["items_hit"])},
-        **in_percent(rows[["hits", "ndcg_all"]]),
-        weighted_gini=rows["weighted_gini_chosen"].map("{:.3f}".format),
-    )
-    shown.loc[shown.duplicated(CASE), CASE] = ""
-    return grid(shown)
+    rows = result("rivals").assign(cell=lambda rows: times(rows["items_hit"]))
+    return grid(rows.pivot_table("cell", CASE, "method", "first", sort=False).reset_index())
 
 
 def next_period() -> str:
-    rows = result("next_period")
+    rows = result("next_period").query("top_n == 10")
     rows["cell"] = [f"{row.hits:+.0%} ± {row.hits_margin:.0%}, {row.items_hit:+.0%}" for row in rows.itertuples()]
     rows["model"] += rows["do_not_ship"].map({True: " (rejected)", False: ""})
-    cells = rows.pivot_table("cell", [*CASE, "served"], "top_n", "first", sort=False)
-    return grid(cells.add_suffix(" places").reset_index())
+    return grid(rows.pivot_table("cell", CASE, "served", "first", sort=False).reset_index())
 
 
 def false_alarms() -> str:
@@ -160,19 +143,15 @@ def research_splits() -> str:
 
 CASE, BUDGETED = ["data", "model"], ["hits", "recall_all", "ndcg_all"]
 ACCURACY = ["rmse", "precision_ts", "ndcg_ts", "precision_all", "avg_popularity", "items_recommended"]
-FILTERED = ["precision_ts", "recall_ts", "precision_all", "recall_all"]
 PARTS: dict[str, Callable[[], str]] = {
     "options": options,
-    "algorithms": lambda: grid(listings.algorithms()[0].frame),
-    "rerankers": lambda: grid(listings.algorithms()[1].frame),
-    "metrics": lambda: grid(listings.metrics()[0].frame),
+    "algorithms": lambda: summaries(listings.algorithms()[0], "algorithm", "default", "about"),
+    "rerankers": lambda: summaries(listings.algorithms()[1], "re-ranker", "about"),
+    "metrics": lambda: summaries(listings.metrics()[0], "name", "about"),
     "table13": lambda: side_by_side("ml1m/ml1m_accuracy", ACCURACY, ["algorithm"]),
-    "table7": lambda: side_by_side("ml100k/ml100k_filter", FILTERED, ["algorithm", "setting"]),
-    "table14": lambda: side_by_side("ml1m-plots/accuracy", ACCURACY, ["algorithm"]),
     "correlations": correlations,
     "research-splits": research_splits,
     "fixes": fixes,
-    "fixes-effects": fixes_effects,
     "rivals": rivals,
     "next-period": next_period,
     "longtail": long_tail,
