@@ -1,3 +1,3 @@
 """What recommenders really recommend. The Python interface is `recbias_cli.api`."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
