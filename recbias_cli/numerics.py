@@ -1,6 +1,7 @@
 """The array type, random streams by name, and decorators for compiled loops and remembered results."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property, update_wrapper, wraps
@@ -19,6 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 BLOCK_CELLS = 4_000_000  # of one users x items block of scores
 CACHE_LINE = 64  # bytes
+LANES = 16  # numbers of single precision in a SIMD register
 
 
 def stream(seed: int, *name: object) -> Rng:
@@ -42,6 +44,11 @@ def stable_order(keys: Array) -> Array:
     packed.sort()
     packed &= (1 << bits) - 1
     return packed
+
+
+def padded(width: int) -> int:
+    """Rounded up to whole SIMD registers."""
+    return math.ceil(width / LANES) * LANES
 
 
 def aligned_zeros(shape: tuple[int, int], dtype: type[np.generic]) -> Array:

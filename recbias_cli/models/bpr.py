@@ -8,11 +8,10 @@ from scipy.special import erf, erfinv
 
 from recbias_cli.data.ratings import Ratings, inverse_permutation
 from recbias_cli.models.base import Dial, FactorModel
-from recbias_cli.numerics import Array, Rng, aligned_zeros, kernel
+from recbias_cli.numerics import LANES, Array, Rng, aligned_zeros, kernel, padded
 from recbias_cli.parameters import param
 
 BATCH = 4096  # triples drawn at a time, few enough to stay in the processor's cache
-LANES = 16  # rows are padded with zeros to whole SIMD registers
 
 
 @dataclass
@@ -76,7 +75,7 @@ class Bpr(FactorModel):
         return super().memory(data) + 30 * len(data)
 
     def _start(self, count: int, rng: Rng) -> Array:
-        vectors = aligned_zeros((count, math.ceil(self.factors / LANES) * LANES), np.float32)
+        vectors = aligned_zeros((count, padded(self.factors)), np.float32)
         vectors[:, : self.factors] = rng.normal(0, self.spread, (count, self.factors))
         return vectors
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from recbias_cli.models.algebra import sparse_dot
-from recbias_cli.numerics import Array, Sparse, kernel
+from recbias_cli.numerics import Array, Sparse, aligned_zeros, kernel, padded
 
 MEASURES = ("cosine", "pearson", "msd")
 SIMD_GAIN = 15  # roughly how many pairs of ratings a product handles in the time that a visit takes for one
@@ -21,13 +20,9 @@ class Similarities:
         self.measure = MEASURES.index(measure)
         self.min_support = max(1, min_support)
         self.by_products = _suits_products(ratings)
-        if self.by_products:
-            self.powers = [ratings.astype(np.float32) for _ in range(3)]
-            for exponent, power in enumerate(self.powers):
-                power.data **= exponent
-        else:
-            sides = ratings, ratings.T.tocsr()
-            self.parts = [(side.indptr, side.indices.view(np.uint32), side.data) for side in sides]
+        self.ratings = ratings.astype(np.float32) if self.by_products else ratings
+        sides = [self.ratings] if self.by_products else [ratings, ratings.T.tocsr()]
+        self.parts = [(side.indptr, side.indices.view(np.uint32), side.data) for side in sides]
 
     def __len__(self) -> int:
         return int(self.size)
@@ -43,21 +38,20 @@ class Similarities:
         return similarities
 
     def _from_products(self, rows: Array) -> Array:
-        dense = [power[rows].T.toarray(order="C") for power in self.powers]
-        exponents = (0, 0), (1, 1), (2, 0), (0, 2), (1, 0), (0, 1)  # of x and y in each sum
-        sums = tuple(sparse_dot(self.powers[of_y], dense[of_x]).ravel() for of_x, of_y in exponents)
-        flat = _from_sums(sums, self.measure, self.min_support)
-        return np.ascontiguousarray(flat.reshape(self.size, len(rows)).T)
+        dense = aligned_zeros((self.ratings.shape[1], padded(len(rows))), np.float32)
+        dense[:, : len(rows)] = self.ratings[rows].T.toarray()
+        found = _products(dense, *self.parts[0], self.measure, self.min_support)
+        return np.ascontiguousarray(found[:, : len(rows)].T)
 
 
 def _suits_products(ratings: Sparse) -> bool:
-    """Whether many columns are shared, and single precision holds every sum exactly, as it does for half stars."""
+    """Whether many columns are shared, and single precision holds every sum exactly, as for half stars without 0."""
     size, columns = ratings.shape
     co_ratings = np.sum(np.bincount(ratings.indices).astype(float) ** 2)
     if columns > MOST_COLUMNS or SIMD_GAIN * co_ratings <= ratings.nnz * size:
         return False
     halves = 2.0 * ratings.data
-    return bool((halves == np.round(halves)).all() and np.max(halves**2) * columns < 2**24)
+    return bool(halves.all() and (halves == np.round(halves)).all() and np.max(halves**2) * columns < 2**24)
 
 
 @kernel
@@ -73,13 +67,30 @@ def _similarity(n: float, xy: float, xx: float, yy: float, x: float, y: float, m
 
 
 @kernel
-def _from_sums(sums: tuple[Array, ...], measure: int, min_support: int) -> Array:
-    n, xy, xx, yy, x, y = sums
-    similarities, wide = np.empty(len(n)), np.float64
-    for at in range(len(n)):
-        similarities[at] = _similarity(
-            wide(n[at]), wide(xy[at]), wide(xx[at]), wide(yy[at]), wide(x[at]), wide(y[at]), measure, min_support
-        )
+def _products(dense: Array, indptr: Array, columns: Array, values: Array, measure: int, min_support: int) -> Array:
+    """Every row's similarity to each column of `dense`, where 0 is no rating."""
+    width, zero, wide = dense.shape[1], np.float32(0), np.float64
+    similarities = np.empty((len(indptr) - 1, width))
+    n, xy, xx = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(width, np.float32)
+    yy, x, y = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(width, np.float32)
+    for row in range(len(similarities)):
+        n[:] = xy[:] = xx[:] = yy[:] = x[:] = y[:] = 0
+        last = indptr[row + 1] - 1
+        for at in range(indptr[row], last + 1, 2):  # two ratings a pass spare loads and stores of the sums
+            a, b = columns[at], columns[min(at + 1, last)]
+            y_a, y_b, has_b = values[at], values[min(at + 1, last)], np.float32(at < last)
+            for lane in range(width):
+                x_a, x_b = dense[a, lane], dense[b, lane] * has_b
+                shared_a, shared_b = y_a if x_a != zero else zero, y_b if x_b != zero else zero
+                n[lane] += np.float32(x_a != zero) + np.float32(x_b != zero)
+                xy[lane] += x_a * y_a + x_b * y_b
+                xx[lane] += x_a * x_a + x_b * x_b
+                yy[lane] += shared_a * y_a + shared_b * y_b
+                x[lane] += x_a + x_b
+                y[lane] += shared_a + shared_b
+        for lane in range(width):
+            sums = wide(n[lane]), wide(xy[lane]), wide(xx[lane]), wide(yy[lane]), wide(x[lane]), wide(y[lane])
+            similarities[row, lane] = _similarity(*sums, measure, min_support)
     return similarities
 
 
