@@ -1,7 +1,7 @@
 """Hand `Ratings` to Surprise without a Python tuple per rating, and replace its slowest step."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -72,19 +72,11 @@ class Trainset(surprise.Trainset):  # type: ignore[misc]
         return [column.tolist() for column in columns]
 
 
-class RowwiseSimilarities:
-    """For Surprise's kNN classes: the same similarities, computed for the rows that are asked for."""
+@cache
+def rowwise(knn: type) -> type:
+    """One of Surprise's kNN classes with the same similarities, computed for the rows that are asked for."""
 
-    xr: Profiles
-    sim_options: dict[str, Any]
-
-    def compute_similarities(self) -> Similarities:
+    def compute_similarities(self: Any) -> Similarities:
         return Similarities(self.xr.rows, self.sim_options["name"], self.sim_options["min_support"])
 
-
-class KNNWithMeans(RowwiseSimilarities, surprise.KNNWithMeans):  # type: ignore[misc]
-    pass
-
-
-class KNNBaseline(RowwiseSimilarities, surprise.KNNBaseline):  # type: ignore[misc]
-    pass
+    return type(knn.__name__, (knn,), {"compute_similarities": compute_similarities})

@@ -154,10 +154,10 @@ class UserKnn(SurpriseModel):
     fallback: bool = param(False, "Without any neighbour predict the mean, as Surprise does; false gives no score.")
 
     def build(self, surprise: Any, train: Ratings) -> Any:
-        from recbias_cli.models.surprise_models import bridge
+        from recbias_cli.models.surprise_models.bridge import rowwise
 
         options = {"name": self.similarity, "min_support": self.min_support, "user_based": self.user_based}
-        algo = getattr(bridge, self.kind)(k=self.neighbours, sim_options=options, verbose=False)
+        algo = rowwise(getattr(surprise, self.kind))(k=self.neighbours, sim_options=options, verbose=False)
         algo.abstains = not self.fallback
         return algo
 
