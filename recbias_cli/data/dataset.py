@@ -42,6 +42,9 @@ class Dataset:
     liked: float | None = None
     is_filtered: bool = False
     column_names: Mapping[str, str] = field(default_factory=dict)  # by role
+    has_events: bool = False
+    is_listed: bool = False  # whether its file has a line for each user
+    totals: Array | None = None  # as read for a split by time: the counts with the later repeats, which `log` lacks
 
     def __repr__(self) -> str:
         data = self.interactions
@@ -50,6 +53,11 @@ class Dataset:
     @cached_property
     def interactions(self) -> Ratings:
         return self.log.merged()
+
+    @property
+    def in_full(self) -> Ratings:
+        """The log, the same whichever way the data is split."""
+        return self.log if self.totals is None else replace(self.log, values=self.totals)
 
     @cached_property
     def digest(self) -> str:

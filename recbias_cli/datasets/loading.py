@@ -14,7 +14,7 @@ from recbias_cli.datasets.synthetic import Synthetic
 from recbias_cli.messages import InputError, counted, log, unknown
 from recbias_cli.numerics import stream
 from recbias_cli.parameters import configure, parse_pairs
-from recbias_cli.reading.interactions import Log, Reading, read_log, read_test, totals_of
+from recbias_cli.reading.interactions import Reading, read_log, read_test, totals_of
 from recbias_cli.reading.items import read_items
 from recbias_cli.reading.recs import Known
 from recbias_cli.reading.sources import describe
@@ -27,7 +27,7 @@ class Loaded:
     """A data set, and what it takes to read the files that go with it."""
 
     dataset: Dataset
-    unfiltered: Log
+    unfiltered: Dataset  # as it was read
     options: DataOptions
     reading: Reading
     published: dict[str, float]  # the statistics that a reconstruction aims at
@@ -39,7 +39,7 @@ class Loaded:
         elif isinstance(source, str) and source in DATASETS and not Path(source).is_file():
             held = DATASETS[source].load(source, Store(self.options.data_dir)).log
         else:
-            held = read_test(source, self.unfiltered, self.reading, columns).ratings
+            held = read_test(source, self.unfiltered, self.reading, columns).log
         is_done = isinstance(source, Dataset) and source.liked is not None
         return _without_filtered(held if is_done else _as_feedback(held, self.dataset.liked), self)
 
@@ -56,7 +56,7 @@ class Loaded:
 
     def known(self, data: Ratings) -> Known:
         """The ids that lists may hold: those of `data`, and those that the filters took."""
-        whole = self.unfiltered.ratings
+        whole = self.unfiltered.log
         users, items = np.append(data.user_ids, whole.user_ids), np.append(data.item_ids, whole.item_ids)
         return Known(users, items, self.unfiltered.column_names)
 
@@ -73,18 +73,16 @@ def load(options: DataOptions, by_time: bool = False, has_test: bool = False, fo
     rows = _filtered(_as_feedback(dataset.log, options.liked), options, reading.keep_repeats)
     if rows is not dataset.log:
         liked = dataset.liked if options.liked is None else options.liked
-        dataset = replace(
-            dataset, unfiltered=read.ratings, liked=liked, is_filtered=dataset.is_filtered or options.filters
-        )
+        dataset = replace(dataset, unfiltered=read.log, liked=liked, is_filtered=dataset.is_filtered or options.filters)
     rows = replace(rows, head_rule=options.head_rule or rows.head_rule)
     dataset = replace(dataset, log=rows, keeps_seen=options.seen == "keep", column_names=read.column_names)
     if options.items is not None:
-        items = read_items(options.items, read.ratings.item_ids, options.items_columns, read.column_names.get("item"))
+        items = read_items(options.items, read.log.item_ids, options.items_columns, read.column_names.get("item"))
         if not options.min_item:  # which an item without ratings cannot meet
             rows = replace(rows.with_ids(rows.user_ids, items.ids), catalogued=True)
         dataset = replace(dataset, log=items.describe(rows), item_columns=(items.attributes, *dataset.item_columns))
     if options.users is not None:
-        users = read_users(options.users, read.ratings.user_ids, options.users_columns, read.column_names.get("user"))
+        users = read_users(options.users, read.log.user_ids, options.users_columns, read.column_names.get("user"))
         dataset = replace(dataset, user_columns=(users, *dataset.user_columns))
     return Loaded(dataset, read, options, reading, published)
 
@@ -97,7 +95,7 @@ def _reading(options: DataOptions, by_time: bool, for_later: bool) -> Reading:
     return Reading(options.columns, feedback, zeros, options.rating_scale, options.events, by_time, keep_repeats)
 
 
-def _open(options: DataOptions, reading: Reading, has_test: bool) -> tuple[Dataset, Log, dict[str, float]]:
+def _open(options: DataOptions, reading: Reading, has_test: bool) -> tuple[Dataset, Dataset, dict[str, float]]:
     source, published = options.source, dict[str, float]()
     name, _, shape = source.partition(":") if isinstance(source, str) else ("", "", "")
     if isinstance(source, Dataset):
@@ -111,7 +109,7 @@ def _open(options: DataOptions, reading: Reading, has_test: bool) -> tuple[Datas
         if isinstance(source, str) and Path(source).stem == source and not Path(source).exists():
             raise unknown("data set or file", source, DATASETS)
         read = read_log(source, reading)
-        return Dataset(describe(source), read.ratings, integer_ids=read.integer_ids, is_user_log=True), read, published
+        return replace(read, name=describe(source), totals=None), read, published
 
     if (options.columns or options.zeros or options.scale) and not has_test:
         raise InputError(f"--columns, --zeros and --scale are for your own data or test file, not for {dataset.name}")
@@ -120,12 +118,16 @@ def _open(options: DataOptions, reading: Reading, has_test: bool) -> tuple[Datas
     if reading.feedback == "implicit":
         dataset = replace(dataset, log=replace(dataset.log, levels=None))
     if not isinstance(source, Dataset):
-        return dataset, Log(dataset.log), published
+        return dataset, dataset, published
     rows, whole = source.log, dataset.log
     if source.unfiltered is not None:
         rows = source.unfiltered
         whole = rows if reading.keep_repeats else rows.merged(reading.by_time)
-    return dataset, Log(whole, dict(source.column_names), totals=totals_of(rows, whole, reading)), published
+    return (
+        dataset,
+        Dataset(source.name, whole, column_names=source.column_names, totals=totals_of(rows, whole, reading)),
+        published,
+    )
 
 
 def _as_feedback(data: Ratings, lowest: float | None) -> Ratings:
@@ -150,7 +152,7 @@ def _filtered(rows: Ratings, options: DataOptions, keep_repeats: bool) -> Rating
 
 def _without_filtered(held: Ratings, loaded: Loaded) -> Ratings:
     """Without the users and items that the filters took from the data set."""
-    before, after = loaded.unfiltered.ratings, loaded.dataset.log
+    before, after = loaded.unfiltered.log, loaded.dataset.log
     if not loaded.dataset.is_filtered:
         return held
     gone_users = (positions(held.user_ids, before.user_ids) >= 0) & (positions(held.user_ids, after.user_ids) < 0)

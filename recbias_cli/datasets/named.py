@@ -128,7 +128,7 @@ def _ratings(name: str, raw: bytes, reading: Reading = RATED) -> Ratings:
 
 
 def _from_sheet(sheet: Sheet, reading: Reading) -> Ratings:
-    return log_from(sheet, parse_columns("--columns", reading.columns), reading).ratings
+    return log_from(sheet, parse_columns("--columns", reading.columns), reading).log
 
 
 def _described(data: Ratings, name: str, raw: bytes, header: list[str] | None = None) -> Dataset:
@@ -209,7 +209,7 @@ def _read_movietweetings(paths: list[Path]) -> Dataset | Ratings:
 
 
 def _read_brought(paths: list[Path], reading: Reading) -> Ratings:
-    return read_log(paths[0], reading).ratings
+    return read_log(paths[0], reading).log
 
 
 def _research_split(name: str, about: str, origin: str) -> dict[str, NamedDataset]:

@@ -1,11 +1,12 @@
-"""A sheet of ratings, clicks or plays to `Ratings`."""
+"""A sheet of ratings, clicks or plays to a `Dataset`."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from recbias_cli.data.dataset import Dataset
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
@@ -34,40 +35,23 @@ class Reading:
     keep_repeats: bool = False  # they will be merged after the split
 
 
-@dataclass(frozen=True)
-class Log:
-    """A file's interactions, and what the files that go with it need to know."""
-
-    ratings: Ratings
-    column_names: dict[str, str] = field(default_factory=dict)  # by role
-    has_events: bool = False
-    listed: bool = False  # whether it has a line for each user
-    integer_ids: frozenset[str] = frozenset()  # the roles whose ids came as numbers in memory
-    totals: Array | None = None  # the counts with all repeats, if `by_time` left the later ones out
-
-    @property
-    def in_full(self) -> Ratings:
-        """The same whichever way the data is split."""
-        return self.ratings if self.totals is None else replace(self.ratings, values=self.totals)
-
-
 def totals_of(rows: Ratings, merged: Ratings, reading: Reading) -> Array | None:
-    """`Log.totals` for these rows."""
+    """`Dataset.totals` for these rows."""
     left_out = reading.by_time and not reading.keep_repeats and rows.implicit and rows.times is not None
     return rows.merged().values if left_out and len(merged) < len(rows) else None
 
 
-def read_log(source: DataSource, reading: Reading | None = None) -> Log:
+def read_log(source: DataSource, reading: Reading | None = None) -> Dataset:
     reading = reading or Reading()
     told = parse_columns("--columns", reading.columns)
     found = log_from(read_sheet(source, told.header_names(USER, ITEM)), told, reading)
     if sparse.issparse(source):  # each of its columns is an item, with or without a rating
         catalogue = np.arange(source.shape[1]).astype(str).astype(object)  # type: ignore[union-attr]
-        return replace(found, ratings=found.ratings.with_ids(found.ratings.user_ids, catalogue))
+        return replace(found, log=found.log.with_ids(found.log.user_ids, catalogue))
     return found
 
 
-def read_test(source: DataSource, train: Log, reading: Reading, columns: str | None = None) -> Log:
+def read_test(source: DataSource, train: Dataset, reading: Reading, columns: str | None = None) -> Dataset:
     """A test file, read as the training data was unless `columns` says otherwise.
 
     For a file without a rating column that goes with ratings, the values are NaN.
@@ -75,11 +59,11 @@ def read_test(source: DataSource, train: Log, reading: Reading, columns: str | N
     own, shared = parse_columns("--test-columns", columns), parse_columns("--columns", reading.columns)
     named = replace(own, columns={**shared.columns, **train.column_names, **own.columns})
     sheet = read_sheet(source, named.header_names(USER, ITEM))
-    feedback: Feedback = "implicit" if train.ratings.implicit else "ratings"
-    return log_from(sheet, _test_columns(sheet, own, shared, train), replace(reading, feedback=feedback), train.ratings)
+    feedback: Feedback = "implicit" if train.log.implicit else "ratings"
+    return log_from(sheet, _test_columns(sheet, own, shared, train), replace(reading, feedback=feedback), train.log)
 
 
-def _test_columns(sheet: Sheet, own: Told, shared: Told, train: Log) -> Told:
+def _test_columns(sheet: Sheet, own: Told, shared: Told, train: Dataset) -> Told:
     """The data set's column names count where the test file has them, and its column numbers where it has no names."""
     if own.columns:
         return own
@@ -87,13 +71,13 @@ def _test_columns(sheet: Sheet, own: Told, shared: Told, train: Log) -> Told:
         return replace(own, columns={"user": "key"})
     if sheet.header is not None and USER.candidates(sheet) and ITEM.candidates(sheet):
         by_name = {role: name for role, name in shared.columns.items() if not name.isdecimal()}
-        return own.preferring(sheet, by_name | train.column_names)
-    if sheet.header is None and train.listed and sheet.width > 2 and cells.never_repeats(sheet, 0, fewest=2):
+        return own.preferring(sheet, {**by_name, **train.column_names})
+    if sheet.header is None and train.is_listed and sheet.width > 2 and cells.never_repeats(sheet, 0, fewest=2):
         return replace(own, columns={"user": "1", "item": "2-"})
-    return own.preferring(sheet, dict(shared.columns) | train.column_names)
+    return own.preferring(sheet, {**shared.columns, **train.column_names})
 
 
-def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None = None) -> Log:
+def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None = None) -> Dataset:
     """`train` is the data that a test file goes with."""
     sheet, told = long_form(sheet, told, ITEM, train)
     roles, time_question = find_roles(sheet, told, train)
@@ -112,7 +96,15 @@ def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None =
     item_ids, items = cells.ids(sheet, roles.item, None if train is None else train.item_ids)
     rows = Ratings(user_ids, item_ids, users, items, values.numbers, _levels(values, reading.scale))
     rows = _with_times(rows, sheet, told, roles.time, time_question)
-    found = Log(rows, _column_names(sheet, roles), roles.event is not None, sheet.listed, _integer_ids(sheet, roles))
+    found = Dataset(
+        sheet.source,
+        rows,
+        integer_ids=_integer_ids(sheet, roles),
+        is_user_log=True,
+        column_names=_column_names(sheet, roles),
+        has_events=roles.event is not None,
+        is_listed=sheet.listed,
+    )
     source, how = sheet.source, describe(sheet, vars(roles))
     emptied = replace(sheet, columns=[], lines=np.arange(0))
     del sheet, values  # sorting needs the room
@@ -128,7 +120,7 @@ def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None =
     data = rows if reading.keep_repeats else data
     if roles.value is None and train is not None and not train.implicit:
         data = replace(data, values=np.full(len(data), np.nan))
-    return replace(found, ratings=data, totals=totals_of(rows, data, reading))
+    return replace(found, log=data, totals=totals_of(rows, data, reading))
 
 
 def _only_says_relevant(sheet: Sheet, column: int, train: Ratings) -> bool:

@@ -31,7 +31,7 @@ def rows_of(frame):
 
 
 def read(source, **reading):
-    return sorted(triples(read_log(source, Reading(**reading)).ratings))
+    return sorted(triples(read_log(source, Reading(**reading)).log))
 
 
 def saved(frame, **options):
@@ -231,7 +231,7 @@ def test_two_columns_that_fit_one_role_are_asked_about(names):
 def test_two_time_columns_matter_only_to_a_time_split():
     moments = pd.to_datetime(LOG.index * 5000, unit="s")
     agreeing = saved(LOG.assign(date=moments.date, time=moments.time, created_at=moments))
-    assert read_log(agreeing).ratings.times.max() == 5000 * (len(LOG) - 1)
+    assert read_log(agreeing).log.times.max() == 5000 * (len(LOG) - 1)
     conflicting = saved(LOG.assign(created_at=moments, updated_at=moments[::-1]))
     assert read(conflicting) == rows_of(LOG)
     with pytest.raises(api.InputError, match="time=created_at or --columns time=updated_at"):
@@ -395,6 +395,6 @@ def test_an_id_keeps_its_spelling_and_is_matched_across_files():
 
 def test_the_research_splits(real_data):
     folder = real_data("gowalla")
-    train = read_log(folder / "train.txt.gz").ratings
+    train = read_log(folder / "train.txt.gz").log
     assert (len(train), train.n_users, train.n_items) == (810_128, 29_858, 40_981)
-    assert len(read_log(real_data("adressa") / "test.txt").ratings) == 2976
+    assert len(read_log(real_data("adressa") / "test.txt").log) == 2976

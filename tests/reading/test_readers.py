@@ -31,7 +31,7 @@ def file(content, name="ratings.csv"):
 
 
 def read_ratings(source, reading=None):
-    return read_log(source, reading).ratings
+    return read_log(source, reading).log
 
 
 def read(content, **reading):

@@ -126,7 +126,7 @@ def test_a_quote_that_is_never_closed_is_named_with_its_line(monkeypatch, layout
 
 def test_the_separator_is_found_among_escaped_quotes():
     notes = pd.DataFrame({"user": "u", "item": ["a", "b", "c"], "note": '\t "\n\ta', "other": "z"})
-    assert len(read_log(write(notes, "spark")).ratings) == 3
+    assert len(read_log(write(notes, "spark")).log) == 3
 
 
 def test_a_row_that_is_too_long_is_named_by_its_line_in_the_file():

@@ -14,7 +14,7 @@ from recbias_cli.metrics.by_column import columns_in
 from recbias_cli.output.table import Table
 from recbias_cli.reading.impression_columns import parse_columns
 from recbias_cli.reading.impressions import Layout, open_log
-from recbias_cli.reading.interactions import Log, Reading
+from recbias_cli.reading.interactions import Reading
 from recbias_cli.reading.names import ARM, plain
 from recbias_cli.reading.pieces import Piece
 from recbias_cli.running.runner import Runner
@@ -69,7 +69,7 @@ def monitor(setup: Setup, options: MonitorOptions, runner: Runner) -> Draft:
     verdict = " ".join([*warnings, *["A limit is crossed."] * bool(breaches), page.verdict])
     page = replace(page, verdict=verdict, alarm=any(faults.values()) or bool(breaches))
     workload = Workload(unsplit(summed.data), summed.protocol, setup.seed)
-    loaded = Loaded(summed.dataset, Log(summed.data), setup, Reading(), {})
+    loaded = Loaded(summed.dataset, summed.dataset, setup, Reading(), {})
     shown = [replace(table, about_lists=False) for table in found.values()]
     facts = _facts(summed)
     return Draft(loaded, workload, shown, sentences, breaches, summary=page, name=layout.source, facts=facts)
