@@ -16,7 +16,7 @@ from recbias_cli.numerics import stream
 from recbias_cli.parameters import configure, parse_pairs
 from recbias_cli.reading.interactions import Reading, read_log, read_test, totals_of
 from recbias_cli.reading.items import read_items
-from recbias_cli.reading.recs import Known
+from recbias_cli.reading.shapes import Known
 from recbias_cli.reading.sources import describe
 from recbias_cli.reading.users import read_users
 from recbias_cli.settings import DataOptions, DataSource

@@ -15,7 +15,7 @@ from recbias_cli.reading.columns import ITEM, USER, Told, describe
 from recbias_cli.reading.events import choose_events, without_guests
 from recbias_cli.reading.log_columns import LogRoles, check_for_unnamed_ratings, find_roles, parse_columns
 from recbias_cli.reading.records import IN_MEMORY
-from recbias_cli.reading.shapes import long_form, without_padding
+from recbias_cli.reading.shapes import Known, long_form, without_padding
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.sources import read_sheet
 from recbias_cli.reading.values import Scale, Values, off_the_scale, read_values, tally
@@ -79,7 +79,7 @@ def _test_columns(sheet: Sheet, own: Told, shared: Told, train: Dataset) -> Told
 
 def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None = None) -> Dataset:
     """`train` is the data that a test file goes with."""
-    sheet, told = long_form(sheet, told, ITEM, train)
+    sheet, told = long_form(sheet, told, ITEM, None if train is None else Known(train.user_ids, train.item_ids))
     roles, time_question = find_roles(sheet, told, train)
     if roles.event is not None:
         sheet = choose_events(sheet, roles.event, reading.events, must_have_all=train is None)

@@ -12,7 +12,7 @@ from recbias_cli.reading import cells, names, times
 from recbias_cli.reading.columns import ITEM, USER, Role, Told, shown
 from recbias_cli.reading.events import find_event_column, holds_events
 from recbias_cli.reading.records import is_list
-from recbias_cli.reading.shapes import ask_for_ids, has_item_first
+from recbias_cli.reading.shapes import Known, ask_for_ids, has_item_first
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.values import LONGEST_SCALE
 
@@ -107,7 +107,7 @@ def _check_positions(sheet: Sheet, told: Told, roles: LogRoles, train: Ratings |
         if find_event_column(sheet, told, roles.item, [roles.user, roles.item]) != column:
             raise doubt(f"column {column + 1} holds words")
     if train is not None:
-        if has_item_first(sheet, train):
+        if has_item_first(sheet, Known(train.user_ids, train.item_ids)):
             raise doubt("the item seems to come first")
         known = cells.share_among(sheet, 0, train.user_ids) + cells.share_among(sheet, 1, train.item_ids)
         if known > 1.8 and not (sheet.width > 2 and cells.never_repeats(sheet, 1)):  # one test item for each user

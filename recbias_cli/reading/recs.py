@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -26,7 +26,7 @@ from recbias_cli.reading.recs_columns import (
     find_roles,
 )
 from recbias_cli.reading.several_lists import check_one_list_each, repeats_that_are_no_ties, several_lists
-from recbias_cli.reading.shapes import long_form, without_padding
+from recbias_cli.reading.shapes import Known, long_form, without_padding
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.sources import read_sheet
 from recbias_cli.settings import ListSources, Source
@@ -51,16 +51,6 @@ class FileLists:
     items: Array
     scores: Array  # minus the rank, if the file has no scores
     tied: Array  # per row, whether only the file's order puts it after the one before
-
-
-@dataclass(frozen=True)
-class Known:
-    """The data that the lists go with."""
-
-    user_ids: Array
-    item_ids: Array
-    column_names: Mapping[str, str] = field(default_factory=dict)  # by role
-    new_users: bool = False  # whether most users may be new to it
 
 
 def read_recs(given: ListSources, known: Known, columns: str | None = None, anchor: Anchor = "user") -> list[FileLists]:

@@ -9,7 +9,7 @@ from recbias_cli.numerics import Array
 from recbias_cli.reading import cells, names
 from recbias_cli.reading.columns import USER, Role, Told, finest, same_people, shown
 from recbias_cli.reading.records import is_list
-from recbias_cli.reading.shapes import Ids, ask_for_ids, has_item_first
+from recbias_cli.reading.shapes import Known, ask_for_ids, has_item_first
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.values import SHORT_SCALE
 
@@ -35,7 +35,7 @@ class RecsRoles:
     distance: int | None = None  # a score of which less is better
 
 
-def check_keyed_by_user(sheet: Sheet, told: Told, data: Ids) -> None:
+def check_keyed_by_user(sheet: Sheet, told: Told, data: Known) -> None:
     if (user := told.find(sheet, KEY)) is not None:
         is_named_as_item = sheet.plain_name(user) in (*names.ANCHOR, *names.ITEM, *names.SIMILAR)
         if is_named_as_item and cells.share_among(sheet, user, data.item_ids) > 0.5:
@@ -45,7 +45,7 @@ def check_keyed_by_user(sheet: Sheet, told: Told, data: Ids) -> None:
         raise told.ask(sheet, question, "user")
 
 
-def _has_two_kinds_of_item(sheet: Sheet, data: Ids) -> bool:
+def _has_two_kinds_of_item(sheet: Sheet, data: Known) -> bool:
     """By the columns' names, or by the ids in the first two."""
     if anchors := sheet.named([*names.ANCHOR, *names.ITEM]):
         others = (sheet.plain_name(column) for column in range(sheet.width) if column != anchors[0])
@@ -56,7 +56,7 @@ def _has_two_kinds_of_item(sheet: Sheet, data: Ids) -> bool:
     return as_items > 0.9 > cells.share_among(sheet, 0, data.user_ids)
 
 
-def find_roles(sheet: Sheet, told: Told, key_role: Role, item_role: Role, data: Ids) -> RecsRoles:
+def find_roles(sheet: Sheet, told: Told, key_role: Role, item_role: Role, data: Known) -> RecsRoles:
     key, item = told.find(sheet, key_role), told.find(sheet, item_role)
     if sheet.header is None and key is None and item is None:
         return _by_position(sheet, told, data)
@@ -93,7 +93,7 @@ def _is_finer_than_a_scale(values: Array) -> bool:
     return bool((2 * values != np.round(2 * values)).any())
 
 
-def _by_position(sheet: Sheet, told: Told, data: Ids) -> RecsRoles:
+def _by_position(sheet: Sheet, told: Told, data: Known) -> RecsRoles:
     if sheet.listed:
         return RecsRoles(0, 1)
     if (

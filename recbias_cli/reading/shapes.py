@@ -1,9 +1,8 @@
 """Other shapes of table to the usual one, which has a row for each user and item."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import replace
-from typing import Protocol
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -25,15 +24,17 @@ BESIDE_ITEMS = (*names.SCORE, *names.SCORE_OR_OUTCOME, *names.DISTANCE, *names.R
 WIDEST_RECORD = 5  # columns: a row number, a user, an item and two numbers, any of which may look like an item
 
 
-class Ids(Protocol):
-    @property
-    def user_ids(self) -> Array: ...
+@dataclass(frozen=True)
+class Known:
+    """The data that a file of lists or a test file goes with."""
 
-    @property
-    def item_ids(self) -> Array: ...
+    user_ids: Array
+    item_ids: Array
+    column_names: Mapping[str, str] = field(default_factory=dict)  # by role
+    new_users: bool = False  # whether most users may be new to it
 
 
-def long_form(sheet: Sheet, told: Told, item: Role, data: Ids | None = None, key: Role = USER) -> tuple[Sheet, Told]:
+def long_form(sheet: Sheet, told: Told, item: Role, data: Known | None = None, key: Role = USER) -> tuple[Sheet, Told]:
     """The sheet with one item a row, and what the user's words mean for it. `data` is what the file goes with."""
     known_items = None if data is None else data.item_ids
     if sheet.header == ["", *map(str, range(sheet.width - 1))] and "0" not in told.columns.values():
@@ -75,7 +76,7 @@ def without_padding(sheet: Sheet, item: int, known_items: Iterable[str] = ()) ->
     return sheet
 
 
-def has_item_first(sheet: Sheet, data: Ids) -> bool:
+def has_item_first(sheet: Sheet, data: Known) -> bool:
     as_is = cells.share_among(sheet, 0, data.user_ids) + cells.share_among(sheet, 1, data.item_ids)
     return cells.share_among(sheet, 1, data.user_ids) + cells.share_among(sheet, 0, data.item_ids) > as_is + 0.1
 
@@ -147,7 +148,7 @@ def _is_matrix(sheet: Sheet, columns: list[int]) -> bool:
     return is_matrix([list(map(str, row)) for row in zip(*values, strict=True)])
 
 
-def _check_across(sheet: Sheet, told: Told, user: int, across: list[int], data: Ids | None) -> None:
+def _check_across(sheet: Sheet, told: Told, user: int, across: list[int], data: Known | None) -> None:
     if _is_matrix(sheet, across):
         raise InputError(f"{sheet.source} {MATRIX}")
     unnamed = not told.columns and (sheet.header is None or cells.is_row_number(sheet, user))

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from recbias_cli import api
-from recbias_cli.reading.recs import Known, read_recs
+from recbias_cli.reading.recs import read_recs
+from recbias_cli.reading.shapes import Known
 from tests.support import SMALL, frame_of
 
 LOG = frame_of(SMALL)[["user", "item"]].astype(int)

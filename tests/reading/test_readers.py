@@ -16,7 +16,8 @@ from recbias_cli.messages import InputError
 from recbias_cli.reading import sources
 from recbias_cli.reading.interactions import Reading, read_log
 from recbias_cli.reading.items import read_items
-from recbias_cli.reading.recs import Known, read_recs
+from recbias_cli.reading.recs import read_recs
+from recbias_cli.reading.shapes import Known
 from tests.support import triples
 
 CLEAN = "user,item,rating\nann,0123,4\nann,123,3.5\nBjörn,NA,5\nBjörn,123,2\n"

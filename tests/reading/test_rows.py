@@ -17,7 +17,8 @@ from recbias_cli.reading import sources
 from recbias_cli.reading.header import HeaderNames
 from recbias_cli.reading.interactions import Reading, read_log
 from recbias_cli.reading.items import read_items
-from recbias_cli.reading.recs import Known, read_recs
+from recbias_cli.reading.recs import read_recs
+from recbias_cli.reading.shapes import Known
 from recbias_cli.reading.users import read_users
 from tests.support import seeds
 

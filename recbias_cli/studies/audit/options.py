@@ -8,7 +8,8 @@ import pandas as pd
 
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.parameters import Options, param
-from recbias_cli.reading.recs import Anchor, FileLists, Known, read_recs
+from recbias_cli.reading.recs import Anchor, FileLists, read_recs
+from recbias_cli.reading.shapes import Known
 from recbias_cli.settings import TOP_N, ListSources, Setup, Source
 
 

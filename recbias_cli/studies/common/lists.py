@@ -9,7 +9,8 @@ from recbias_cli.metrics.bias import overlap
 from recbias_cli.numerics import Array, kernel
 from recbias_cli.ranking.base import Pool
 from recbias_cli.ranking.ranker import EMPTY, Lists, exposure_of
-from recbias_cli.reading.recs import FileLists, Known, read_recs
+from recbias_cli.reading.recs import FileLists, read_recs
+from recbias_cli.reading.shapes import Known
 from recbias_cli.settings import ListSources
 
 
