@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 import pandas as pd
 
 from recbias_cli.messages import InputError, unknown
-from recbias_cli.reading.frames import as_frame
+from recbias_cli.tabular.frames import as_frame
 
 T = TypeVar("T")
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}

@@ -13,9 +13,9 @@ from scipy import sparse
 
 from recbias_cli.data.dataset import Attributes, Dataset
 from recbias_cli.data.ratings import Ratings, positions
-from recbias_cli.data.spellings import is_id_name, last_word, parse_numbers
 from recbias_cli.messages import InputError, counted, log, unknown
 from recbias_cli.numerics import Array, Sparse
+from recbias_cli.tabular.spellings import is_id_name, last_word, parse_numbers
 
 NONE = "(none)"  # the group of those with an empty cell, or without a row
 BINS, MOST_LEVELS = 5, 25

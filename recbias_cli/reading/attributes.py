@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbias_cli.data.dataset import Attributes
-from recbias_cli.data.spellings import is_id_name
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
 from recbias_cli.reading import cells
@@ -16,6 +15,7 @@ from recbias_cli.reading.columns import Role, Told, any_if_equal
 from recbias_cli.reading.events import are_nobody
 from recbias_cli.reading.records import is_list
 from recbias_cli.reading.sheet import Sheet
+from recbias_cli.tabular.spellings import is_id_name
 
 
 def find_key(sheet: Sheet, told: Told, role: Role, known: Array) -> int:

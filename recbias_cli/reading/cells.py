@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbias_cli.data.ratings import id_order, inverse_permutation, positions
-from recbias_cli.data.spellings import TRUTH, parse_numbers
 from recbias_cli.messages import log
 from recbias_cli.numerics import Array
 from recbias_cli.reading.formulas import unguarded
 from recbias_cli.reading.header import NUMBER
-from recbias_cli.reading.names import ROW_NUMBER
 from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, holds, is_packed
+from recbias_cli.tabular.names import ROW_NUMBER
+from recbias_cli.tabular.spellings import TRUTH, parse_numbers
 
 PLACEHOLDERS = ("null", "\\n", "none", "nan", "na")  # in lower case
 WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d*)([.,](0{1,2}|0{4,}))?")  # from a float or a decimal; 1.000 may be a thousand

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from recbias_cli.messages import InputError, unknown
-from recbias_cli.reading import cells, names
+from recbias_cli.reading import cells
 from recbias_cli.reading.header import HeaderNames
-from recbias_cli.reading.names import noun_of, plain
 from recbias_cli.reading.sheet import Sheet
+from recbias_cli.tabular import names
+from recbias_cli.tabular.names import noun_of, plain
 
 MOST_SHOWN = 15  # columns in a question
 

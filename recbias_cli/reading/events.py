@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 
 from recbias_cli.messages import InputError, log
 from recbias_cli.numerics import Array
-from recbias_cli.reading import cells, names
+from recbias_cli.reading import cells
 from recbias_cli.reading.columns import Role, Told
 from recbias_cli.reading.header import DIGIT
 from recbias_cli.reading.records import is_list
 from recbias_cli.reading.sheet import Sheet
+from recbias_cli.tabular import names
 
 EVENT = Role("event", [names.EVENT])
 MOST_TYPES = 200

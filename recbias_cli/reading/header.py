@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from recbias_cli.messages import counted
-from recbias_cli.reading.names import plain
 from recbias_cli.reading.sheet import Sheet, holds, unified
+from recbias_cli.tabular.names import plain
 
 NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?")
 DIGIT = re.compile("[0-9]")

@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbias_cli.messages import InputError
-from recbias_cli.reading import cells, names
+from recbias_cli.reading import cells
 from recbias_cli.reading.columns import Role, Told
 from recbias_cli.reading.events import EVENT
 from recbias_cli.reading.header import HeaderNames
 from recbias_cli.reading.records import is_list
 from recbias_cli.reading.shapes import holds_lists, numbered_columns, split_lists
 from recbias_cli.reading.sheet import Column, Sheet
+from recbias_cli.tabular import names
 
 ORDER = ("item", "request", "user", "time", "position", "click")
 ITEM = Role("item", [["item"], names.ITEM, [*names.SHOWN, *names.ITEMS, *names.RECOMMENDED], names.TITLE])

@@ -10,7 +10,7 @@ from recbias_cli.data.dataset import Dataset
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
-from recbias_cli.reading import cells, names, times
+from recbias_cli.reading import cells, times
 from recbias_cli.reading.columns import ITEM, USER, Told, describe
 from recbias_cli.reading.events import choose_events, without_guests
 from recbias_cli.reading.log_columns import LogRoles, check_for_unnamed_ratings, find_roles, parse_columns
@@ -20,6 +20,7 @@ from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.sources import read_sheet
 from recbias_cli.reading.values import Scale, Values, off_the_scale, read_values, tally
 from recbias_cli.settings import DataSource, Feedback, Zeros
+from recbias_cli.tabular import names
 
 
 @dataclass(frozen=True)

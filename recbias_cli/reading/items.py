@@ -8,14 +8,15 @@ from recbias_cli.data.dataset import Attributes
 from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
-from recbias_cli.reading import cells, names
+from recbias_cli.reading import cells
 from recbias_cli.reading.attributes import attributes_from, find_key, gathered, without_gaps
 from recbias_cli.reading.columns import Role, Told
-from recbias_cli.reading.names import noun_of
 from recbias_cli.reading.records import is_list
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.sources import read_sheet
 from recbias_cli.settings import Source
+from recbias_cli.tabular import names
+from recbias_cli.tabular.names import noun_of
 
 KEY = Role("item", [["item"], [*names.ITEM, "id"]])
 TITLE = Role("title", [names.TITLE])

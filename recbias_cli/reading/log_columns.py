@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recbias_cli.data.ratings import Ratings
-from recbias_cli.data.spellings import is_id_name
 from recbias_cli.messages import InputError
-from recbias_cli.reading import cells, names, times
+from recbias_cli.reading import cells, times
 from recbias_cli.reading.columns import ITEM, USER, Role, Told, shown
 from recbias_cli.reading.events import find_event_column, holds_events
 from recbias_cli.reading.records import is_list
 from recbias_cli.reading.shapes import Known, ask_for_ids, has_item_first
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.values import LONGEST_SCALE
+from recbias_cli.tabular import names
+from recbias_cli.tabular.spellings import is_id_name
 
 ORDER = ("user", "item", "value", "time")
 VALUE = Role("value", [["rating"], [*names.RATING, *names.AMOUNT, "score"], [*names.RELEVANCE, *names.ANY_VALUE]])

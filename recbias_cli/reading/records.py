@@ -17,8 +17,8 @@ from scipy import sparse
 
 from recbias_cli.messages import InputError, too_large
 from recbias_cli.numerics import Sparse
-from recbias_cli.reading.frames import frame_of_lists
 from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, unified
+from recbias_cli.tabular.frames import frame_of_lists
 
 JSON_START = re.compile(rb'^\s*(?P<array>\[\s*)?\{\s*"', re.MULTILINE)
 IN_MEMORY = "in memory"

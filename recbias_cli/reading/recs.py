@@ -11,7 +11,7 @@ import pandas as pd
 
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array, stable_order
-from recbias_cli.reading import cells, names
+from recbias_cli.reading import cells
 from recbias_cli.reading.columns import Told, describe
 from recbias_cli.reading.formulas import unguarded
 from recbias_cli.reading.recs_columns import (
@@ -30,6 +30,7 @@ from recbias_cli.reading.shapes import Known, long_form, without_padding
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.sources import read_sheet
 from recbias_cli.settings import ListSources, Source
+from recbias_cli.tabular import names
 
 MASKED = -3.4e38  # libraries give a place that they could not fill the lowest float32, or -inf
 

@@ -6,12 +6,13 @@ import numpy as np
 
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
-from recbias_cli.reading import cells, names
+from recbias_cli.reading import cells
 from recbias_cli.reading.columns import USER, Role, Told, finest, same_people, shown
 from recbias_cli.reading.records import is_list
 from recbias_cli.reading.shapes import Known, ask_for_ids, has_item_first
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.values import SHORT_SCALE
+from recbias_cli.tabular import names
 
 ORDER = ("item", "rank", "score", "model")  # after the key
 KEY = Role("user", [*USER.tiers, ["key"]], same_people)

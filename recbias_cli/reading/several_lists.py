@@ -4,10 +4,11 @@ import numpy as np
 
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
-from recbias_cli.reading import cells, names
+from recbias_cli.reading import cells
 from recbias_cli.reading.columns import Told, shown
 from recbias_cli.reading.recs_columns import RecsRoles
 from recbias_cli.reading.sheet import Sheet
+from recbias_cli.tabular import names
 
 MOST_MODELS = 50
 

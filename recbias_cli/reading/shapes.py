@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
-from recbias_cli.reading import cells, names
+from recbias_cli.reading import cells
 from recbias_cli.reading.columns import USER, Role, Told
 from recbias_cli.reading.header import is_matrix, numbered
 from recbias_cli.reading.records import IN_MEMORY, is_list
 from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, holds
+from recbias_cli.tabular import names
 
 ONWARDS = re.compile(r"([0-9]+)-")  # `2-`: this column and all that follow, as `cut` has it
 TREC_RUN = ["user", "Q0", "item", "rank", "score", "algorithm"]

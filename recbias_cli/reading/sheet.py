@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from recbias_cli.messages import InputError, RecbiasError, counted, log
 from recbias_cli.numerics import Array
-from recbias_cli.reading.names import plain
+from recbias_cli.tabular.names import plain
 
 Column = Any  # a pyarrow array
 SAMPLE_ROWS = 200

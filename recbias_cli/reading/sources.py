@@ -17,12 +17,12 @@ from recbias_cli.messages import InputError, log, too_large
 from recbias_cli.progress import progress_bar
 from recbias_cli.reading import workbooks
 from recbias_cli.reading.delimited import read_delimited
-from recbias_cli.reading.frames import as_frame
 from recbias_cli.reading.header import HeaderNames
 from recbias_cli.reading.parts import find_parts, join_parts
 from recbias_cli.reading.records import IN_MEMORY, frame_sheet, matrix_market_sheet, matrix_sheet, parquet_sheet
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.settings import DataSource
+from recbias_cli.tabular.frames import as_frame
 
 MAX_BYTES = 4_000_000_000  # of one file, unpacked
 PIECE = 1 << 24  # bytes of text that are parsed at a time

@@ -3,11 +3,12 @@
 from recbias_cli.data.dataset import Attributes
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
-from recbias_cli.reading import cells, names
+from recbias_cli.reading import cells
 from recbias_cli.reading.attributes import attributes_from, find_key, without_gaps
 from recbias_cli.reading.columns import Role, Told
 from recbias_cli.reading.sources import read_sheet
 from recbias_cli.settings import Source
+from recbias_cli.tabular import names
 
 KEY = Role("user", [["user"], [*names.USER, *names.VISIT, "id"]])
 ABOUT = Role("about", [names.ABOUT_USERS])  # any of these beside the key marks the header

@@ -8,9 +8,10 @@ import pyarrow.compute as pc
 
 from recbias_cli.messages import InputError, counted
 from recbias_cli.numerics import Array
-from recbias_cli.reading import cells, names
+from recbias_cli.reading import cells
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.settings import Feedback, Zeros
+from recbias_cli.tabular import names
 
 SHORT_SCALE = 13  # the longest scale in common use: school grades from F to A+
 LONGEST_SCALE = 100

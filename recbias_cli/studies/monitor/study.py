@@ -15,7 +15,6 @@ from recbias_cli.output.table import Table
 from recbias_cli.reading.impression_columns import parse_columns
 from recbias_cli.reading.impressions import Layout, open_log
 from recbias_cli.reading.interactions import Reading
-from recbias_cli.reading.names import ARM, plain
 from recbias_cli.reading.pieces import Piece
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
@@ -30,6 +29,7 @@ from recbias_cli.studies.monitor.options import MonitorOptions
 from recbias_cli.studies.monitor.samples import Contrast
 from recbias_cli.studies.monitor.summed import Summed, sum_up
 from recbias_cli.studies.monitor.traffic import scan
+from recbias_cli.tabular.names import ARM, plain
 
 NOTABLE_ITEMS = 10  # of each kind
 

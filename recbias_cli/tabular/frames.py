@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recbias_cli.reading import names
+from recbias_cli.tabular import names
 
 LISTS = (list, tuple, np.ndarray, pd.Series, pd.Index)
 

@@ -1,0 +1,1 @@
+"""What is known of any table: the usual names of columns, how cells are spelt, and its forms in memory."""
