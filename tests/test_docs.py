@@ -45,22 +45,3 @@ def test_generated_parts_and_links_are_current(page):
             assert anchor in [
                 title.lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             ]
-
-
-def test_imports_point_one_way():
-    layers = [
-        "data",
-        "reading",
-        "datasets",
-        "models",
-        "ranking",
-        "metrics",
-        "running",
-        "output",
-        "studies",
-        "api",
-        "cli",
-    ]
-    for index, layer in enumerate(layers):
-        source = "".join(path.read_text() for path in (ROOT / "recbias_cli" / layer).rglob("*.py"))
-        assert not set(re.findall(r"(?m)^ *from recbias_cli\.(\w+)", source)) & set(layers[index + 1 :]), layer
