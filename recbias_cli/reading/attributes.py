@@ -76,16 +76,18 @@ def gathered(sheet: Sheet, columns: list[int], rows: Array, count: int, separato
     if len(rows) == count and len(columns) == 1:
         return np.asarray(texts[0][np.argsort(rows)])
     parts: list[set[str]] = [set() for _ in range(count)]
-    for own in texts:
-        for row, text in zip(rows.tolist(), own.tolist(), strict=True):
+    for of_row in texts:
+        for row, text in zip(rows.tolist(), of_row.tolist(), strict=True):
             parts[row].add(text)
     return np.array([separator.join(sorted(part - {""})) for part in parts], dtype=object)
 
 
 def _tidy_texts(sheet: Sheet, column: int) -> Array:
-    own = sheet.columns[column]
+    chunks = sheet.columns[column]
     try:
-        texts = pc.binary_join(own.cast(pa.list_(pa.string())), "|") if is_list(own) else cells.as_text(sheet, column)
+        texts = (
+            pc.binary_join(chunks.cast(pa.list_(pa.string())), "|") if is_list(chunks) else cells.as_text(sheet, column)
+        )
     except pa.ArrowException:
         raise sheet.error(0, column, "is not text", "name another column") from None
     spellings, codes = cells.encoded(texts.fill_null(""))

@@ -137,8 +137,8 @@ def _warn_of_lookalikes(sheet: Sheet, column: int, names: Array) -> None:
         log.warning(f"{place}: {names[blank]!r} counts as one id, not as a gap")
 
 
-def are_among(own: Array, known: Array) -> Array:
-    return positions(own, known) >= 0
+def are_among(ids: Array, known: Array) -> Array:
+    return positions(ids, known) >= 0
 
 
 def _are_known(sheet: Sheet, column: int, known: Array) -> tuple[Array, Array]:
@@ -178,9 +178,9 @@ def is_row_number(sheet: Sheet, column: int) -> bool:
 
 def decides(sheet: Sheet, column: int, other: int) -> bool:
     """Whether rows that agree in `column` agree in `other` too."""
-    (own, codes), (others, other_codes) = distinct(sheet, column), distinct(sheet, other)
+    (texts, codes), (others, other_codes) = distinct(sheet, column), distinct(sheet, other)
     combinations = pc.count_distinct(pa.array(codes.astype(np.int64) * len(others) + other_codes)).as_py()
-    return bool(combinations <= NEARLY * len(own))
+    return bool(combinations <= NEARLY * len(texts))
 
 
 def is_about(sheet: Sheet, column: int, subject: int) -> bool:

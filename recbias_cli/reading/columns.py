@@ -98,8 +98,8 @@ class Told:
 
     def header_names(self, first: Role, second: Role) -> HeaderNames:
         def of(role: Role) -> set[str]:
-            own = plain(self.columns.get(role.name, ""))
-            return role.usual_names | ({own} if own and not own.isdigit() else set())
+            named = plain(self.columns.get(role.name, ""))
+            return role.usual_names | ({named} if named and not named.isdigit() else set())
 
         return HeaderNames(of(first), of(second))
 

@@ -111,7 +111,9 @@ class Parsed:
     def packed(self, which: list[bool]) -> Self:
         """Trimmed, and with each different text of some columns held once."""
         trimmed = map(pc.utf8_trim_whitespace, self.columns)
-        columns = [pc.dictionary_encode(own) if pack else own for own, pack in zip(trimmed, which, strict=True)]
+        columns = [
+            pc.dictionary_encode(column) if pack else column for column, pack in zip(trimmed, which, strict=True)
+        ]
         return replace(self, columns=columns)
 
 

@@ -57,25 +57,25 @@ def read_test(source: DataSource, train: Dataset, reading: Reading, columns: str
 
     For a file without a rating column that goes with ratings, the values are NaN.
     """
-    own, shared = parse_columns("--test-columns", columns), parse_columns("--columns", reading.columns)
-    named = replace(own, columns={**shared.columns, **train.column_names, **own.columns})
+    of_test, shared = parse_columns("--test-columns", columns), parse_columns("--columns", reading.columns)
+    named = replace(of_test, columns={**shared.columns, **train.column_names, **of_test.columns})
     sheet = read_sheet(source, named.header_names(USER, ITEM))
     feedback: Feedback = "implicit" if train.log.implicit else "ratings"
-    return log_from(sheet, _test_columns(sheet, own, shared, train), replace(reading, feedback=feedback), train.log)
+    return log_from(sheet, _test_columns(sheet, of_test, shared, train), replace(reading, feedback=feedback), train.log)
 
 
-def _test_columns(sheet: Sheet, own: Told, shared: Told, train: Dataset) -> Told:
+def _test_columns(sheet: Sheet, of_test: Told, shared: Told, train: Dataset) -> Told:
     """The data set's column names count where the test file has them, and its column numbers where it has no names."""
-    if own.columns:
-        return own
+    if of_test.columns:
+        return of_test
     if sheet.header and sheet.header[:2] == ["key", "items"]:  # a dictionary of lists
-        return replace(own, columns={"user": "key"})
+        return replace(of_test, columns={"user": "key"})
     if sheet.header is not None and USER.candidates(sheet) and ITEM.candidates(sheet):
         by_name = {role: name for role, name in shared.columns.items() if not name.isdecimal()}
-        return own.preferring(sheet, {**by_name, **train.column_names})
+        return of_test.preferring(sheet, {**by_name, **train.column_names})
     if sheet.header is None and train.is_listed and sheet.width > 2 and cells.never_repeats(sheet, 0, fewest=2):
-        return replace(own, columns={"user": "1", "item": "2-"})
-    return own.preferring(sheet, {**shared.columns, **train.column_names})
+        return replace(of_test, columns={"user": "1", "item": "2-"})
+    return of_test.preferring(sheet, {**shared.columns, **train.column_names})
 
 
 def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None = None) -> Dataset:

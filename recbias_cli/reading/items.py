@@ -77,8 +77,8 @@ def _find_title(sheet: Sheet, key: int) -> int | None:
     if sheet.header is None:
         return key + 1 if key + 1 < sheet.width else None
     titles = TITLE.candidates(sheet, [key])
-    own = [column for column in titles if noun_of(sheet.plain_name(column)) in ("", noun_of(sheet.plain_name(key)))]
-    return next(iter(own or titles), None)
+    of_key = [column for column in titles if noun_of(sheet.plain_name(column)) in ("", noun_of(sheet.plain_name(key)))]
+    return next(iter(of_key or titles), None)
 
 
 def _is_text(sheet: Sheet, column: int) -> bool:

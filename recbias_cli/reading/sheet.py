@@ -70,7 +70,9 @@ class Sheet:
     def named(self, names: Sequence[str]) -> list[int]:
         """The columns that have one of these names, in the order of the names."""
         spellings = [(plain(name), self.plain_name(column)) for column, name in enumerate(self.header or ())]
-        return list(dict.fromkeys(column for name in names for column, own in enumerate(spellings) if name in own))
+        return list(
+            dict.fromkeys(column for name in names for column, spelling in enumerate(spellings) if name in spelling)
+        )
 
     def where(self, row: int) -> str:
         line = int(self.lines[row])

@@ -122,10 +122,10 @@ def _likely_scale(numbers: Array) -> Scale:
 
 def _is_the_scale(levels: Array, counts: Array, side: slice, gap: float) -> bool:
     """Whether the levels beyond a gap that is wider than this side are rare, or only a code or two."""
-    own = len(levels[side])
+    count = len(levels[side])
     if not 0 < np.ptp(levels[side]) * (1 if counts.sum() >= cells.MANY_ROWS else 3) <= gap:
         return False
-    return bool(counts[side].sum() >= (1 - RARE) * counts.sum() or (own >= 3 and len(levels) - own <= 2))
+    return bool(counts[side].sum() >= (1 - RARE) * counts.sum() or (count >= 3 and len(levels) - count <= 2))
 
 
 def _without_blanks(values: Values, column: int, zeros: Zeros | None) -> Values:
