@@ -158,7 +158,7 @@ PARTS: dict[str, Callable[[], str]] = {
     "false-alarms": false_alarms,
     **{
         f"bench-{name}": lambda name=name: benchmark(name)
-        for name in ("peers", "evaluators", "mitigate", "serving", "shop", "commands", "jobs", "scale")
+        for name in ("peers", "evaluators", "everyday", "mitigate", "serving", "shop", "commands", "jobs", "scale")
     },
 }
 

@@ -176,18 +176,43 @@ def shop(folder: Path) -> Iterator[Row]:
     yield from _top_ten(api.load(folder / "events.csv").interactions)
 
 
+def beside_release(folder: Path, job: str, *arguments: object, runs: int = 1) -> Row:
+    """A command of release 0.2.0 and of today's code, in turns. Each has its cache, and its best time counts."""
+    if not (folder / "recbias_020").exists():
+        runpy.run_path(str(HERE.parent / "releases.py"))["unpack"](folder)
+    old, new = [], []
+    for _ in range(runs):
+        for package, times in (("recbias_020", old), ("recbias_cli", new)):
+            paths = os.pathsep.join([str(folder), str(HERE.parents[1])])
+            environment = {"PYTHONPATH": paths, "RECBIAS_CACHE_DIR": str(folder / "caches" / package)}
+            environment["PYTHONDONTWRITEBYTECODE"] = ""  # an installed package has its bytecode
+            times.append(timed(sys.executable, "-m", package, *arguments, environment=environment))
+    before, now = (min(one["seconds"] for one in times) for times in (old, new))
+    return {"job": job, "0.2.0": before, "recbias": now, "times_faster": before / now, "peak_gb": new[0]["peak_gb"]}
+
+
+def everyday(folder: Path) -> Iterator[Row]:
+    """Beside release 0.2.0. Each first runs on small data, so that its kernels are compiled."""
+    for study in (["accuracy", "--folds", 2], ["simulate", "--iters", 1]):
+        beside_release(folder, "", *study, "--dataset", "synthetic:users=300,items=200,ratings=9000", "--jobs", 1)
+    predictors = [part for name in SURPRISE for part in ("--algo", name)]
+    ml1m = ["--dataset", "ml1m"]
+    for job, arguments, runs in (
+        ("stats --dataset ml100k", ["stats", "--dataset", "ml100k"], 3),
+        ("accuracy --dataset ml1m, empty cache", ["accuracy", *ml1m], 1),
+        ("the same, cached", ["accuracy", *ml1m], 3),
+        ("popularity --dataset ml1m, cached", ["popularity", *ml1m], 1),
+        ("accuracy --holdout 0.25, Surprise's four, ml1m", ["accuracy", *ml1m, "--holdout", 0.25, *predictors], 1),
+        ("simulate --iters 5 (demo, synthetic)", ["simulate", "--iters", 5], 1),
+    ):
+        yield beside_release(folder, job, *arguments, runs=runs)
+
+
 def mitigate(folder: Path) -> Iterator[Row]:
     """Beside release 0.2.0. Each first runs on small data, so that its kernels are compiled."""
-    runpy.run_path(str(HERE.parent / "releases.py"))["unpack"](folder)
-    earlier = partial(timed, sys.executable, "-m", "recbias_020", "mitigate", environment={"PYTHONPATH": str(folder)})
-    today = partial(timed, *RECBIAS, "mitigate")
 
     def compared(job: str, *arguments: object) -> Row:
-        old, new = (run(*arguments, "--no-cache") for run in (earlier, today))
-        return {"job": job, "0.2.0": old["seconds"], "recbias": new["seconds"]} | {
-            "times_faster": old["seconds"] / new["seconds"],
-            "peak_gb": new["peak_gb"],
-        }
+        return beside_release(folder, job, "mitigate", *arguments, "--no-cache")
 
     shop = ["--dataset", folder / "events.csv", "--test", folder / "test.csv", "--recs"]
     write_shop(folder, 0.02)
@@ -277,12 +302,8 @@ def jobs(folder: Path) -> Iterator[Row]:
         pd.DataFrame({"user": np.arange(rows) % users, "item": items, **more}).to_csv(
             folder / f"{name}.csv", index=False
         )
-    ml1m = ["--dataset", "ml1m", "--cache-dir", folder / "cache"]
     for job, arguments in {
         "--help": ["--help"],
-        "accuracy --dataset ml1m, empty cache": ["accuracy", *ml1m],
-        "the same, cached": ["accuracy", *ml1m],
-        "popularity --dataset ml1m, cached": ["popularity", *ml1m],
         "audit of 10 million synthetic ratings, 100,000 lists": [
             "audit",
             "--dataset",
@@ -311,7 +332,10 @@ def scale(folder: Path) -> Iterator[Row]:
                 }
 
 
-PARTS = {part.__name__: part for part in (peers, evaluators, mitigate, serving, monitor, shop, commands, jobs, scale)}
+PARTS = {
+    part.__name__: part
+    for part in (peers, evaluators, everyday, mitigate, serving, monitor, shop, commands, jobs, scale)
+}
 
 if __name__ == "__main__":
     if folder := os.environ.get("RECBIAS_DATA_DIR"):
