@@ -1,8 +1,7 @@
 """Who gets what: metrics and tables for the groups of a column. A new metric is a function with `column_metric`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -16,7 +15,7 @@ from recbias_cli.metrics.bias import incidence
 from recbias_cli.metrics.concentration import gini_index
 from recbias_cli.metrics.evaluation import evaluate
 from recbias_cli.metrics.intervals import change_columns, interval
-from recbias_cli.metrics.registry import METRICS, Better, Metric, Needs
+from recbias_cli.metrics.registry import METRICS, Better, Metric, Needs, Value
 from recbias_cli.metrics.shown import ShownLists
 from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.metrics.tally import Shown
@@ -25,38 +24,28 @@ from recbias_cli.numerics import Array, Sparse, ratio
 FEWEST = 30  # users, relevant pairs or interactions that it takes to judge a group
 
 ColumnMeasure = TypeVar("ColumnMeasure", bound=Callable[[ShownLists, Groups], float])
-
-
-@dataclass(frozen=True)
-class ColumnMetric:
-    of: Kind
-    compute: Callable[[ShownLists, Groups], float]
-    label: str  # with {} for the column
-    better: Better
-    needs: Needs
-
-    def for_column(self, name: str, grouping: Grouping | None = None) -> Metric:
-        """Without a grouping it can only be described."""
-        compute = partial(self._measure, grouping)
-        compute.__doc__ = self.compute.__doc__
-        return Metric(compute, self.label.format(name), self.better, "0-1", self.needs, "bias")
-
-    def _measure(self, grouping: Grouping | None, shown: ShownLists) -> float:
-        assert grouping
-        return self.compute(shown, grouping.within(shown.train))
-
-
-COLUMN_METRICS: dict[str, ColumnMetric] = {}
+COLUMN_METRICS: dict[str, Metric] = {}  # by prefix; `for_column` makes one ready to use
 
 
 def column_metric(
     of: Kind, label: str, better: Better, needs: Needs = "lists"
 ) -> Callable[[ColumnMeasure], ColumnMeasure]:
     def register(compute: ColumnMeasure) -> ColumnMeasure:
-        COLUMN_METRICS[compute.__name__] = ColumnMetric(of, compute, label, better, needs)
+        COLUMN_METRICS[compute.__name__] = Metric(compute, label, better, "0-1", needs, "bias", of)
         return compute
 
     return register
+
+
+def for_column(metric: Metric, name: str, grouping: Grouping | None = None) -> Metric:
+    """Without a grouping it can only be described."""
+
+    def measure(shown: ShownLists) -> Value:
+        assert grouping
+        return metric.compute(shown, grouping.within(shown.train))
+
+    measure.__doc__ = metric.compute.__doc__
+    return replace(metric, compute=measure, label=metric.label.format(name), column_of=None)
 
 
 @column_metric("item", "Gini by {}", "lower")
@@ -87,10 +76,10 @@ def gap_by(shown: ShownLists, groups: Groups) -> float:
 
 def column_metrics(groupings: Sequence[Grouping], tested: bool) -> dict[str, Metric]:
     return {
-        f"{prefix}_{grouping.name}": one.for_column(grouping.name, grouping)
+        f"{prefix}_{grouping.name}": for_column(one, grouping.name, grouping)
         for grouping in groupings
         for prefix, one in COLUMN_METRICS.items()
-        if one.of == grouping.of and (tested or one.needs == "lists")
+        if one.column_of == grouping.of and (tested or one.needs == "lists")
     }
 
 
@@ -108,7 +97,7 @@ def describe_metric(name: str) -> Metric | None:
     """Any metric by its name, for a label or a glossary."""
     for prefix, one in COLUMN_METRICS.items():
         if name.startswith(f"{prefix}_"):
-            return one.for_column(name.removeprefix(f"{prefix}_"))
+            return for_column(one, name.removeprefix(f"{prefix}_"))
     return METRICS.get(name)
 
 

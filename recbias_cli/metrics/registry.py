@@ -6,6 +6,7 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
+from recbias_cli.data.groupings import Kind
 from recbias_cli.messages import InputError, unknown
 from recbias_cli.metrics.shown import ShownLists
 from recbias_cli.numerics import Array
@@ -25,12 +26,13 @@ BOUNDS = {  # by unit; a metric in any other starts at 0
 
 @dataclass(frozen=True)
 class Metric:
-    compute: Callable[[ShownLists], Value]
+    compute: Callable[..., Value]  # of the shown lists
     label: str  # in words, for tables and figures
     better: Better
     unit: str
     needs: Needs  # lists alone; a test part too; a model's scores too
     kind: Literal["accuracy", "bias"]
+    column_of: Kind | None = None  # if it still needs a column: `compute` also takes its groups, and `label` has {}
 
     @property
     def about(self) -> str:

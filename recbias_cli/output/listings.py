@@ -8,7 +8,7 @@ import pandas as pd
 from recbias_cli.datasets.archives import Store
 from recbias_cli.datasets.named import DATASETS
 from recbias_cli.messages import unknown
-from recbias_cli.metrics.by_column import COLUMN_METRICS
+from recbias_cli.metrics.by_column import COLUMN_METRICS, for_column
 from recbias_cli.metrics.registry import METRICS
 from recbias_cli.models.registry import DEFAULT, MODELS
 from recbias_cli.output.table import Table
@@ -55,7 +55,7 @@ def algorithms(name: str | None = None) -> list[Table]:
 
 
 def metrics() -> list[Table]:
-    everything = METRICS | {f"{prefix}_COLUMN": one.for_column("COLUMN") for prefix, one in COLUMN_METRICS.items()}
+    everything = METRICS | {f"{prefix}_COLUMN": for_column(one, "COLUMN") for prefix, one in COLUMN_METRICS.items()}
     rows = [(name, metric.label, metric.better, metric.unit, metric.about) for name, metric in everything.items()]
     return [Table("metrics", "Metrics", pd.DataFrame(rows, columns=["name", "label", "better", "unit", "about"]))]
 

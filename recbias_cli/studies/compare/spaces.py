@@ -29,22 +29,21 @@ class Span:
         return round(value) if self.whole else min(self.high, max(self.low, float(f"{value:.3g}")))
 
 
-@dataclass(frozen=True)
-class Choices:
-    values: Sequence[object]
-
-    def at(self, share: float) -> object:
-        return self.values[min(int(share * len(self.values)), len(self.values) - 1)]
+Range = Span | Sequence[object]
 
 
 @dataclass(frozen=True)
 class Space:
-    ranges: Mapping[str, Span | Choices]
+    ranges: Mapping[str, Range]
     with_defaults: bool  # whether the algorithm as it was given is a trial too
 
     def at(self, place: Array) -> dict[str, object]:
         """The setting at a point of the unit cube."""
-        return {key: span.at(float(share)) for (key, span), share in zip(self.ranges.items(), place, strict=True)}
+        return {key: _at(span, float(share)) for (key, span), share in zip(self.ranges.items(), place, strict=True)}
+
+
+def _at(values: Range, share: float) -> object:
+    return values.at(share) if isinstance(values, Span) else values[min(int(share * len(values)), len(values) - 1)]
 
 
 def by_algorithm(option: str, given: Mapping[str, Sequence[object]] | None, algorithms: Sequence[Algorithm]) -> Given:
@@ -71,7 +70,7 @@ def space_of(algorithm: Algorithm, given: Mapping[str, Sequence[object]]) -> Spa
     asked = given or {key: values for key, values in declared.items() if key not in model.given}
     space = {key: _range(algorithm, key, values) for key, values in asked.items()}
     for key, span in space.items():  # a slip should cost no wait
-        for value in span.values if isinstance(span, Choices) else (span.at(0), span.at(1)):
+        for value in (span.at(0), span.at(1)) if isinstance(span, Span) else span:
             algorithm.varied({key: value})
     return Space(space, with_defaults=not given)
 
@@ -99,12 +98,12 @@ def dial_of(algorithm: Algorithm, given: Mapping[str, Sequence[object]]) -> tupl
     return key, values
 
 
-def _range(algorithm: Algorithm, key: str, given: object) -> Span | Choices:
+def _range(algorithm: Algorithm, key: str, given: object) -> Range:
     values = given.split(",") if isinstance(given, str) else convert(given, Sequence[object], key)
     if not values:
         raise InputError(f"there is no value to try for {algorithm.label}.{key}")
     if len(values) > 1 or not (span := SPAN.fullmatch(str(values[0]))):
-        return Choices(values)
+        return values
     low, high = (convert(end, float, f"{algorithm.label}.{key}") for end in span.group(1, 2))
     if low >= high or (span[3] and low <= 0):
         raise InputError(f"{algorithm.label}.{key}: {span[0]} must run from low to high, and with :log from above 0")
