@@ -94,10 +94,10 @@ def list_overlap(shown: Shown) -> float:
 @metric("Diversity", "higher", "1 / cosine")
 def diversity(shown: ShownLists) -> float | None:
     """1 / the mean TF-IDF cosine between two items of a list. Needs item text."""
-    if (vectors := shown.train.text_vectors) is None or not len(shown.users):
+    if (vectors := shown.train.text_vectors) is None or not len(shown.keys):
         return None
     lists, squared_norms = incidence(shown.lists, shown.train.n_items), (vectors * vectors).sum(axis=1)
-    parts = blocks(len(shown.users), WORDS_PER_ITEM * shown.lists.shape[1])
+    parts = blocks(len(shown.keys), WORDS_PER_ITEM * shown.lists.shape[1])
     squares = np.concatenate([(lists[part] @ vectors).power(2).sum(axis=1) for part in parts])
     similarity = mean_of(ratio(squares - lists @ squared_norms, shown.lengths * (shown.lengths - 1)))
     return float(1 / similarity) if similarity > 1e-12 else None

@@ -29,7 +29,7 @@ class Evaluation:
 def evaluate(shown: ShownLists, metrics: Mapping[str, Metric]) -> Evaluation:
     values = {name: metric.compute(shown) for name, metric in metrics.items()}
     return Evaluation(
-        shown.users, {name: np.asarray(np.nan if one is None else one, float) for name, one in values.items()}
+        shown.keys, {name: np.asarray(np.nan if one is None else one, float) for name, one in values.items()}
     )
 
 

@@ -64,13 +64,11 @@ class Estimate:
 
 def estimate(shown: ShownLists, metrics: Mapping[str, Metric], seed: int = 0) -> Estimate:
     evaluation = evaluate(shown, metrics)
-    owners = max(shown.train.n_users, shown.users.max(initial=0) + 1)  # lists of similar items belong to items
-    part_of = stream(seed, "jackknife").permutation(owners)[shown.users] % PARTS
+    owners = max(shown.train.n_users, shown.keys.max(initial=0) + 1)  # lists of similar items belong to items
+    part_of = stream(seed, "jackknife").permutation(owners)[shown.keys] % PARTS
     columns = {name: _means_without_each(values, part_of) for name, values in evaluation.per_user.items()}
     whole = {name: one for name, one in metrics.items() if name not in columns and np.isfinite(evaluation.means[name])}
-    others = in_threads(
-        lambda part: evaluate(shown.for_users(part_of != part), whole).means, range(PARTS * bool(whole))
-    )
+    others = in_threads(lambda part: evaluate(shown.only(part_of != part), whole).means, range(PARTS * bool(whole)))
     columns |= {name: np.array([means[name] for means in others]) for name in whole}
     parts = pd.DataFrame(columns, index=range(PARTS), columns=list(metrics), dtype=float)
     return Estimate(pd.concat([pd.DataFrame([evaluation.means]), parts], ignore_index=True))

@@ -68,4 +68,4 @@ def _merits(metric: Metric, shown: ShownLists, size: int, seed: int) -> Array:
     """Of arms that are drawn at random: the same ones from any run with as many users."""
     rng = stream(seed, "arms", size)
     arms = (np.sort(rng.choice(len(shown.users), size, replace=False, shuffle=False)) for _ in range(DRAWS))
-    return metric.merit(np.array([evaluate(shown.for_users(arm), {"": metric}).means[""] for arm in arms]))
+    return metric.merit(np.array([evaluate(shown.only(arm), {"": metric}).means[""] for arm in arms]))

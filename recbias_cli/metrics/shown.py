@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from recbias_cli.data.groupings import Kind
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array, kernel, remembered
@@ -124,19 +125,26 @@ class Predictions:
 @dataclass(frozen=True, eq=False)
 class ShownLists:
     fold: Fold
-    users: Array  # those who are measured
+    keys: Array  # whose lists are measured: users, or the items that lists of similar items belong to
     lists: Array  # a row of top_n items for each of them
     predictions: Predictions | None = None
     part_of: "tuple[ShownLists, Array] | None" = None  # with the rows that these are, so that nothing is found twice
+    keyed_by: Kind = "user"
 
-    def for_users(self, chosen: Array) -> "ShownLists":
-        return ShownLists(self.fold, self.users[chosen], self.lists[chosen], part_of=(self, chosen))
+    def only(self, chosen: Array) -> "ShownLists":
+        return replace(self, keys=self.keys[chosen], lists=self.lists[chosen], predictions=None, part_of=(self, chosen))
 
     def top(self, n: int) -> "ShownLists":
         """The first places."""
         if n == self.protocol.top_n:
             return self
-        return ShownLists(self.fold.at(n), self.users, self.lists[:, :n], self.predictions)
+        return replace(self, fold=self.fold.at(n), lists=self.lists[:, :n], part_of=None)
+
+    @property
+    def users(self) -> Array:
+        """For the metrics that look at a history or at test items, which only a user has."""
+        assert self.keyed_by == "user"
+        return self.keys
 
     @property
     def train(self) -> Ratings:

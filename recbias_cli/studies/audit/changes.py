@@ -81,7 +81,7 @@ def compare(
 def _sample(shown: ShownLists, size: int, seed: int) -> ShownLists:
     if size == len(shown.users):
         return shown
-    return shown.for_users(stream(seed, "equally many").permutation(len(shown.users)) < size)
+    return shown.only(stream(seed, "equally many").permutation(len(shown.users)) < size)
 
 
 def _estimate(shown: ShownLists, size: int, metrics: Mapping[str, Metric], seed: int) -> Estimate:

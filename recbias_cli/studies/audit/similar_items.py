@@ -53,7 +53,7 @@ NAMED = 3  # items in a sentence
 def popularity_lift(shown: ShownLists) -> float:
     """How much more popular the listed items are than their anchors; 1 means twice."""
     lists = bias.avg_popularity(shown)
-    return float(ratio(mean_of(lists), mean_of(shown.train.popularity[shown.users[~np.isnan(lists)]])) - 1)
+    return float(ratio(mean_of(lists), mean_of(shown.train.popularity[shown.keys[~np.isnan(lists)]])) - 1)
 
 
 def unreached_items(shown: ShownLists) -> float:
@@ -90,7 +90,7 @@ def audit_similar_items(setup: Setup, options: AuditOptions, runner: Runner) -> 
     by_label = {one.label: _shown_for(one, one.users, data) for one in subjects}
     references = _yardsticks(data, subjects, setup.seed)
     rows = {
-        label: {"anchors": len(shown.users), **evaluate(shown, metrics).means}
+        label: {"anchors": len(shown.keys), **evaluate(shown, metrics).means}
         for label, shown in (by_label | references).items()
     }
     checks = {one.label: {name: one.checks[usual] for usual, name in CHECKS.items()} for one in subjects}
@@ -121,7 +121,7 @@ def audit_similar_items(setup: Setup, options: AuditOptions, runner: Runner) -> 
         {"Where the lists lead": said[label]},
     )
     if label in changes:
-        figures = changed_figures(CARDS, changes[label], metrics, len(by_label[label].users))
+        figures = changed_figures(CARDS, changes[label], metrics, len(by_label[label].keys))
         page = replace(
             page, figures=figures, blocks={**page.blocks, "What got worse": list(costs(changes[label], metrics))}
         )
@@ -144,7 +144,7 @@ def _shown_for(subject: AuditedLists, anchors: Array, data: Ratings) -> ShownLis
     """A list does not lead to its own anchor, so that place is empty."""
     lists = subject.lists[anchors]
     fold = _without_test(data.reindexed(data.user_ids, subject.fold.train.item_ids), subject.fold.protocol)
-    return ShownLists(fold, anchors, np.where(lists == anchors[:, None], EMPTY, lists))
+    return ShownLists(fold, anchors, np.where(lists == anchors[:, None], EMPTY, lists), keyed_by="item")
 
 
 def _yardsticks(data: Ratings, subjects: Sequence[AuditedLists], seed: int) -> dict[str, ShownLists]:
@@ -157,7 +157,7 @@ def _yardsticks(data: Ratings, subjects: Sequence[AuditedLists], seed: int) -> d
     taken = [one.label for one in subjects]
     fold = _without_test(data, protocol)
     return {
-        name + " (yardstick)" * (name in taken): ShownLists(fold, anchors, items[anchors])
+        name + " (yardstick)" * (name in taken): ShownLists(fold, anchors, items[anchors], keyed_by="item")
         for name, items in lists.items()
     }
 
@@ -194,13 +194,13 @@ def _breaches(
 
 def _by_anchor(shown: ShownLists) -> pd.DataFrame:
     rows = []
-    for group, chosen in {"head": shown.train.head[shown.users], "tail": ~shown.train.head[shown.users]}.items():
-        part = shown.for_users(chosen)
+    for group, chosen in {"head": shown.train.head[shown.keys], "tail": ~shown.train.head[shown.keys]}.items():
+        part = shown.only(chosen)
         means = evaluate(
             part, select(["avg_popularity", "tail_share"]) | {"popularity_lift": OF_ANCHORS["popularity_lift"]}
         ).means
-        popularity = float(mean_of(shown.train.popularity[part.users]))
-        rows.append({"group": group, "anchors": len(part.users), "anchor_popularity": popularity, **means})
+        popularity = float(mean_of(shown.train.popularity[part.keys]))
+        rows.append({"group": group, "anchors": len(part.keys), "anchor_popularity": popularity, **means})
     return pd.DataFrame(rows)
 
 
