@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from recbias_cli.data.groupings import group_by_all
+from recbias_cli.data.groupings import Grouping, group_by_all
 from recbias_cli.datasets.loading import Loaded
 from recbias_cli.messages import InputError
 from recbias_cli.metrics.by_column import column_metrics, columns_in
 from recbias_cli.metrics.evaluation import stacked
 from recbias_cli.metrics.registry import METRICS, Metric, find_goal, list_metrics
 from recbias_cli.output.table import Table
+from recbias_cli.ranking.base import Pool
 from recbias_cli.ranking.floors import NEVER
 from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.fixes import Fix, Recipe, as_document
@@ -56,33 +57,21 @@ def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:
     of_objective = columns_in([options.objective])
     if not of_objective:
         _check_objective(options, METRICS)
-    pages = options.page_lengths(setup)
-    tested = with_a_split(replace(setup, top_n=pages[-1]))
+    n = options.page_lengths(setup)[-1]
+    tested = with_a_split(replace(setup, top_n=n))
     loaded, workload = prepare_by_time(tested, validates=True, refits=options.recs is None)
     groupings = group_by_all(loaded.dataset, [*setup.by, *of_objective, *wanted])
     metrics = list_metrics(tested=True) | column_metrics(groupings, tested=True)
     _check_objective(options, metrics)
     floors = showings.floors_in(loaded.dataset, wanted)
     algorithm = None if options.recs is not None else _the_algorithm(named, runner, workload)
-    n, (depth, reach) = workload.protocol.top_n, _depths(options, workload)
+    depth, reach = _depths(options, workload)
     dialled = None if wanted or options.keep_top else algorithm  # another fit would have other first and last places
     methods = choose_methods(options, depth, n, runner, dialled)  # a slip costs no wait
 
     stages = _stages(setup, options, runner, loaded, workload, algorithm, reach, any(one.learns for one in methods))
     weighed = next((one for one in groupings if one.name in of_objective and one.of == "item"), None)
-
-    recipe = Recipe(
-        algorithm=algorithm.model.spec if algorithm and algorithm.model.build else None,
-        rated=stages.test.pool.rated,
-        top_n=n,
-        pages=pages,
-        keep_top=options.keep_top,
-        seen=setup.seen,
-        head=stages.test.pool.history.head_rule.spec,
-        portable=options.portable,
-        weighed=weighed.spec if weighed else None,
-        min_showings=options.min_showings,
-    )
+    recipe = _recipe(setup, options, algorithm, stages.test.pool, weighed)
 
     def laid_out(stage: Stage) -> Stage:
         fitted = showings.fit_floors(floors, stage.pool, n - options.keep_top) if wanted else None
@@ -114,6 +103,25 @@ def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:
     page = first_page(outcome, frontier, met, setup.seed)
     facts = {"judged_on": outcome.judged_on}
     return Draft(loaded, workload, tables, sentences, findings.breaches(outcome), documents, page, facts=facts)
+
+
+def _recipe(
+    setup: Setup, options: MitigateOptions, algorithm: Algorithm | None, pool: Pool, weighed: Grouping | None
+) -> Recipe:
+    """Of any fix, but for its re-ranker."""
+    pages = options.page_lengths(setup)
+    return Recipe(
+        algorithm=algorithm.model.spec if algorithm and algorithm.model.build else None,
+        rated=pool.rated,
+        top_n=pages[-1],
+        pages=pages,
+        keep_top=options.keep_top,
+        seen=setup.seen,
+        head=pool.history.head_rule.spec,
+        portable=options.portable,
+        weighed=weighed.spec if weighed else None,
+        min_showings=options.min_showings,
+    )
 
 
 def _to_serve(stages: Stages, outcome: Outcome, some_floors: bool) -> tuple[list[Table], dict[str, object]]:
