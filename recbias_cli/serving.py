@@ -172,14 +172,14 @@ def standardised(features: Sequence[Array], ranges: Array) -> Array:
     `ranges` has each feature's mean and deviation, and the limits that it was fitted within.
     """
     terms = np.ones((ranges.shape[1] + 1, *np.broadcast(*features).shape))
-    own = terms[1:]
-    for at in range(len(own)):
-        own[at] = features[at]
+    scaled = terms[1:]
+    for at in range(len(scaled)):
+        scaled[at] = features[at]
     mean, deviation, low, high = ranges.reshape(4, -1, *[1] * (terms.ndim - 1))
-    np.clip(own, low, high, out=own)
-    own -= mean
-    own /= deviation
-    own[np.isnan(own)] = 0
+    np.clip(scaled, low, high, out=scaled)
+    scaled -= mean
+    scaled /= deviation
+    scaled[np.isnan(scaled)] = 0
     return terms
 
 
@@ -244,10 +244,10 @@ def worth_of_version_2(requests: Requests, learnt: Learnt, n: int, loops: "Loops
     order = np.argsort(-values, axis=1, kind="stable")
     best = np.take_along_axis(values, order[:, :n], axis=1).mean(axis=1, keepdims=True)
     values = (values / np.sqrt(np.maximum(best, 1e-30))).astype(np.float32)
-    own = strengths(learnt)[tastes(requests, learnt)]
-    prices = np.nan_to_num(own)[:, None] * learnt["price"][requests.items]
+    strength = strengths(learnt)[tastes(requests, learnt)]
+    prices = np.nan_to_num(strength)[:, None] * learnt["price"][requests.items]
     places = loops.priced_lists(values.astype(float), prices, order, requests.sizes, discounts(n))
-    stays = np.isnan(own)[:, None]
+    stays = np.isnan(strength)[:, None]
     return Choice(np.where(stays, of_the_model(requests, n).places, places), np.where(stays, requests.scores, values))
 
 
@@ -290,8 +290,8 @@ def adjusted_choice(scores: Array, n: int, loops: "Loops") -> Choice:
 def pba_offsets(requests: Requests, learnt: Learnt, n: int, loops: "Loops") -> tuple[Array, Array]:
     """The scores on the rating scale, and what is added to them."""
     pop, (low, high) = learnt["pop"], learnt["scale"]
-    own = learnt["ratings"] == "own" and requests.ratings is not None
-    ratings = requests.ratings if own else learnt["mean_rating"][requests.owned]
+    rated = learnt["ratings"] == "own" and requests.ratings is not None
+    ratings = requests.ratings if rated else learnt["mean_rating"][requests.owned]
     user_bias = ratio(requests.history_sum(pop[requests.owned] * ratings), requests.history_sizes)
     # In single precision, so that ratings that were read from a file take the same path as the model's own.
     scores = requests.scores.astype(np.float32) if requests.rated else low + (high - low) * requests.scaled_scores
@@ -488,16 +488,16 @@ def _merged(places: Array, promotions: Array) -> Array:
     """The promoted items take the last places that hold no promoted item."""
     n = places.shape[1]
     for user in range(len(places)):
-        own, promoted = places[user], promotions[user]
+        listed, promoted = places[user], promotions[user]
         for wanted in promoted:
-            if wanted == EMPTY or (own == wanted).any():
+            if wanted == EMPTY or (listed == wanted).any():
                 continue
             last = n - 1
-            while last > 0 and own[last] != EMPTY and (promoted == own[last]).any():
+            while last > 0 and listed[last] != EMPTY and (promoted == listed[last]).any():
                 last -= 1
-            while last > 0 and own[last - 1] == EMPTY:
+            while last > 0 and listed[last - 1] == EMPTY:
                 last -= 1
-            own[last] = wanted
+            listed[last] = wanted
     return places
 
 
@@ -540,12 +540,12 @@ def _descend(
     offsets, decay = np.zeros(scores.shape), 1 - rate * penalty
     for user in range(len(scores)):
         size, length = sizes[user], min(n, sizes[user])
-        own, weights, x, order = scores[user].copy(), pop[user] / length, np.zeros(size), np.arange(size)
+        score, weights, x, order = scores[user].copy(), pop[user] / length, np.zeros(size), np.arange(size)
         reach = min(length + 1, size)  # no candidate from here on has been in the list, or next to it
         for _ in range(steps if size else 0):
             error = -user_bias[user]
             for at in range(length):
-                error += (own[at] + x[at]) * weights[at]
+                error += (score[at] + x[at]) * weights[at]
             for at in range(reach):
                 x[at] *= decay
             for at in range(length):
@@ -553,15 +553,15 @@ def _descend(
             while True:  # swap the list's worst for the best outside it, while that is better
                 worst, lowest = 0, np.inf
                 for at in range(length):
-                    if own[at] + x[at] < lowest:
-                        worst, lowest = at, own[at] + x[at]
+                    if score[at] + x[at] < lowest:
+                        worst, lowest = at, score[at] + x[at]
                 best, highest = worst, lowest
                 for at in range(length, reach):
-                    if own[at] + x[at] > highest:
-                        best, highest = at, own[at] + x[at]
+                    if score[at] + x[at] > highest:
+                        best, highest = at, score[at] + x[at]
                 if best == worst:
                     break
-                own[worst], own[best] = own[best], own[worst]
+                score[worst], score[best] = score[best], score[worst]
                 weights[worst], weights[best] = weights[best], weights[worst]
                 x[worst], x[best] = x[best], x[worst]
                 order[worst], order[best] = order[best], order[worst]

@@ -20,16 +20,16 @@ OVERRIDES = {name: one for name, one in parameters(Setup).items() if name in ("d
 
 def study_command(name: str) -> click.Command:
     study = find_study(name)
-    own = parameters(study.options)
-    shared = {key: parameter for key, parameter in parameters(Setup).items() if key not in own}
+    of_study = parameters(study.options)
+    shared = {key: parameter for key, parameter in parameters(Setup).items() if key not in of_study}
 
     def callback(out: str | None, formats: Sequence[str], json: bool, **values: Any) -> None:
-        setup, options = Setup(**given(values, shared)), study.options(**given(values, own))
+        setup, options = Setup(**given(values, shared)), study.options(**given(values, of_study))
         folder = Path(out) if out else Path("results", folder_name(setup, options))
         click.get_current_context().exit(deliver(lambda: study.run(setup, options), setup, folder, formats, json))
 
-    arguments = [click.Argument([key], metavar=one.metavar) for key, one in own.items() if one.positional]
-    offered = options_for({key: one for key, one in own.items() if not one.positional})
+    arguments = [click.Argument([key], metavar=one.metavar) for key, one in of_study.items() if one.positional]
+    offered = options_for({key: one for key, one in of_study.items() if not one.positional})
     for heading, names in HEADINGS.items():
         offered += options_for({key: shared[key] for key in names if key in study.shared and key in shared}, heading)
     # The others are not offered, but one script may give the same options to several commands.

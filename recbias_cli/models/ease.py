@@ -50,7 +50,7 @@ class Ease(Model):
             self.inverse, self.raters = _inverse_gram(scaled, np.ones(train.n_users)), scaled.T.tocsr()
             explained = _quadratic_forms(*parts_of(self.raters), self.inverse)
             self.item_scale = np.sqrt(self.penalties) / (1 - explained) * counts**-self.gamma
-            self.own_scale = counts**-self.gamma
+            self.seen_scale = counts**-self.gamma
         else:
             weights = _inverse_gram(train.filled(self.user_weights[train.users]).T.tocsr(), self.penalties)
             diagonal = weights.diagonal().astype(np.float32)
@@ -70,8 +70,8 @@ class Ease(Model):
         else:  # the profile is then a row of Z, and Z (I - Z' K^-1 Z) = K^-1 Z
             residuals = sparse_dot(self.raters, self.inverse[users].T).T / self.user_weights[users, None]
         scores = np.multiply(residuals, -self.item_scale, dtype=np.float32, order="C")
-        own = profiles.tocoo()
-        scores[own.row, own.col] += own.data * self.own_scale[own.col]
+        seen = profiles.tocoo()
+        scores[seen.row, seen.col] += seen.data * self.seen_scale[seen.col]
         return np.asarray(scores)
 
     def memory(self, data: Ratings) -> float:
@@ -145,11 +145,11 @@ def _sweep(matrix: Array, pivot: slice, tiles: list[slice]) -> None:
 @kernel
 def _lower_gram(first: int, rows: Parts, columns: Parts, out: Array) -> None:
     """The rows of the product from `first` on, as far as the diagonal. `columns` has its indices in order."""
-    (starts, own, values), (column_starts, others, other_values) = rows, columns
+    (starts, rated, values), (column_starts, others, other_values) = rows, columns
     for row in range(first, first + len(out)):
         sums = np.zeros(row + 1)
         for at in range(starts[row], starts[row + 1]):
-            for place in range(np.uint64(column_starts[own[at]]), np.uint64(column_starts[own[at] + 1])):
+            for place in range(np.uint64(column_starts[rated[at]]), np.uint64(column_starts[rated[at] + 1])):
                 if others[place] > row:
                     break
                 sums[np.uint32(others[place])] += values[at] * other_values[place]

@@ -70,13 +70,13 @@ def neighbour_means(tile: Tile, lists: Sparse, k: int) -> Array:
 def _means(indptr: Array, indices: Array, values: Array, weights: Array, ranks: Array, steps: Array, k: Any) -> Array:
     nobody = len(ranks) - 1
     means, longest = np.empty((len(indptr) - 1, TILE), np.float32), np.diff(indptr).max()
-    members, own = np.empty(longest + 4, np.uint32), np.zeros(longest + 4, np.float32)
+    members, gathered = np.empty(longest + 4, np.uint32), np.zeros(longest + 4, np.float32)
     limit, trial, below = np.empty(TILE, ranks.dtype), np.empty(TILE, ranks.dtype), np.empty(TILE, ranks.dtype)
     total, weight = np.empty(TILE, np.float32), np.empty(TILE, np.float32)
     for row in range(len(means)):
         size = indptr[row + 1] - indptr[row]
         for at in range(size):
-            members[at], own[at] = indices[indptr[row] + at], values[indptr[row] + at]
+            members[at], gathered[at] = indices[indptr[row] + at], values[indptr[row] + at]
         members[size : size + 4] = nobody  # they are taken four at a time, which spares loads and stores
         limit[:] = nobody if size <= k else 0
         for step in steps[: 0 if size <= k else len(steps)]:
@@ -96,7 +96,7 @@ def _means(indptr: Array, indices: Array, values: Array, weights: Array, ranks: 
                 limit[lane] = trial[lane] if below[lane] <= k else limit[lane]
         total[:] = weight[:] = 0
         for at in range(0, size, 2):
-            a, b, of_a, of_b = members[at], members[at + 1], own[at], own[at + 1]
+            a, b, of_a, of_b = members[at], members[at + 1], gathered[at], gathered[at + 1]
             for lane in range(TILE):
                 near_a = weights[a, lane] * np.float32(ranks[a, lane] < limit[lane])
                 near_b = weights[b, lane] * np.float32(ranks[b, lane] < limit[lane])

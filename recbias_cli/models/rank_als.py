@@ -59,29 +59,29 @@ class Steps:
 
     def users(self, q: Array) -> Array:
         """The P that minimises the objective for this Q."""
-        total, own, weighted = q.sum(axis=0), sparse_dot(self.rated, q), sparse_dot(self.ratings, q)
+        total, of_rated, weighted = q.sum(axis=0), sparse_dot(self.rated, q), sparse_dot(self.ratings, q)
         head, tail = (q[group] for group in self.groups)
         across = np.outer(head.sum(axis=0), tail.sum(axis=0))
         gaps = len(tail) * head.T @ head + len(head) * tail.T @ tail - across - across.T
         rows, columns = np.tril_indices(q.shape[1])
         matrices = self.m * sparse_dot(self.rated, packed_outer(q))
         matrices += self.sizes * (q.T @ q + self.score * gaps)[rows, columns]
-        matrices -= own[:, rows] * total[columns] + own[:, columns] * total[rows]
-        return _solve(matrices, (self.m + self.sizes) * weighted - self.totals * (own + total))
+        matrices -= of_rated[:, rows] * total[columns] + of_rated[:, columns] * total[rows]
+        return _solve(matrices, (self.m + self.sizes) * weighted - self.totals * (of_rated + total))
 
     def items(self, p: Array, q: Array) -> Array:
         """For each item, the vector that minimises the objective given P and the rest of Q."""
         rows, columns = np.tril_indices(q.shape[1])
-        own_grams, gram = sparse_dot(self.rated_by, packed_outer(p)), p.T @ (self.sizes * p)
-        own_errors = np.sum(p * sparse_dot(self.rated, q), axis=1, keepdims=True) - self.totals
+        rater_grams, gram = sparse_dot(self.rated_by, packed_outer(p)), p.T @ (self.sizes * p)
+        rated_errors = np.sum(p * sparse_dot(self.rated, q), axis=1, keepdims=True) - self.totals
         all_errors = (p @ q.sum(axis=0))[:, None] - self.totals
         square = np.empty((self.m, q.shape[1], q.shape[1]))
-        square[:, rows, columns] = square[:, columns, rows] = own_grams
-        half_gradient = self.m * np.einsum("ifg,ig->if", square, q) + q @ gram - (own_errors * p).sum(axis=0)
+        square[:, rows, columns] = square[:, columns, rows] = rater_grams
+        half_gradient = self.m * np.einsum("ifg,ig->if", square, q) + q @ gram - (rated_errors * p).sum(axis=0)
         half_gradient -= sparse_dot(self.ratings_by, (self.m + self.sizes) * p) + sparse_dot(
             self.rated_by, all_errors * p
         )
-        curvature = (self.m - 2) * own_grams + gram[rows, columns]
+        curvature = (self.m - 2) * rater_grams + gram[rows, columns]
         for group, other in (self.groups, self.groups[::-1]):
             half_gradient[group] += self.score * (other.sum() * q[group] - q[other].sum(axis=0)) @ gram
             half_gradient[group] += self.lapdq * (group.sum() * q[group] - q[group].sum(axis=0))

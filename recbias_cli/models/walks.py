@@ -88,12 +88,12 @@ def _likeliest(
         for user in users:
             if user != heaviest:
                 size = _add(items[indptr[user] : indptr[user + 1]], steps[user], sums, reached, size)
-        own = items[indptr[heaviest] : indptr[heaviest + 1]]
-        if len(own) < 20 * (size + width):
-            size = _add(own, steps[heaviest], sums, reached, size)
+        history = items[indptr[heaviest] : indptr[heaviest + 1]]
+        if len(history) < 20 * (size + width):
+            size = _add(history, steps[heaviest], sums, reached, size)
         else:
             for end in reached[:size]:
-                if own[min(np.searchsorted(own, end), len(own) - 1)] == end:
+                if history[min(np.searchsorted(history, end), len(history) - 1)] == end:
                     sums[end] += steps[heaviest]
             enough = size + width + 1
             for end in least_discounted[indptr[heaviest] : indptr[heaviest + 1]]:

@@ -176,7 +176,7 @@ def json_sheet(name: str, raw: bytes) -> Sheet:
 
 
 def table_sheet(name: str, layout: str, table: Any) -> Sheet:
-    fields = [field for own in zip(table.column_names, table.columns, strict=True) for field in _fields(*own)]
+    fields = [field for named in zip(table.column_names, table.columns, strict=True) for field in _fields(*named)]
     header, columns = [name for name, _ in fields], [column for _, column in fields]
     return Sheet(name, layout, header, columns, np.arange(1, len(table) + 1), len(table))
 

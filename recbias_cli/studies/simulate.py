@@ -7,7 +7,7 @@ import pandas as pd
 
 from recbias_cli.messages import counted
 from recbias_cli.metrics.registry import HITS_AND_PLACES
-from recbias_cli.models.registry import DEFAULT
+from recbias_cli.models.registry import DEFAULT, MODELS
 from recbias_cli.output.table import Chart, Table
 from recbias_cli.parameters import Options, param
 from recbias_cli.running.feedback import Round
@@ -42,7 +42,7 @@ def simulate(setup: Setup, options: SimulateOptions, runner: Runner) -> Draft:
     """
     named, iters, repeats = NamedAlgorithms.parse(setup), options.iters, options.repeats
     loaded, workload = prepare(setup, tested=False)
-    algorithms = named.to_run(runner, workload, [name for name in DEFAULT if not name.startswith("implicit-")])
+    algorithms = named.to_run(runner, workload, [name for name in DEFAULT if MODELS[name].library != "implicit"])
     runner.record(algorithms)
     first = [
         Round(one.model, [one.label], one.depth(workload.protocol.top_n), one, iters, repeat, options.acceptance)

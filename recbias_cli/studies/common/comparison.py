@@ -203,8 +203,8 @@ def compare_at(
 
     def comparison(n: int) -> Comparison:
         in_order = {one: [fit for _, fit in sorted(found[n, one].items())] for one in runner.survivors(algorithms)}
-        folds = {one: own[: workload.split.folds] for one, own in in_order.items()}
-        refits = {one: own[workload.split.folds :] for one, own in in_order.items()}
+        folds = {one: in_turn[: workload.split.folds] for one, in_turn in in_order.items()}
+        refits = {one: in_turn[workload.split.folds :] for one, in_turn in in_order.items()}
         return Comparison(workload.at(n), metrics, folds, refits)
 
     measure(algorithms, [0])
