@@ -7,9 +7,10 @@ import pandas as pd
 
 from recbias_cli.messages import counted
 from recbias_cli.metrics.registry import HITS_AND_PLACES
-from recbias_cli.models.registry import DEFAULT, MODELS
+from recbias_cli.models.registry import DEFAULT
 from recbias_cli.output.table import Chart, Table
 from recbias_cli.parameters import Options, param
+from recbias_cli.running.algorithms import parse
 from recbias_cli.running.feedback import Round
 from recbias_cli.running.runner import Runner
 from recbias_cli.settings import (
@@ -42,7 +43,8 @@ def simulate(setup: Setup, options: SimulateOptions, runner: Runner) -> Draft:
     """
     named, iters, repeats = NamedAlgorithms.parse(setup), options.iters, options.repeats
     loaded, workload = prepare(setup, tested=False)
-    algorithms = named.to_run(runner, workload, [name for name in DEFAULT if MODELS[name].library != "implicit"])
+    default = [spec for spec in DEFAULT if parse(spec).model.instance.library != "implicit"]
+    algorithms = named.to_run(runner, workload, default)
     runner.record(algorithms)
     first = [
         Round(one.model, [one.label], one.depth(workload.protocol.top_n), one, iters, repeat, options.acceptance)
