@@ -1,6 +1,7 @@
 """Declare a parameter once, as a dataclass field. Help, parsing and checks derive from the field."""
 
 import dataclasses
+import functools
 import math
 import numbers
 import os
@@ -104,6 +105,11 @@ class Options:
 
 def parameters(owner: Any) -> dict[str, Parameter]:
     """A dataclass's parameters by public name: the field `lambda_` is `lambda`."""
+    return dict(_declared_by(owner if isinstance(owner, type) else type(owner)))
+
+
+@functools.cache
+def _declared_by(owner: Any) -> dict[str, Parameter]:
     return {
         field.name.rstrip("_"): Parameter(field.name, field.type, field.default, **field.metadata)
         for field in dataclasses.fields(owner)

@@ -1,14 +1,15 @@
 """Threads within one task. Work is cut into the same pieces however many there are, so results stay the same."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Argument = TypeVar("Argument")
 Answer = TypeVar("Answer")
@@ -23,12 +24,18 @@ def cores() -> int:
     return int(cpu_count())
 
 
+@lru_cache(1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Finding the libraries takes longer than a small task, so it is repeated only after an import."""
+    return ThreadpoolController()
+
+
 @contextmanager
 def using_threads(count: int | None = None) -> Iterator[None]:
     """Let `in_threads` use so many, by default one per core. Libraries get one each: their sums depend on it."""
     token = _count.set(count or cores())
     try:
-        with threadpool_limits(1):
+        with _thread_pools(len(sys.modules)).limit(limits=1):
             yield
     finally:
         _count.reset(token)
