@@ -1,6 +1,7 @@
 """The `recbias` command, and how any failure becomes one line and an exit status."""
 
 import atexit
+import functools
 import gc
 import importlib
 import io
@@ -9,7 +10,8 @@ import os
 import sys
 import traceback
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Any, cast
 
 import click
 
@@ -52,13 +54,10 @@ class Program(click.Group):
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name in STUDIES:
-            from recbias_cli.cli.studies import study_command
-
-            return study_command(name)
+            return cast(click.Command, _imported("studies").study_command(name))
         if name not in OTHER_COMMANDS:
             raise unknown("command", name, self.list_commands(ctx))
-        command: click.Command = getattr(importlib.import_module(f"recbias_cli.cli.{OTHER_COMMANDS[name][0]}"), name)
-        return command
+        return cast(click.Command, getattr(_imported(OTHER_COMMANDS[name][0]), name))
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Studies"):
@@ -93,6 +92,17 @@ class Program(click.Group):
             log.removeHandler(notes)
         click.echo(f"Error: {one_line(message)}", err=True)
         ctx.exit(status)
+
+
+@functools.cache
+def _imported(module: str) -> ModuleType:
+    """What the libraries make as they load lives until exit, so no time is spent on looking for garbage in it."""
+    gc.disable()
+    try:
+        return importlib.import_module(f"recbias_cli.cli.{module}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _step(error: BaseException) -> str:

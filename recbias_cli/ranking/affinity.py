@@ -5,7 +5,7 @@ They hold small whole numbers, so that they take little room and their sums are 
 """
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from recbias_cli.data.ratings import Ratings
 from recbias_cli.models.algebra import sparse_dot
@@ -43,6 +43,8 @@ def neighbours(train: Ratings) -> tuple[Array, Array]:
 
 def vectors(train: Ratings) -> Array:
     """Each item's direction in the leading singular vectors of the scaled ratings; 0 for a rare or unknown item."""
+    from scipy import linalg
+
     known = np.flatnonzero(train.popularity >= FEWEST_USERS)
     width = min(DIMENSIONS, len(known) // 4)
     found = np.zeros((train.n_items + 1, width), dtype=np.int8)

@@ -10,7 +10,7 @@ from recbias_cli.metrics.registry import METRICS
 from recbias_cli.models.registry import MODELS
 from recbias_cli.ranking.registry import RERANKERS
 from recbias_cli.study_index import STUDIES
-from tests.support import SMALL_NAME
+from tests.support import ROOT, SMALL_NAME
 
 
 @pytest.mark.parametrize(
@@ -109,6 +109,12 @@ def test_help_loads_no_heavy_library():
 
 def test_quiet_says_nothing_on_standard_error(recbias):
     assert recbias("coverage", "--dataset", SMALL_NAME, "--algo", "pop-rank", "--quiet").stderr == ""
+
+
+def test_a_late_import_of_linear_algebra_escapes_no_limit_on_threads():
+    check = "import recbias_cli.cli.studies; from threadpoolctl import threadpool_info; before = threadpool_info(); "
+    check += "import scipy.linalg; assert len(threadpool_info()) == len(before)"
+    subprocess.run([sys.executable, "-c", check], check=True, cwd=ROOT)
 
 
 def test_a_title_that_the_output_cannot_encode_is_escaped(monkeypatch):
