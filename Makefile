@@ -12,7 +12,7 @@ EXPERIMENTS := $(basename $(notdir $(wildcard experiments/*.toml)))
 ON_ANY_DATA := dataset lists accuracy popularity coverage filter funk_epochs fm_lambda bpr_omega pba longtail simulation
 FILES = $(patsubst %,experiments/%.toml,$(1))
 
-.PHONY: help install demo test test-lowest tables stand-ins results bench $(EXPERIMENTS)
+.PHONY: help install demo test lint test-short test-real test-lowest tables stand-ins results bench $(EXPERIMENTS)
 
 help: ## This list
 	@awk -F ':.*## ' '/^[a-z].*## / { printf "  %-28s %s\n", $$1, $$2 }' Makefile
@@ -45,11 +45,23 @@ demo: $(INSTALLED) ## On synthetic data: compare, audit by supplier, fix, try th
 		--by supplier --by segment --out "$$OUT/demo/experiment" $(ARGS) && echo
 	@$(RECBIAS) report "$$OUT/demo" --title "What our shop recommends"
 
+PYTEST = pytest --numprocesses 2 --dist worksteal
+
 test: $(VENV)/installed-dev ## ruff, mypy and pytest
+	@$(MAKE) --no-print-directory --jobs 2 lint test-short
+
+lint: $(VENV)/installed-dev
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
-	$(VENV)/bin/pytest --numprocesses 2
+
+# The tests start many processes, and each would compile the package if Python is set to store no bytecode.
+test-short: $(VENV)/installed-dev
+	$(VENV)/bin/python -m compileall -q recbias_cli
+	$(VENV)/bin/$(PYTEST) -m "not long"
+
+test-real: $(VENV)/installed-dev ## The long tests: real data, the guides' examples and repeated trials
+	$(VENV)/bin/$(PYTEST) -m long
 
 # Each lower bound in pyproject.toml becomes a pin, so that pip installs that very version or fails.
 PINS = import re, tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
@@ -65,7 +77,7 @@ HAS_WHEELS = import sys; sys.exit(None if (3, 11) <= sys.version_info[:2] <= (3,
 	touch $@
 
 test-lowest: .venv-lowest/installed ## The quick tests on the lowest versions that pyproject.toml allows
-	.venv-lowest/bin/pytest --numprocesses 2 -m "not slow"
+	.venv-lowest/bin/$(PYTEST) -m "not slow"
 
 tables: $(INSTALLED) ## Every table and figure of both papers that the data at hand allows
 	@$(RUN) --skip-missing $(call FILES,$(if $(DATASET),$(ON_ANY_DATA),$(EXPERIMENTS)))

@@ -15,6 +15,8 @@ REAL_DATA = Path(os.environ.get("RECBIAS_DATA_DIR") or Path(__file__).parents[1]
 
 def pytest_itemcollected(item):
     if "real_data" in item.fixturenames:
+        item.add_marker("long")
+    if item.get_closest_marker("long"):
         item.add_marker("slow")
 
 

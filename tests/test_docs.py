@@ -14,7 +14,7 @@ from tests.support import ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name", ["audit-your-model", "compare-methods", "add-an-algorithm", "python", "experiments", "monitor"]
 )

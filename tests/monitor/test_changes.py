@@ -25,7 +25,7 @@ def called_different(result):
     return (changes["change_low"] > 0) | (changes["change_high"] < 0)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("share", [0.5, 0.1])
 def test_200_arms_of_one_model_differ_in_about_one_of_twenty_at_most(share):
     history = api.load(impressions(999).query("click == 1")[["user", "item"]])
