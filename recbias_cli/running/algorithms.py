@@ -112,7 +112,8 @@ class Algorithm:
 
     def varied(self, values: Mapping[str, object]) -> "Algorithm":
         """With other parameters. A key that the model and its re-ranker share needs a prefix, as in `pba.lambda`."""
-        of_model, of_reranker = {}, {}
+        of_model = {}
+        of_reranker = {}
         for key, value in values.items():
             is_rerankers, parameter = self.owner_of(key)
             if is_rerankers:
@@ -201,7 +202,8 @@ def _from_any(given: AlgorithmSpec) -> Algorithm:
     if isinstance(given, str):
         return parse(given)
     instance = given() if inspect.isclass(given) else given
-    name, model = type(instance).__name__, wrap_model(instance)
+    name = type(instance).__name__
+    model = wrap_model(instance)
     if not inspect.isclass(given) and is_fitted(model):
         log.warning(
             f"{name} is already fitted, but a study fits a copy of it afresh on its own training part. "
@@ -214,5 +216,6 @@ def _split(spec: str) -> tuple[str, dict[str, str]]:
     name, _, arguments = spec.partition(":")
     plugin = PLUGIN.fullmatch(spec)
     if plugin and name not in MODELS and name not in RERANKERS:
-        name, arguments = f"{plugin[1]}:{plugin[2]}", plugin[3] or ""
+        name = f"{plugin[1]}:{plugin[2]}"
+        arguments = plugin[3] or ""
     return name, parse_pairs(spec, arguments)

@@ -40,7 +40,8 @@ def library_versions() -> dict[str, str]:
 @functools.cache
 def code_digest() -> str:
     """A checksum of the code that computes a task, and of the versions of its libraries."""
-    package, checksum = Path(__file__).parents[1], hashlib.sha256(repr(library_versions()).encode())
+    package = Path(__file__).parents[1]
+    checksum = hashlib.sha256(repr(library_versions()).encode())
     for pattern in COMPUTING:
         for path in sorted(package.glob(pattern)):
             checksum.update(path.read_bytes())
@@ -86,7 +87,8 @@ class Cache:
     def __init__(self, folder: str | None = None, gigabytes: float | None = None) -> None:
         self.folder = (Path(folder).expanduser() if folder else platformdirs.user_cache_path("recbias")) / "results"
         self.bound = (DEFAULT_SIZE if gigabytes is None else gigabytes) * 1e9
-        self.written, self.writable = 0, True
+        self.written = 0
+        self.writable = True
 
     def get(self, key: str) -> dict[str, Any] | None:
         """None if it is missing or damaged (the archive's checksums tell)."""
@@ -128,7 +130,9 @@ class Cache:
         return found
 
     def trim(self, bound: float | None = None) -> None:
-        entries, room, self.written = self.entries(), self.bound if bound is None else bound, 0
+        entries = self.entries()
+        room = self.bound if bound is None else bound
+        self.written = 0
         for path in sorted(entries, key=lambda path: -entries[path].st_mtime):
             room -= max(1, entries[path].st_size)
             if room < 0:

@@ -48,10 +48,12 @@ def find_candidates(model: Model, fold: Fold, rng: Rng, depth: int, supports: Se
 
 def candidates_from(fitted: FittedModel, fold: Fold, depth: int, supports: Sequence[int] = (0,)) -> list[Candidates]:
     """Rank, for each of the ascending `supports`, the items that have so many training ratings."""
-    train, test = fold.train, fold.test
+    train = fold.train
+    test = fold.test
     sample = _auc_users(fold)
     if is_large(train) and has_shortcut(fitted.model) and not any(supports):
-        pools, test_scores = [best_lists(fitted, train, depth, fold.protocol.keep_seen)], pair_scores(fitted, test)
+        pools = [best_lists(fitted, train, depth, fold.protocol.keep_seen)]
+        test_scores = pair_scores(fitted, test)
         aucs = _score_all(fitted, fold, sample, 1, supports, sample)[2]
     else:
         pools, test_scores, aucs = _score_all(fitted, fold, np.arange(train.n_users), depth, supports, sample)
@@ -76,10 +78,12 @@ def _score_all(
     fitted: FittedModel, fold: Fold, users: Array, depth: int, supports: Sequence[int], auc_users: Array
 ) -> tuple[list[Lists], Array, Array]:
     """These users' lists for each support, the scores of their test pairs, and AUC as supports x all users."""
-    history, test = fold.train.of_users(users), fold.test.of_users(users)
+    history = fold.train.of_users(users)
+    test = fold.test.of_users(users)
     relevant = fold.relevant.select(np.isin(fold.relevant.users, auc_users, kind="table")).of_users(users)
     pools = [Lists.empty(len(users), depth) for _ in supports]
-    aucs, test_scores = np.full((len(supports), fold.train.n_users), np.nan), np.empty(len(test), dtype=np.float32)
+    aucs = np.full((len(supports), fold.train.n_users), np.nan)
+    test_scores = np.empty(len(test), dtype=np.float32)
 
     def fill(block: slice) -> None:
         scores = fitted.score(users[block])

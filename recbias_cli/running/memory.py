@@ -24,7 +24,8 @@ def needed(model: Model, data: Ratings, depth: int) -> float:
 
 def available() -> float:
     """Free memory, within the limits of this process's container or batch job."""
-    limits, used = [psutil.virtual_memory().available], psutil.Process().memory_info().rss
+    limits = [psutil.virtual_memory().available]
+    used = psutil.Process().memory_info().rss
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             group = Path(line.split(":", 2)[2].lstrip("/"))
@@ -39,5 +40,6 @@ def process_limit() -> float:
     """What `ulimit -v` leaves one worker, less the address space that libraries reserve and never use."""
     if not hasattr(psutil, "RLIMIT_AS"):
         return float("inf")
-    limit, usage = psutil.Process().rlimit(psutil.RLIMIT_AS)[0], psutil.Process().memory_info()
+    limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0]
+    usage = psutil.Process().memory_info()
     return float("inf") if limit == psutil.RLIM_INFINITY else float(limit - min(usage.vms - usage.rss, 1e9))

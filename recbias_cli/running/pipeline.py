@@ -135,7 +135,9 @@ def _finish(
     algorithm: Algorithm, candidates: Candidates, fold: Fold, rng: Rng, evidence: Evidence | None
 ) -> AlgorithmLists:
     """A model's candidates as the algorithm's lists."""
-    pool, test, n = pool_of(algorithm, candidates, fold), fold.test, fold.protocol.top_n
+    pool = pool_of(algorithm, candidates, fold)
+    test = fold.test
+    n = fold.protocol.top_n
     eligible = fold.train.popularity[test.items] >= algorithm.min_support
     predictions = Predictions(candidates.test_scores, pool.rated, eligible, candidates.auc)
     if algorithm.reranker is None:

@@ -26,7 +26,8 @@ class Runner:
     """Runs one study's tasks, and keeps the record of what ran and what failed."""
 
     def __init__(self, options: RunningOptions, quiet: bool = False) -> None:
-        self.options, self.quiet = options, quiet
+        self.options = options
+        self.quiet = quiet
         self.cache = None if options.no_cache else Cache(options.cache_dir, options.cache_size)
         if self.cache and options.cache_dir:
             check_writable(Path(options.cache_dir).expanduser())
@@ -44,9 +45,11 @@ class Runner:
     @contextmanager
     def unrecorded(self) -> Iterator[None]:
         """For trials, which may fail without failing the study."""
-        descriptions, failures = dict(self.descriptions), dict(self.failures)
+        descriptions = dict(self.descriptions)
+        failures = dict(self.failures)
         yield
-        self.descriptions, self.failures = descriptions, failures
+        self.descriptions = descriptions
+        self.failures = failures
 
     def error(self) -> RecbiasError:
         """For a study that its failures have left with nothing to show."""
@@ -81,7 +84,9 @@ class Runner:
                     progress.update(1)
 
     def _outcomes(self, workload: Workload, tasks: Sequence[Task]) -> Iterator[tuple[Task, TaskOutcome]]:
-        fresh, waiting, running = list(tasks), list[Task](), dict[Any, Task]()
+        fresh = list(tasks)
+        waiting = list[Task]()
+        running = dict[Any, Task]()
         workers: Workers | None = None
         with ExitStack() as stack:
             stack.callback(self._trim)

@@ -25,7 +25,8 @@ def has_shortcut(model: Model) -> bool:
 
 
 def best_lists(fitted: FittedModel, train: Ratings, n: int, keep_seen: bool) -> Lists:
-    model, rated = fitted.model, np.flatnonzero(train.popularity)
+    model = fitted.model
+    rated = np.flatnonzero(train.popularity)
     if isinstance(model, PopRank):
         items = in_order(train, rated[np.argsort(-model.scores, kind="stable")], n, keep_seen)
         return Lists(items, np.where(items == EMPTY, np.nan, np.append(model.scores, 0)[fitted.columns][items]))
@@ -44,9 +45,11 @@ def best_lists(fitted: FittedModel, train: Ratings, n: int, keep_seen: bool) -> 
 
 def pair_scores(fitted: FittedModel, pairs: Ratings) -> Array:
     """The model's score for each of these pairs."""
-    model, scores = fitted.model, np.full(len(pairs), np.nan, dtype=np.float32)
+    model = fitted.model
+    scores = np.full(len(pairs), np.nan, dtype=np.float32)
     known = (fitted.known_users[pairs.users] | (not model.personal)) & (fitted.columns[pairs.items] < fitted.n_items)
-    users, items = fitted.rows[pairs.users[known]], fitted.columns[pairs.items[known]]
+    users = fitted.rows[pairs.users[known]]
+    items = fitted.columns[pairs.items[known]]
     if isinstance(model, PopRank):
         scores[known] = model.scores[items]
     elif isinstance(model, NeighbourModel):
@@ -76,16 +79,20 @@ def top_of_factors(of_users: Array, of_items: Array, seen: tuple[Array, Array], 
     """
     lengths = np.linalg.norm(of_items, axis=1)
     order = np.argsort(-lengths, kind="stable").astype(np.int32)
-    longest_first, reach = of_items[order], SLACK * np.linalg.norm(of_users, axis=1)
+    longest_first = of_items[order]
+    reach = SLACK * np.linalg.norm(of_users, axis=1)
 
     def fill(users: Array, lists: Lists) -> None:
-        counts, rows, vectors = np.zeros(len(users), dtype=int), np.arange(len(users)), of_users[users]
+        counts = np.zeros(len(users), dtype=int)
+        rows = np.arange(len(users))
+        vectors = of_users[users]
         for start in range(0, len(order), ITEMS):
             going = (counts[rows] < n) | (lists.scores[rows, 0] <= reach[users[rows]] * lengths[order[start]])
             if not going.any():
                 break
             if going.mean() < 0.95:
-                rows, vectors = rows[going], vectors[going]
+                rows = rows[going]
+                vectors = vectors[going]
             tile = slice(start, start + ITEMS)
             scores = vectors @ longest_first[tile].T
             _offer(scores, order[tile], rows, users, *seen, lists.items, lists.scores, counts)

@@ -112,5 +112,6 @@ class FitTask(Task):
     def run(self, workload: Workload) -> list[CacheEntry]:
         workload = self.smaller_workload or workload
         rng = stream(workload.seed, self.model.name, self.fold, *(["repeat", self.repeat] if self.repeat else []))
-        fold, depth = workload.fold(self.fold, self.validating), max(self.depth, self.spare_depth)
+        fold = workload.fold(self.fold, self.validating)
+        depth = max(self.depth, self.spare_depth)
         return [vars(found) for found in find_candidates(self.model.instance, fold, rng, depth, self.supports)]

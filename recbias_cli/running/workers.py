@@ -55,7 +55,8 @@ class ThisProcess(Workers):
     """One task at a time, which may use every core."""
 
     def __init__(self, workload: Workload, threads: int | None) -> None:
-        self.workload, self.threads = workload, threads
+        self.workload = workload
+        self.threads = threads
 
     def submit(self, task: Task) -> Any:
         future: futures.Future[TaskOutcome] = futures.Future()
