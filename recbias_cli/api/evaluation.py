@@ -73,7 +73,8 @@ def evaluate(
     cutoffs = convert(top_n, Sequence[int], "top_n")
     for cutoff in cutoffs or [0]:
         check_range("top_n", cutoff, 1, MAX_LIST_LENGTH)
-    names, columns = convert(metrics or (), Sequence[str], "metrics"), convert(by, Sequence[str], "by")
+    names = convert(metrics or (), Sequence[str], "metrics")
+    columns = convert(by, Sequence[str], "by")
     if per_user + per_place + bool(columns) > 1:
         raise InputError("per_user, per_place and by each decide what a row is, so ask for one at a time")
     curve = MetricOptions(attention=attention).attention_curve
@@ -82,7 +83,8 @@ def evaluate(
         "evaluate",
         {"dataset": convert(train, DataSource, "train"), "items": items, "users": users, **options},
     )
-    loaded, tested = load(data, has_test=test is not None), test is not None
+    loaded = load(data, has_test=test is not None)
+    tested = test is not None
     groupings = group_by_all(loaded.dataset, columns)
     chosen = list_metrics(tested)
     if names:
@@ -92,7 +94,8 @@ def evaluate(
     protocol = Protocol(max(cutoffs), keep_seen=data.seen == "keep", attention=curve)
     fold = _fold(loaded, test, convert(relevant, float | Literal["any"] | None, "relevant"), protocol)
 
-    frames, known = {}, loaded.known(fold.train)
+    frames = {}
+    known = loaded.known(fold.train)
     tables = _as_table(lists)
     for recs in read_recs(tables, known):
         parts = []

@@ -49,7 +49,8 @@ class Recommender:
         [parsed] = parse_all([algorithm])
         values = {key.rstrip("_"): value for key, value in parameters.items()}
         self._algorithm = parsed.varied(values) if values else parsed
-        self._seed, self._seen = seed, seen
+        self._seed = seed
+        self._seen = seen
         self._trained: tuple[Dataset, Workload, Fold, FittedModel] | None = None
         self._lists: dict[int, Lists] = {}  # by their length
 
@@ -64,7 +65,8 @@ class Recommender:
         """
         train = convert(train, DataSource, "train")
         loaded, workload = prepare(Setup(train, items=items, seed=self._seed, seen=self._seen), tested=False)
-        fold, model = workload.fold(), self._algorithm.model
+        fold = workload.fold()
+        model = self._algorithm.model
         if reason := self._algorithm.obstacle(fold.train):
             raise Inapplicable(f"cannot fit {self._algorithm.label}: {reason}")
         with using_threads():

@@ -53,7 +53,8 @@ def longtail(setup: Setup, options: LongtailOptions, runner: Runner) -> Draft:
     >>> longtail(setup, lambdas=[3])["longtail"]["lambda"].tolist()
     [nan, 0.0, 3.0, 0.0, 3.0]
     """
-    target, named = options.target_tail, NamedAlgorithms.parse(setup).algorithms
+    target = options.target_tail
+    named = NamedAlgorithms.parse(setup).algorithms
     if target is not None and setup.folds:
         raise InputError("--target-tail needs one test part: use --holdout or --test, not --folds")
     base = next((one for one in named if isinstance(one.model.instance, RankAls)), parse("rank-als"))
@@ -75,7 +76,8 @@ def longtail(setup: Setup, options: LongtailOptions, runner: Runner) -> Draft:
     chart = Chart("lambda", METRICS[:3], "series", log_x=True)
     shown = ["algorithm", "penalty", "lambda", *METRICS, "p_ndcg_all", "p_tail_share"]
     sweep = Table("longtail", f"Accuracy against the long tail: {ON_TEST_DATA}", frame, shown, chart)
-    tables, findings = [dataset_table(loaded, workload.protocol), sweep], [head_finding(loaded), *_findings(frame)]
+    tables = [dataset_table(loaded, workload.protocol), sweep]
+    findings = [head_finding(loaded), *_findings(frame)]
     if found and target is not None:
         value, share = found
         row = frame[(frame["penalty"] == "score") & (frame["lambda"] == value)][["lambda", *METRICS]]

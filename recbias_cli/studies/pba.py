@@ -55,7 +55,8 @@ def pba(setup: Setup, options: PbaOptions, runner: Runner) -> Draft:
 
     findings = []
     for label, rows in frame.groupby("algorithm", sort=False):
-        raw, last = rows.iloc[0], rows.sort_values("lambda").iloc[0]
+        raw = rows.iloc[0]
+        last = rows.sort_values("lambda").iloc[0]
         moved = changes(last, raw, ("avg_popularity", "items_recommended", "precision_all"))
         findings.append(
             f"PBA on {label} at lambda {last['lambda']:g}: {moved}, RMSE {last['rmse'] - raw['rmse']:+.4f}."

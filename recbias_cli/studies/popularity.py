@@ -22,7 +22,8 @@ from recbias_cli.studies.stats import head_finding
 POPULARITY = ["avg_popularity", "avg_rating", "popularity_lift", "tail_share", "novelty", "upd", "pop_rsp", "pop_reo"]
 POPULARITY += ["weighted_popularity", "weighted_tail_share", "top_blockbusters", "tail_hits"]
 FILTERED = ["precision_ts", "recall_ts", "precision_all", "recall_all", "ndcg_all", "avg_popularity"]
-RATING_BINS, POPULARITY_BINS = 32, 10
+RATING_BINS = 32
+POPULARITY_BINS = 10
 
 
 @dataclass(eq=False)

@@ -64,7 +64,8 @@ def recommend(setup: Setup, options: RecommendOptions, runner: Runner) -> Draft:
     >>> len(recommend(Setup("synthetic:users=50,items=40,ratings=600", "pop-rank", top_n=2))["lists"])
     100
     """
-    fix, recs = None if options.setting is None else Fix.load(options.setting), options.recs
+    fix = None if options.setting is None else Fix.load(options.setting)
+    recs = options.recs
     if fix:
         setup = _under(fix.recipe, setup, has_recs=recs is not None)
     if recs is not None and (setup.algo or not (fix or setup.rerank)):
@@ -135,7 +136,8 @@ def _frame(lists: Lists, data: Ratings, wanted: Array) -> pd.DataFrame:
 
 
 def _from_models(runner: Runner, workload: Workload, named: NamedAlgorithms, fix: Fix | None) -> Made:
-    algorithms, n = named.to_run(runner, workload), workload.protocol.top_n
+    algorithms = named.to_run(runner, workload)
+    n = workload.protocol.top_n
     if fix and fix.recipe.rerank:
         algorithms = [algorithm for algorithm in algorithms if algorithm.reranker]
     if fix is None:
@@ -153,7 +155,8 @@ def _from_models(runner: Runner, workload: Workload, named: NamedAlgorithms, fix
 
 
 def _from_candidates(workload: Workload, files: list[FileLists], named: NamedAlgorithms, fix: Fix | None) -> Made:
-    n, train = workload.protocol.top_n, workload.split.train()
+    n = workload.protocol.top_n
+    train = workload.split.train()
     for reranker in named.rerankers:
         check_candidates(reranker.instance.candidates, n)
     depth = max([n, fix.candidates if fix else n, *(reranker.instance.candidates for reranker in named.rerankers)])

@@ -122,7 +122,8 @@ def _candidates(
     shortest = fix.top_n if fix.changes_lists else 0
     recs = read_one_models_candidates(options.recs, known, setup.recs_columns, shortest, "refresh")
     pool = candidate_pool(recs, workload.split.train(), fix.candidates, fix.recipe.rated)
-    listed, expected = np.count_nonzero(pool.sizes), fix.setting["chosen"]["users"]
+    listed = np.count_nonzero(pool.sizes)
+    expected = fix.setting["chosen"]["users"]
     if fix.changes_lists and listed < FEWEST_USERS * expected:
         raise InputError(
             f"{recs.source} has candidates for {counted(int(listed), 'user')}, but the fix was chosen for "
@@ -132,7 +133,8 @@ def _candidates(
 
 
 def _refitted(old: Fix, pool: Pool, loaded: Loaded, seed: int) -> Setting:
-    recipe, fitted = old.recipe, None
+    recipe = old.recipe
+    fitted = None
     if recipe.rerank:
         name = recipe.rerank.partition(":")[0]
         reranker = configure(RERANKERS[name], name, old.parameters)
@@ -152,12 +154,17 @@ def _floors(old: Fix, pool: Pool, loaded: Loaded) -> Floors | None:
 
 
 def _moved(old: Fix, new: Fix, pool: Pool) -> dict[str, Any]:
-    train, n, chosen = pool.history, old.top_n, old.setting["chosen"]
-    unfixed, before, after = pool.lists.top(n), apply_to_many(old, pool, n), apply_to_many(new, pool, n)
+    train = pool.history
+    n = old.top_n
+    chosen = old.setting["chosen"]
+    unfixed = pool.lists.top(n)
+    before = apply_to_many(old, pool, n)
+    after = apply_to_many(new, pool, n)
     was_known = (
         old.learnt["is_known"][old.numbered(train.item_ids.tolist())] if old.changes_lists else train.popularity > 0
     )
-    is_new, showings = (train.popularity > 0) & ~was_known, exposure_of(unfixed.items, train.n_items)
+    is_new = (train.popularity > 0) & ~was_known
+    showings = exposure_of(unfixed.items, train.n_items)
     moved = {
         "chosen_on": chosen["date"],
         "refreshed_on": new.setting["data"]["date"],

@@ -63,6 +63,7 @@ def dataset_table(loaded: Loaded, protocol: Protocol) -> Table:
 
 def head_finding(loaded: Loaded) -> str:
     data = loaded.dataset.interactions
-    share, noun = data.popularity[data.head].sum() / len(data), "interactions" if data.implicit else "ratings"
+    share = data.popularity[data.head].sum() / len(data)
+    noun = "interactions" if data.implicit else "ratings"
     size = f"{data.head.sum():,} of {len(data.by_popularity):,}"
     return f"The head, {data.head_rule} ({size}), holds {share:.0%} of the {noun}."

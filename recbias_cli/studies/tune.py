@@ -116,9 +116,11 @@ def _published(setup: Setup, options: TuneOptions, runner: Runner) -> Draft:
     sweeps = [(SWEEPS[name], SWEEPS[name].variants()) for name in dict.fromkeys(options.sweep or SWEEPS)]
     algorithms = [variant.algorithm for _, variants in sweeps for variant in variants]
     compared = compare_algorithms(runner, workload, applicable(runner, workload, algorithms))
-    tables, findings = [], []
+    tables = []
+    findings = []
     for sweep, variants in sweeps:
-        frame, chart = sweep_frame(compared, variants), sweep.chart
+        frame = sweep_frame(compared, variants)
+        chart = sweep.chart
         if len(frame):
             frame["pareto"] = pareto_best(frame, options.goals)
             shown = [chart.series, chart.x, *chart.y[:5]]
@@ -128,14 +130,16 @@ def _published(setup: Setup, options: TuneOptions, runner: Runner) -> Draft:
 
 
 def _span(line: pd.DataFrame, chart: Chart) -> str:
-    first, last = line.iloc[0], line.iloc[-1]
+    first = line.iloc[0]
+    last = line.iloc[-1]
     moved = changes(last, first, ("ndcg_all", "avg_popularity", "items_recommended"))
     name = chart.labels.get(chart.x, chart.x)
     return f"{first['algorithm']} from {name} {first[chart.x]:g} to {last[chart.x]:g}: {moved}."
 
 
 def _given_grid(setup: Setup, options: TuneOptions, runner: Runner, named: NamedAlgorithms) -> Draft:
-    grid, goals = options.grid or {}, options.goals
+    grid = options.grid or {}
+    goals = options.goals
     if not 0 < math.prod(map(len, grid.values())) <= MAX_SETTINGS:
         raise InputError(f"a grid must have from 1 to {MAX_SETTINGS:,} settings")
     if setup.folds:
@@ -186,7 +190,8 @@ def _measure(runner: Runner, workload: Workload, variants: list[Variant]) -> pd.
 
 
 def _variant(algorithm: Algorithm, values: dict[str, object]) -> Variant:
-    varied, words = algorithm.varied(values), ",".join(f"{key}={spelt(value)}" for key, value in values.items())
+    varied = algorithm.varied(values)
+    words = ",".join(f"{key}={spelt(value)}" for key, value in values.items())
     columns: dict[str, object] = {"algorithm": algorithm.label, "setting": words}
     for key in values:  # as the parameter's own type, where it declares one
         is_rerankers, parameter = algorithm.owner_of(key)

@@ -39,7 +39,8 @@ class Change:
     @property
     def basis(self) -> str:
         """Which users were compared, in a sentence."""
-        old, new = len(self.before.users), len(self.after.users)
+        old = len(self.before.users)
+        new = len(self.after.users)
         if not self.paired:
             return (
                 f"The two have different users, so the comparison is unpaired: {old:,} of {self.baseline.label} and "

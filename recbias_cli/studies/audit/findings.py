@@ -37,7 +37,8 @@ def about(audit: Audit, yardsticks: Mapping[str, AuditedLists], groups: pd.DataF
 
 def _about_model(subject: AuditedLists, yardsticks: Mapping[str, AuditedLists], groups: pd.DataFrame) -> Iterator[str]:
     """Beside the yardsticks' lists for the same users."""
-    label, tested = subject.label, bool(len(subject.fold.test))
+    label = subject.label
+    tested = bool(len(subject.fold.test))
     metrics = select(["popularity_lift", "tail_share", "catalogue_share", *["ndcg_all"] * tested])
     row, popular, random = (
         evaluate(one.shown_to(subject.users), metrics).means
@@ -58,7 +59,8 @@ def _about_model(subject: AuditedLists, yardsticks: Mapping[str, AuditedLists], 
         )
     if tested:
         yield f"The nDCG of {label} is {row['ndcg_all']:.3f}; that of pop-rank is {popular['ndcg_all']:.3f}."
-    checks, n = subject.checks, subject.fold.protocol.top_n
+    checks = subject.checks
+    n = subject.fold.protocol.top_n
     if odd := [f"{words.format(n=n)}: {checks[name]:,}" for name, words in ODDITIES.items() if checks[name]]:
         missed = " Users without a list count as misses (see --listed-only)."
         yield f"In {label}, {'; '.join(odd)}.{missed if len(subject.listed) < len(subject.shown.users) else ''}"
@@ -103,7 +105,8 @@ def _direction(rows: pd.DataFrame, name: str) -> int:
 
 def bias_verdict(change: Change) -> str:
     rows = change.overall.loc[["gini", "avg_popularity"]]
-    label, baseline = change.subject.label, change.baseline.label
+    label = change.subject.label
+    baseline = change.baseline.label
     directions = {_direction(rows, name) for name in rows.index} - {0}
     if not directions and not (rows[["change_low", "change_high"]].abs() <= ALIKE).all(axis=None):
         return f"There are too few users to tell whether {label} is more or less biased than {baseline}"

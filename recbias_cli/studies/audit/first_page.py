@@ -46,7 +46,8 @@ def first_page(
     is_tested = bool(len(subject.fold.test))
     names = TESTED if is_tested else UNTESTED
     if change is None:
-        shown, other = subject.shown, bestsellers.shown_to(subject.users)
+        shown = subject.shown
+        other = bestsellers.shown_to(subject.users)
         verdict = f"The model {label} {concentration(shown)}."
         figures = key_figures(names, _means(shown, names), _means(other, names), "Bestsellers only")
         showings = {"Bestsellers only": other.exposure, subject.label: shown.exposure}
@@ -56,7 +57,9 @@ def first_page(
         blocks = {LOSERS: losers(shown, groupings, audit.funnels)}
         step = "Look for a fix with recbias mitigate, which says what it would gain and cost, and how to test it."
     else:
-        shown, other, table = change.after, change.before, change.overall
+        shown = change.after
+        other = change.before
+        table = change.overall
         lists = min(len(shown.users), len(other.users))
         verdict = _verdict(change, metrics, lists)
         figures = changed_figures(names, table, metrics, lists)

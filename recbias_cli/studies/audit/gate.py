@@ -33,7 +33,8 @@ def unsoundness(
     subject: AuditedLists, tolerance: float, listed_only: bool, owners: str = "users with a history"
 ) -> Iterator[str]:
     """Why a model's figures cannot be trusted to pass a limit."""
-    checks, allowed = subject.checks, f"--tolerance allows {tolerance:.1%}"
+    checks = subject.checks
+    allowed = f"--tolerance allows {tolerance:.1%}"
     if checks["missing_users"] > tolerance * subject.expected_users and not listed_only:
         missing = f"{checks['missing_users']:,} of the {subject.expected_users:,} {owners}"
         yield f"{missing} have no list ({allowed})"

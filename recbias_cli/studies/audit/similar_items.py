@@ -148,7 +148,8 @@ def _shown_for(subject: AuditedLists, anchors: Array, data: Ratings) -> ShownLis
 
 
 def _yardsticks(data: Ratings, subjects: Sequence[AuditedLists], seed: int) -> dict[str, ShownLists]:
-    anchored, protocol = _items_as_users(data), subjects[0].fold.protocol
+    anchored = _items_as_users(data)
+    protocol = subjects[0].fold.protocol
     anchors = np.unique(np.concatenate([one.users for one in subjects]))
     lists = {
         "pop-rank": yardsticks.in_order(anchored, data.by_popularity, protocol.top_n),

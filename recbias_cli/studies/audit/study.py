@@ -127,7 +127,9 @@ def _free_label(name: str, kind: str, subjects: Sequence[AuditedLists]) -> str:
 
 def _yardsticks(fold: Fold, subjects: Sequence[AuditedLists], seed: int) -> dict[str, AuditedLists]:
     """By name. They are measured on every user on whom any of the subjects is."""
-    train, n, keep_seen = fold.train, fold.protocol.top_n, fold.protocol.keep_seen
+    train = fold.train
+    n = fold.protocol.top_n
+    keep_seen = fold.protocol.keep_seen
     lists = {} if train.untimed else {"trending": yardsticks.most_recent(train, n, keep_seen)}
     lists["pop-rank"] = yardsticks.most_popular(train, n, keep_seen)
     lists["random"] = yardsticks.at_random(train, n, stream(seed, "yardstick"), keep_seen)

@@ -109,7 +109,8 @@ class AuditedLists:
 
     @cached_property
     def checks(self) -> dict[str, int]:
-        lengths, n = self.lengths[self.expected], self.fold.protocol.top_n
+        lengths = self.lengths[self.expected]
+        n = self.fold.protocol.top_n
         untested = (self.lengths > 0) & (self.fold.test.profile_sizes == 0) & bool(len(self.fold.test))
         counts = {
             "short_lists": int(((lengths > 0) & (lengths < n)).sum()),
@@ -131,7 +132,8 @@ class AuditedLists:
 
     @property
     def _room(self) -> Array:
-        train, protocol = self.fold.train, self.fold.protocol
+        train = self.fold.train
+        protocol = self.fold.protocol
         unseen: Array = len(train.by_popularity) - train.profile_sizes * (not protocol.keep_seen)
         return unseen.clip(1, protocol.top_n)
 

@@ -149,7 +149,9 @@ def _present_as(run: Any, function: Callable[..., Draft], options: type) -> None
     of_study = inspect.signature(options).parameters.values()
     run.__signature__ = inspect.Signature([first, *of_study], return_annotation=Result)
     run.__annotations__ = {one.name: one.annotation for one in (first, *of_study)} | {"return": Result}
-    run.__name__, run.__qualname__, run.__module__ = function.__name__, function.__name__, function.__module__
+    run.__name__ = function.__name__
+    run.__qualname__ = function.__name__
+    run.__module__ = function.__module__
     about, prompt, example = inspect.cleandoc(function.__doc__ or "").partition(">>>")
     helps = "".join(f"{name}: {parameter.describe()}\n" for name, parameter in parameters(options).items())
     run.__doc__ = f"{about}{helps}\n{prompt}{example}"

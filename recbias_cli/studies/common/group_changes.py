@@ -29,9 +29,11 @@ def by_users(
     groupings: Sequence[Grouping],
     paired: bool = True,
 ) -> Iterator[pd.DataFrame]:
-    old, new = evaluate(before, metrics).per_user, evaluate(after, metrics).per_user
+    old = evaluate(before, metrics).per_user
+    new = evaluate(after, metrics).per_user
     for by, groups in user_groups(after, groupings).items():
-        old_members, new_members = groups.members[before.users], groups.members[after.users]
+        old_members = groups.members[before.users]
+        new_members = groups.members[after.users]
         too_small = judged_users(after, new_members) < FEWEST
         for name in old:
             if paired:

@@ -40,7 +40,8 @@ class Limit:
         metric = describe_metric(self.column)
         low, high = metric.bounds if metric else (0, math.inf)
         if self.relative:
-            low, high = -100 if low == 0 else -math.inf, math.inf
+            low = -100 if low == 0 else -math.inf
+            high = math.inf
         unit = "%" * self.relative
         if self.sign.startswith("<") and not SIGNS[self.sign](low, self.value):
             fact = f"is never below {low:g}{unit}"
@@ -63,7 +64,8 @@ class Limit:
         raise InputError(f"--fail-if: {self.column} needs {lacking}")
 
     def breaches(self, label: str, now: float, before: float) -> Iterator[str]:
-        value, words = now, f"is {now:.6g}"
+        value = now
+        words = f"is {now:.6g}"
         if self.relative:
             value = 0 if now == before else 100 * float(ratio(now - before, abs(before), math.inf * (now - before)))
             words = f"goes from {before:.6g} to {now:.6g}, by {value:+.3g}%"

@@ -119,5 +119,6 @@ def lists_frame(lists: Lists, user_ids: Array, item_ids: Array) -> pd.DataFrame:
     """A row per recommendation. `user_ids` are those of the lists' rows."""
     rows, places = np.nonzero(lists.items != EMPTY)
     user_texts, item_texts = (pd.Series(ids, dtype="str").array for ids in (user_ids, item_ids))
-    users, items = user_texts[rows], item_texts[lists.items[rows, places]]
+    users = user_texts[rows]
+    items = item_texts[lists.items[rows, places]]
     return pd.DataFrame({"user": users, "item": items, "rank": places + 1, "score": lists.scores[rows, places]})

@@ -101,7 +101,8 @@ def _accuracy_beside_others(shown: ShownLists, groups: Groups) -> tuple[Moments,
 
 def _shown_less_than_before(before: ShownLists, after: ShownLists, grouping: Grouping, alpha: float) -> Iterator[str]:
     old, new = (_showings(shown, grouping) for shown in (before, after))
-    old_shares, new_shares = ratio(old[1], before.exposure.sum()), ratio(new[1], after.exposure.sum())
+    old_shares = ratio(old[1], before.exposure.sum())
+    new_shares = ratio(new[1], after.exposure.sum())
     matters = new_shares <= (1 - FEWER_SHOWINGS) * old_shares
     judged = (old[1] >= FEWEST) & grouping.groups.real
     found = _clear(old_shares - new_shares, matters, _errors_apart(new, old), judged, alpha)
@@ -115,7 +116,9 @@ def _shown_less_than_chosen(
     shown: ShownLists, grouping: Grouping, funnel: pd.DataFrame, alpha: float, before: ShownLists | None
 ) -> Iterator[str]:
     """Or else a large group that is never shown, though nobody has chosen it either."""
-    train, groups, rows = shown.train, grouping.within(shown.train), funnel.set_index("group")
+    train = shown.train
+    groups = grouping.within(shown.train)
+    rows = funnel.set_index("group")
     users, showings, squares = (
         sums[np.isin(grouping.groups.labels, groups.labels)] for sums in _showings(shown, grouping)
     )

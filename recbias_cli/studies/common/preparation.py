@@ -145,7 +145,8 @@ def _workload(setup: Setup, loaded: Loaded, tested: bool = True, refits: bool = 
 
 
 def _point_out_robots(data: Ratings) -> None:
-    sizes, user = data.profile_sizes, int(data.profile_sizes.argmax())
+    sizes = data.profile_sizes
+    user = int(data.profile_sizes.argmax())
     if sizes[user] >= max(FAR_TOO_ACTIVE, 50 * np.quantile(sizes, 0.99)):
         log.warning(
             f"User {data.user_ids[user]!r} has {sizes[user]:,} items, where 99% have at most "
@@ -155,7 +156,9 @@ def _point_out_robots(data: Ratings) -> None:
 
 def _with_test_file(setup: Setup, loaded: Loaded, refits: bool) -> Workload:
     assert setup.test is not None
-    train, keep_seen, validation = loaded.dataset.log, setup.seen == "keep", None
+    train = loaded.dataset.log
+    keep_seen = setup.seen == "keep"
+    validation = None
     test = loaded.read_held_out(setup.test, setup.test_columns)
     if setup.validation is not None:
         held = loaded.read_held_out(setup.validation, setup.test_columns)
@@ -198,7 +201,8 @@ def lowest_relevant(given: float | str | None, train: Ratings, test: Ratings) ->
 
 
 def _check_test_part(split: Split, protocol: Protocol) -> None:
-    data, tested = split.data, split.tested_in >= 0
+    data = split.data
+    tested = split.tested_in >= 0
     if protocol.relevant is not None and data.values[tested].max() < protocol.relevant:
         raise InputError(f"no test rating is {protocol.relevant:g} or more; lower --relevant")
     if protocol.keep_seen and len(data.merged()) == len(data):

@@ -48,7 +48,8 @@ def fit_floors(floors: Wanted, pool: Pool, n: int) -> Floors:
 
 def table(floors: Wanted, pool: Pool, before: Lists, after: Lists, over_budget: bool) -> pd.DataFrame:
     """A row for each group, with the reason if it is not shown often enough. All users' lists count."""
-    train, frames = pool.history, []
+    train = pool.history
+    frames = []
     for grouping, wanted in floors.items():
         groups = grouping.within(train)
         old, new, offered = (groups.sums(exposure_of(one.items, train.n_items)) for one in (before, after, pool.lists))
@@ -67,7 +68,8 @@ def table(floors: Wanted, pool: Pool, before: Lists, after: Lists, over_budget: 
 
 def findings(table: pd.DataFrame, pool: Pool, from_file: bool, needed: float | None) -> Iterator[str]:
     """`needed` is the budget that all floors would take, if that is more than was given."""
-    depth, rated = pool.lists.items.shape[1], len(pool.history.by_popularity)
+    depth = pool.lists.items.shape[1]
+    rated = len(pool.history.by_popularity)
     if from_file:
         deeper = (
             f"Export more than {depth:,} candidates for each user, or add those groups' items to some users' candidates"
@@ -87,9 +89,11 @@ def findings(table: pd.DataFrame, pool: Pool, from_file: bool, needed: float | N
         else "No fix that shows them keeps the budget and the guards",
     }
     for column, rows in table.groupby("column", sort=False):
-        wanted, met = rows["wanted"].iloc[0], int((rows["short_for"] == "").sum())
+        wanted = rows["wanted"].iloc[0]
+        met = int((rows["short_for"] == "").sum())
         before = int((rows["baseline"] >= wanted).sum())
-        groups, times = counted(len(rows), "group"), counted(wanted, "time")
+        groups = counted(len(rows), "group")
+        times = counted(wanted, "time")
         yield f"By {column}, {met:,} of {groups} are shown at least {times} in the test's lists (before: {before:,})."
         for reason, short in rows[rows["short_for"] != ""].groupby("short_for", sort=False):
             names = ", ".join(short["group"][:NAMED]) + f" and {len(short) - NAMED:,} more" * (len(short) > NAMED)

@@ -52,7 +52,8 @@ def changed_figures(
     names = [name for name in names if name in metrics and pd.notna(changes["value"][name])]
     figures = []
     for name in [*names, *[name for name in worsened(changes, metrics) if name not in names][:1]]:
-        row, metric = changes.loc[name], metrics[name]
+        row = changes.loc[name]
+        metric = metrics[name]
         scale = 1000 / lists if name == "hits" else 1
         old, new = (_value(scale * changes[side][name], metric) for side in ("baseline", "value"))
         tone = tone_of(changes, name, metric)
@@ -84,7 +85,8 @@ def moved(changes: pd.DataFrame, names: Sequence[str]) -> str:
     """As in `precision is 18% lower and recall 19% lower`."""
     parts: list[str] = []
     for name in names:
-        old, new = abs(changes["baseline"][name]), abs(changes["value"][name])
+        old = abs(changes["baseline"][name])
+        new = abs(changes["value"][name])
         words = change_in_words(new / old - 1) if old else "up from 0" if new else "unchanged"
         parts.append(f"{metric_in_words(name)} {'is ' * (not parts)}{words}")
     return listed(parts)

@@ -96,7 +96,8 @@ def column_in_words(name: str) -> str:
 
 def group_in_words(grouping: Grouping, label: str) -> str:
     """In the plural, as in `items whose price is between 1 and 5`."""
-    column, members = column_in_words(grouping.name), f"{grouping.of}s"
+    column = column_in_words(grouping.name)
+    members = f"{grouping.of}s"
     if label == NONE:
         return f"{members} with no {column}"
     value = f"between {ends[1]} and {ends[2]}" if (ends := RANGE.fullmatch(label)) else short(label)

@@ -59,7 +59,8 @@ class Search:
         """Without a radius, the first round. A space with fewer settings than that gets each once."""
         from scipy.stats import qmc  # slow to import, and `api` imports this module
 
-        start, width = len(self.trials), len(self.space.ranges)
+        start = len(self.trials)
+        width = len(self.space.ranges)
         if radius is None:
             self.trials += [Trial({}, None)] * self.space.with_defaults
             places = qmc.Halton(width, seed=self.rng).random(count + DRAWS)

@@ -47,7 +47,8 @@ def compare(setup: Setup, options: CompareOptions, runner: Runner) -> Draft:
     algorithms = replace(named, algorithms=named.algorithms or parse_all(BASELINES)).with_variants()
     for reranker in filter(None, (algorithm.reranker for algorithm in algorithms)):
         check_candidates(reranker.instance.candidates, max(options.cutoffs(setup)))
-    asked, turned = by_algorithm("space", options.space, algorithms), by_algorithm("dial", options.dial, algorithms)
+    asked = by_algorithm("space", options.space, algorithms)
+    turned = by_algorithm("dial", options.dial, algorithms)
     spaces = {algorithm: space_of(algorithm, asked[algorithm.label]) for algorithm in algorithms}
     dials = {algorithm.label: dial_of(algorithm, turned[algorithm.label]) for algorithm in algorithms}
 
@@ -87,7 +88,8 @@ def _on_one(
     cutoffs: Sequence[int],
     options: CompareOptions,
 ) -> Frames:
-    first, goal = next(iter(spaces)).label, (METRICS | WEIGHTED)[options.tune_for]
+    first = next(iter(spaces)).label
+    goal = (METRICS | WEIGHTED)[options.tune_for]
     spaces = {algorithm: spaces[algorithm] for algorithm in applicable(runner, workload, list(spaces))}
     tunes = options.trials > 1 and any(space.ranges for space in spaces.values())
     searches = tune(runner, workload.for_validation() if tunes else workload, spaces, goal, options.trials)
@@ -133,7 +135,8 @@ def _trials(search: Search) -> Iterator[tuple[object, ...]]:
 
 
 def _tables(frames: Frames, options: CompareOptions, cutoffs: Sequence[int], relevance: str) -> Iterator[Table]:
-    frame, lengths = frames["compare"], f"top {' and '.join(map(str, cutoffs))}; {relevance}"
+    frame = frames["compare"]
+    lengths = f"top {' and '.join(map(str, cutoffs))}; {relevance}"
     keys = [key for key in ("dataset", "top_n") if frame[key].nunique() > 1]
     best = {
         (int(row), name)
@@ -144,7 +147,8 @@ def _tables(frames: Frames, options: CompareOptions, cutoffs: Sequence[int], rel
         for row in rows.index[merits == np.nanmax(merits)]
     }
     over = f": mean ± standard deviation over {options.seeds} seeds" if options.seeds > 1 else ""
-    shown, where = [*keys, "algorithm", *options.metrics], [key for key in keys if key == "dataset"]
+    shown = [*keys, "algorithm", *options.metrics]
+    where = [key for key in keys if key == "dataset"]
     main = Table("compare", f"Test results{over}", frame, shown, best=frozenset(best), protocol=lengths, rows_shown=300)
     yield replace(main, best_means="the best mean")
     tuned = f"{label_of(options.tune_for)} on validation data"

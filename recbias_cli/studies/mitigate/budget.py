@@ -92,7 +92,8 @@ class Budget:
     def broken_guards(self, judged: ShownLists, means: Mapping[str, float]) -> list[str]:
         """What it worsens of the things that no fix may worsen. Floors take the last places by design."""
         broken = [name for name in MUST_NOT_RISE if means[name] > self.baseline_means[name]]
-        old, new = self.baseline_means["tail_hits"], means["tail_hits"]
+        old = self.baseline_means["tail_hits"]
+        new = means["tail_hits"]
         broken += ["tail_hits"] * (old - new > 2 * (old + new) ** 0.5)  # they are often few, so beyond chance
         is_weak = last_hits(judged) < LEAST_KEPT * last_hits(self._baseline)
         return broken + ["last_places"] * (is_weak and not self.stage.floors)
@@ -115,7 +116,8 @@ def last_hits(shown: ShownLists) -> int:
 def _groups(stage: Stage, groupings: Sequence[Grouping]) -> tuple[Array, Sparse]:
     """Their names, and judges x groups."""
     tastes = stage.fold.groups[stage.judges, None] == np.arange(NEW)
-    names, members = list(GROUPS[:NEW]), [sparse.csc_array(tastes.astype(float))]
+    names = list(GROUPS[:NEW])
+    members = [sparse.csc_array(tastes.astype(float))]
     for grouping in groupings:
         if grouping.of == "user":
             groups = grouping.within(stage.fold.train)

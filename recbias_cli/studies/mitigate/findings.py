@@ -55,7 +55,8 @@ def breaches(outcome: Outcome) -> list[str]:
 
 def findings(outcome: Outcome, frontier: Frontier, more_relevant: bool) -> Iterator[str]:
     """`more_relevant` says whether --relevant any would make use of more held-out data."""
-    options, label = outcome.options, short(outcome.label)
+    options = outcome.options
+    label = short(outcome.label)
     for breach in breaches(outcome):
         yield f"Do not ship {breach}."
     budget = f"at most {options.max_loss:.1%} of its hits, recall and nDCG"
@@ -108,10 +109,12 @@ def _past_the_budget(outcome: Outcome, more_data: str) -> Iterator[str]:
 
 
 def _gained_and_spent(outcome: Outcome) -> Iterator[str]:
-    rows, accuracy = outcome.alternatives.set_index("row"), outcome.options.accuracy
+    rows = outcome.alternatives.set_index("row")
+    accuracy = outcome.options.accuracy
     if "ranking" not in rows.index or not outcome.point.strength:
         return
-    old, ranked = rows.loc["baseline"], rows.loc["ranking"]
+    old = rows.loc["baseline"]
+    ranked = rows.loc["ranking"]
     won = {
         name: float(ratio(ranked[name], old[name])) - 1 for name in ("hits", accuracy, "items_hit", "avg_popularity")
     }

@@ -54,7 +54,8 @@ FIXES = {
 
 def first_page(outcome: Outcome, frontier: Frontier, floors: pd.DataFrame | None, seed: int) -> Summary:
     """`floors` is the table of `--min-showings`."""
-    options, label = outcome.options, short(outcome.label)
+    options = outcome.options
+    label = short(outcome.label)
     before, after = outcome.judged
     names = list(dict.fromkeys([options.objective, "items_hit", *options.budgeted]))
     figures = changed_figures(names, outcome.overall, outcome.metrics, len(after.users))
@@ -88,7 +89,8 @@ def first_page(outcome: Outcome, frontier: Frontier, floors: pd.DataFrame | None
 
 
 def _verdict(outcome: Outcome, floors: pd.DataFrame | None) -> str:
-    options, changes = outcome.options, outcome.overall
+    options = outcome.options
+    changes = outcome.overall
     past = _past_the_budget(outcome)
     overruns = past[past["overrun"]]
     gains = tone_of(changes, options.objective, outcome.metrics[options.objective]) == "good"
@@ -123,7 +125,8 @@ def _past_the_budget(outcome: Outcome) -> pd.DataFrame:
 
 
 def _against_the_budget(outcome: Outcome) -> Iterator[str]:
-    options, past = outcome.options, _past_the_budget(outcome)
+    options = outcome.options
+    past = _past_the_budget(outcome)
     longest = outcome.budget["top_n"].max()
 
     def loss(row: "pd.Series[float]") -> str:

@@ -18,7 +18,8 @@ from recbias_cli.running.runner import Runner
 from recbias_cli.studies.mitigate.options import MitigateOptions
 from recbias_cli.studies.mitigate.stages import Stage, fitted_stages
 
-DEFAULT, EVERY = "worth", "all"
+DEFAULT = "worth"
+EVERY = "all"
 
 DialValues = Mapping[str, object]  # of a method's dial, and of any limits for the tastes
 ListsAt = Callable[[DialValues], Lists | None]  # None if it fails
@@ -78,7 +79,8 @@ class ByDial:
             direction = dial.values[-1] - dial.values[0] or dial.values[0] - present
             further = tuple(value for value in dial.values if (value - present) * direction > 0)
             self.dial = Dial(dial.parameter, further, neutral=present)
-        self.runner, self.algorithm = runner, algorithm
+        self.runner = runner
+        self.algorithm = algorithm
 
     def trials(self, stage: Stage) -> ListsAt:
         def trial(values: DialValues) -> Lists | None:
@@ -122,7 +124,8 @@ def choose_methods(
     options: MitigateOptions, depth: int, top_n: int, runner: Runner, algorithm: Algorithm | None
 ) -> list[Method]:
     """Among the re-rankers, the algorithm's own dials and plug-ins."""
-    names, methods = options.method, list[Method]()
+    names = options.method
+    methods = list[Method]()
     for name in RERANKERS:
         part = parse_reranker(name)
         # One that does not learn scales the scores over all candidates, so more of them would not help.

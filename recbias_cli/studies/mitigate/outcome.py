@@ -81,7 +81,9 @@ def fit(point: Point, stage: Stage) -> tuple[Setting, Lists]:
 
 def judge(stages: Stages, frontier: Frontier, groupings: Sequence[Grouping], full: Point | None = None) -> Outcome:
     """`full` is the fix that would have been chosen, had it not to be portable."""
-    test, point, metrics = stages.test, frontier.chosen, frontier.metrics
+    test = stages.test
+    point = frontier.chosen
+    metrics = frontier.metrics
     setting, fixed = fit(point, test)
     lists = {"baseline": test.pool.lists, "chosen": fixed}
     before, after = (test.estimate(side, metrics) for side in lists.values())
@@ -173,7 +175,9 @@ def _by_taste(stage: Stage, lists: Lists) -> pd.DataFrame:
 
 
 def tables_of(frontier: Frontier, outcome: Outcome) -> list[Table]:
-    accuracy, objective, max_loss = outcome.options.accuracy, outcome.options.objective, outcome.options.max_loss
+    accuracy = outcome.options.accuracy
+    objective = outcome.options.objective
+    max_loss = outcome.options.max_loss
     main = list(dict.fromkeys([objective, accuracy, *MAIN]))
     floor = f"{max_loss:.1%} less accuracy", (1 - max_loss) * frontier.baseline_means[accuracy]
     chart = Chart(objective, [accuracy], "form", ringed="chosen", limit=floor)
@@ -241,7 +245,8 @@ def _changes_by_group(outcome: Outcome) -> list[Table]:
 def _funnel_tables(outcome: Outcome) -> list[Table]:
     tables = []
     for grouping, frame in outcome.funnels.items():
-        frame, before = frame.copy(), funnel(outcome.before, grouping, None)
+        frame = frame.copy()
+        before = funnel(outcome.before, grouping, None)
         for name in ("items_shown", "items_hit"):
             frame.insert(list(frame).index(name), f"{name}_before", before[name])
         tables.append(funnel_table(grouping, frame, f"each user's best {outcome.depth:,} items"))

@@ -168,7 +168,8 @@ def file_stages(workload: Workload, recs: FileLists, depth: int) -> Stages:
     If it is later than the training data, it gives three periods. Otherwise half of the test users choose and half
     judge. A validation file takes the place of the first two periods, or of the first half.
     """
-    train, held = workload.split.train(), [workload.split.test()]
+    train = workload.split.train()
+    held = [workload.split.test()]
     if workload.validation:
         held.insert(0, workload.validation.test().compact())
         train = train.with_ids(held[0].user_ids, held[0].item_ids)
@@ -188,7 +189,8 @@ def file_stages(workload: Workload, recs: FileLists, depth: int) -> Stages:
         first, validation, test = map(stage_of, parts)
         test = replace(test, evidence=validation.as_evidence())
         return Stages(recs.name, None, replace(validation, evidence=first.as_evidence()), test, test, by_time=True)
-    validation, test = stage_of(held[0]), stage_of(held[-1])
+    validation = stage_of(held[0])
+    test = stage_of(held[-1])
     if not workload.validation:
         shuffled = stream(workload.seed, "halves").permutation(test.users)
         validation, test = (replace(test, judges=np.sort(half)) for half in np.array_split(shuffled, 2))

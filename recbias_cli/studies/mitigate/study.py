@@ -53,7 +53,8 @@ def mitigate(setup: Setup, options: MitigateOptions, runner: Runner) -> Draft:
     """
     if options.recs is not None and (setup.algo or setup.test is None):
         raise InputError("--recs takes the place of --algo, and needs --test with ratings that the model has not seen")
-    named, wanted = NamedAlgorithms.parse(setup), showings.parse_floors(options.min_showings)
+    named = NamedAlgorithms.parse(setup)
+    wanted = showings.parse_floors(options.min_showings)
     of_objective = columns_in([options.objective])
     if not of_objective:
         _check_objective(options, METRICS)
@@ -126,7 +127,8 @@ def _recipe(
 
 def _to_serve(stages: Stages, outcome: Outcome, some_floors: bool) -> tuple[list[Table], dict[str, object]]:
     """The lists and the setting, which also records what `refresh` compares with."""
-    stage, history = stages.serving, stages.serving.pool.history
+    stage = stages.serving
+    history = stages.serving.pool.history
     setting, lists = (outcome.setting, outcome.lists) if stage is stages.test else fit(outcome.point, stage)
     replaced = replaced_share(stage.pool.lists, lists, history.n_items) if "learnt" in setting else 0.0
     setting = setting | {"chosen": setting["data"] | {"replaced": replaced}}
@@ -135,7 +137,8 @@ def _to_serve(stages: Stages, outcome: Outcome, some_floors: bool) -> tuple[list
     if some_floors and stage.floors:
         setting["chosen"]["floors"] = int((stage.floors.thresholds < NEVER).sum())
     frame = stacked({outcome.fixed: lists_frame(lists, history.user_ids, history.item_ids)})
-    tables, documents = [Table("lists", "The lists with the fix", frame, printed=False)], dict[str, object]()
+    tables = [Table("lists", "The lists with the fix", frame, printed=False)]
+    documents = dict[str, object]()
     if is_portable(setting):
         factors, documents = portable_files(Fix.load(setting))
         tables += factors
@@ -157,7 +160,8 @@ def _the_algorithm(named: NamedAlgorithms, runner: Runner, workload: Workload) -
 
 def _depths(options: MitigateOptions, workload: Workload) -> tuple[int, int]:
     """How many candidates a re-ranker chooses from, and how far floors reach for a group's items."""
-    data, n = workload.split.data, workload.protocol.top_n
+    data = workload.split.data
+    n = workload.protocol.top_n
     affordable = CANDIDATES_IN_ALL // data.n_users
     useful = int(np.clip(data.n_items // 1000 * 100, USUAL_CANDIDATES, MOST_CANDIDATES))  # a tenth of the items
     depth = options.candidates or max(2 * n, FEWEST_CANDIDATES, min(affordable, useful))
