@@ -96,7 +96,8 @@ def diversity(shown: ShownLists) -> float | None:
     """1 / the mean TF-IDF cosine between two items of a list. Needs item text."""
     if (vectors := shown.train.text_vectors) is None or not len(shown.keys):
         return None
-    lists, squared_norms = incidence(shown.lists, shown.train.n_items), (vectors * vectors).sum(axis=1)
+    lists = incidence(shown.lists, shown.train.n_items)
+    squared_norms = (vectors * vectors).sum(axis=1)
     parts = blocks(len(shown.keys), WORDS_PER_ITEM * shown.lists.shape[1])
     squares = np.concatenate([(lists[part] @ vectors).power(2).sum(axis=1) for part in parts])
     similarity = mean_of(ratio(squares - lists @ squared_norms, shown.lengths * (shown.lengths - 1)))
@@ -139,7 +140,8 @@ def novelty(shown: Shown) -> Array:
 @metric("Popularity lift", "nearer 0", "relative change")
 def popularity_lift(shown: ShownLists) -> float:
     """How much more popular the lists are than their users' profiles (delta-GAP) or their anchors; 1 means twice."""
-    lists, profiles = avg_popularity(shown), shown.train.profile_popularity[shown.users]
+    lists = avg_popularity(shown)
+    profiles = shown.train.profile_popularity[shown.users]
     both = ~np.isnan(lists + profiles)
     return float(mean_of(lists[both]) / mean_of(profiles[both]) - 1)
 

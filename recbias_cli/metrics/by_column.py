@@ -107,7 +107,8 @@ def group_means(values: Array, members: Sparse) -> tuple[Array, Array, Array]:
     A group that is too small has no interval.
     """
     known = ~np.isnan(values)
-    counts, values = known @ members, np.where(known, values, 0)
+    counts = known @ members
+    values = np.where(known, values, 0)
     means = ratio(values @ members, counts)
     variances = np.maximum(0, ratio(values**2 @ members - counts * means**2, counts - 1))
     return means, _margins(np.sqrt(ratio(variances, counts)), counts), counts
@@ -126,7 +127,8 @@ def breakdown(shown: ShownLists, grouping: Grouping, metrics: Mapping[str, Metri
 
 def _of_items(shown: ShownLists, groups: Groups) -> dict[str, Array]:
     train = shown.train
-    interactions, showings = groups.sums(train.popularity), groups.sums(shown.exposure)
+    interactions = groups.sums(train.popularity)
+    showings = groups.sums(shown.exposure)
     columns = {
         "items": groups.sums(np.ones(train.n_items)).astype(int),
         "interaction_share": interactions / len(train),
@@ -148,7 +150,8 @@ def _of_items(shown: ShownLists, groups: Groups) -> dict[str, Array]:
 
 
 def _of_users(shown: ShownLists, groups: Groups, metrics: Mapping[str, Metric], new_users: Array) -> dict[str, Array]:
-    members, new = groups.members[shown.users], groups.members[new_users].sum(axis=0).astype(int)
+    members = groups.members[shown.users]
+    new = groups.members[new_users].sum(axis=0).astype(int)
     columns = {"users": members.sum(axis=0).astype(int) + new, "new_users": new}
     too_small = judged_users(shown, members) < FEWEST
     for name, values in evaluate(shown, metrics).per_user.items():
@@ -167,7 +170,8 @@ def judged_users(shown: ShownLists, members: Sparse) -> Array:
 def paired_change(before: Array, after: Array, members: Sparse) -> tuple[Array, Array, Array, Array]:
     """For each group of users: both means, the standard error of their ratio, and how many users have both values."""
     both = ~np.isnan(before + after)
-    before, after = np.where(both, before, 0), np.where(both, after, 0)
+    before = np.where(both, before, 0)
+    after = np.where(both, after, 0)
     counts, old, new, *squares = np.array([both, before, after, before**2, before * after, after**2]) @ members
     return ratio(old, counts), ratio(new, counts), _error_of_ratio(old, new, squares, counts), counts
 

@@ -48,7 +48,8 @@ class Estimate:
         return self.values + self.margins
 
     def with_intervals(self, metrics: Mapping[str, Metric], train: Ratings) -> dict[str, float]:
-        values, margins = self.values, self.margins
+        values = self.values
+        margins = self.margins
         ends = {name: interval(values[name], margins[name], metrics[name], train) for name in self.samples.columns}
         lows = {f"{name}_low": float(low) for name, (low, _) in ends.items()}
         highs = {f"{name}_high": float(high) for name, (_, high) in ends.items()}
@@ -56,7 +57,8 @@ class Estimate:
 
     def change_from(self, before: "Estimate") -> "Estimate":
         """Relative. From 0 to 0 is no change."""
-        old, new = before.samples.to_numpy(), self.samples.to_numpy()
+        old = before.samples.to_numpy()
+        new = self.samples.to_numpy()
         return Estimate(
             pd.DataFrame(np.where(new == old, 0, ratio(new - old, np.abs(old))), columns=self.samples.columns)
         )
@@ -108,7 +110,8 @@ def fieller_change(before: Array, after: Array) -> dict[str, Array]:
     ratio r for which after - r x before may be 0. So it excludes no change just when the difference is significant,
     and it has no upper end if `before` may be 0.
     """
-    old, new = before[0], after[0]
+    old = before[0]
+    new = after[0]
     old_parts, new_parts = (np.sqrt((PARTS - 1) / PARTS) * (one[1:] - one[1:].mean(axis=0)) for one in (before, after))
     t = stdtrit(PARTS - 1, 1 - ALPHA / 2)
     a = old * old - t**2 * (old_parts * old_parts).sum(axis=0)
@@ -116,7 +119,8 @@ def fieller_change(before: Array, after: Array) -> dict[str, Array]:
     c = new * new - t**2 * (new_parts * new_parts).sum(axis=0)
     root = np.sqrt(np.maximum(b * b - a * c, 0))
     with np.errstate(divide="ignore", invalid="ignore"):
-        low, high = np.where(c > 0, c / (b + root), 0), np.where(a > 0, (b + root) / a, np.inf)
+        low = np.where(c > 0, c / (b + root), 0)
+        high = np.where(a > 0, (b + root) / a, np.inf)
         p_value = 2 * stdtr(PARTS - 1, -np.abs(new - old) / np.linalg.norm(new_parts - old_parts, axis=0))
         change = new / old - 1
     is_same = np.isclose(new, old, rtol=1e-9, atol=1e-12)
@@ -135,5 +139,6 @@ def fieller_change(before: Array, after: Array) -> dict[str, Array]:
 
 def _means_without_each(values: Array, part_of: Array) -> Array:
     known = ~np.isnan(values)
-    sums, counts = np.bincount(part_of[known], values[known], PARTS), np.bincount(part_of[known], minlength=PARTS)
+    sums = np.bincount(part_of[known], values[known], PARTS)
+    counts = np.bincount(part_of[known], minlength=PARTS)
     return ratio(sums.sum() - sums, counts.sum() - counts)

@@ -36,7 +36,8 @@ def top_blockbusters(shown: Shown) -> Array:
 
 def by_place(shown: ShownLists) -> pd.DataFrame:
     """A row for each place. Its figures are over the lists that have an item there."""
-    train, showings = shown.train, shown.filled.sum(axis=0)
+    train = shown.train
+    showings = shown.filled.sum(axis=0)
 
     def mean(of_items: Array) -> Array:
         return ratio(np.sum(of_items[shown.lists] * shown.filled, axis=0), showings)

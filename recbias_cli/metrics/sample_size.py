@@ -43,7 +43,8 @@ def users_to_confirm(metric: Metric, before: ShownLists, after: ShownLists, seed
         more = _gain_in_errors(metric, before, after, larger, seed)
         if more >= ERRORS:
             return float(np.interp(ERRORS, [errors, more], np.sqrt([size, larger])) ** 2)
-        size, errors = larger, more
+        size = larger
+        errors = more
     return _scaled(size, errors)
 
 

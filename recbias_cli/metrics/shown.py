@@ -229,7 +229,8 @@ class ShownLists:
         """Users x top_n, NaN past a user's last one."""
         test = self.fold.test
         if eligible is not None and not eligible.all():
-            test, scores = test.select(eligible), scores[eligible]
+            test = test.select(eligible)
+            scores = scores[eligible]
         return _ordered(test.indptr, test.values, scores.astype(float), self.users, self.fold.protocol.top_n)
 
     def list_mean(self, of_items: Array) -> Array:

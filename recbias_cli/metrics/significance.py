@@ -19,7 +19,8 @@ def paired_t_test(first: Array, second: Array, by_fit: Array | None = None) -> f
     if min(map(len, samples)) < 2:
         return np.nan
     variances = np.array([sample.var(ddof=1) / len(sample) for sample in samples])
-    mean, variance = samples[0].mean(), variances.sum()
+    mean = samples[0].mean()
+    variance = variances.sum()
     if not variance:
         return float(mean == 0)
     freedom = variance**2 / np.sum(variances**2 / [len(sample) - 1 for sample in samples])

@@ -24,7 +24,8 @@ def id_mix_up(shown: ShownLists) -> str | None:
         return None
     hits, hits_by_chance = _matches(shown, shown.fold.test)
     chance = seen_by_chance + hits_by_chance
-    popularity, length = shown.train.popularity, shown.lists.shape[1]
+    popularity = shown.train.popularity
+    length = shown.lists.shape[1]
     bestsellers = (
         shown.exposure @ popularity / places >= BESTSELLERS * popularity[shown.train.by_popularity[:length]].mean()
     )

@@ -76,7 +76,8 @@ class Pool:
     def _known(self) -> tuple["Pool", Array] | None:
         if not self.unknown.any():
             return None
-        lists, places = self.lists.copy(), np.empty(self.unknown.shape, np.min_scalar_type(-self.unknown.shape[1]))
+        lists = self.lists.copy()
+        places = np.empty(self.unknown.shape, np.min_scalar_type(-self.unknown.shape[1]))
         places[:] = np.arange(places.shape[1])
         touched = np.flatnonzero(self.unknown.any(axis=1))
         for block in blocks(len(touched), BLOCK_CELLS // PART * places.shape[1]):
@@ -174,7 +175,8 @@ class Reranker(ABC):
 
     def choose(self, state: State, pool: Pool, n: int) -> Choice:
         """A user's row may depend only on the state and on their own candidates and history."""
-        apply, learnt = RERANKERS[self.applies], self.learnt(state)
+        apply = RERANKERS[self.applies]
+        learnt = self.learnt(state)
         places, scores = zip(
             *in_threads(lambda part: apply(part.requests, learnt, n, COMPILED), pool.parts), strict=True
         )

@@ -20,7 +20,8 @@ from recbias_cli.threads import in_threads
 ChanceOrder = Literal["learnt", "blended", "kept"]
 
 MOST_USERS, MOST_HITS, MOST_MISSES = 30_000, 80_000, 150_000  # in the regression's sample
-RIDGE, PRODUCTS_RIDGE = 10.0, 1500.0
+RIDGE = 10.0
+PRODUCTS_RIDGE = 1500.0
 STEPS = 12
 RANK_POWER = 0.75  # of the fall in the odds, where there is no evidence
 PARTS = 3  # of the users, for cross-fitting
@@ -122,7 +123,8 @@ def _sample(evidence: Evidence, depth: int, order_only: bool) -> list[Array]:
 
     A candidate counts by 1 / sqrt(its rank), since lists come from the top. Misses are drawn in that proportion too.
     """
-    pool, relevant = evidence.pool.top(depth), evidence.relevant
+    pool = evidence.pool.top(depth)
+    relevant = evidence.relevant
     facts = facts_of(pool.history, order_only)
     learnt = CONSTANTS | facts.numbers | facts.per_item
     users = np.flatnonzero(relevant.profile_sizes * pool.sizes * pool.history.profile_sizes)
@@ -133,7 +135,8 @@ def _sample(evidence: Evidence, depth: int, order_only: bool) -> list[Array]:
     of_hits = min(1, MOST_HITS / max(1, int(hits.sum())))
 
     def draw(block: slice) -> list[Array]:
-        part, rates = pool.of_users(users[block]).requests, np.where(hits[block], of_hits, of_misses)
+        part = pool.of_users(users[block]).requests
+        rates = np.where(hits[block], of_hits, of_misses)
         drawn = (stream(0, "evidence", block.start).random(rates.shape) < rates) & part.filled
         features = serving.order_features(part, learnt)
         if not order_only:

@@ -31,7 +31,8 @@ class Floors:
     @classmethod
     def fit(cls, pool: Pool, members: Sparse, wanted: Array, n: int) -> Self:
         """`members` is items x groups, `wanted` each group's showings, and `n` the places that may change."""
-        depth, listed = pool.lists.items.shape[1], max(1, np.count_nonzero(pool.sizes))
+        depth = pool.lists.items.shape[1]
+        listed = max(1, np.count_nonzero(pool.sizes))
         most = min(n, max(min(2, max(1, n // 2)), math.ceil(2 * wanted.sum() / listed)))
         nearness = np.concatenate([serving.nearness(part.requests, CONSTANTS) for part in pool.parts]).ravel()
         items = pool.lists.items.ravel()
@@ -48,9 +49,11 @@ class Floors:
         order = np.argsort(
             [nearness[indices[0]] if len(indices) else np.inf for indices in offers], kind="stable"
         )  # hardest first
-        taken, thresholds = np.zeros(len(pool.sizes), dtype=int), np.full(len(order), NEVER)
+        taken = np.zeros(len(pool.sizes), dtype=int)
+        thresholds = np.full(len(order), NEVER)
         for place, group in enumerate(order):
-            users, values = offers[group] // depth, nearness[offers[group]].astype(float)
+            users = offers[group] // depth
+            values = nearness[offers[group]].astype(float)
             free = np.flatnonzero(taken[users] < most)[: wanted[group]]
             if len(free):
                 last = values[free[-1]]

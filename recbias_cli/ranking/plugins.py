@@ -42,7 +42,8 @@ class PluginReranker(Reranker):
 
     def choose(self, state: State, pool: Pool, n: int) -> Choice:
         plugin: Any = state.plugin
-        places, history = np.full((len(pool.sizes), n), EMPTY), pool.history
+        places = np.full((len(pool.sizes), n), EMPTY)
+        history = pool.history
         with as_model_errors(), redirect_stdout(sys.stderr):
             for user in np.flatnonzero(pool.sizes).tolist():
                 items, scores = (part[user, : pool.sizes[user]] for part in (pool.lists.items, pool.lists.scores))

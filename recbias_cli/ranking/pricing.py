@@ -60,7 +60,8 @@ class Exposure(Chooser):
     uses_everyone = True
 
     def learn(self, training: Training) -> State:
-        pool, n_items = training.pool, training.pool.history.n_items
+        pool = training.pool
+        n_items = training.pool.history.n_items
         n = min(training.top_n, pool.lists.items.shape[1])
 
         def showings(prices: Array) -> Array:
@@ -78,7 +79,8 @@ def settled_prices(showings: Callable[[Array], Array], price: Callable[[Array], 
     while it keeps its direction and is halved when it turns, as in Rprop, so that users do not herd to and fro.
     """
     prices = price(showings(np.zeros(size))) / 2
-    steps, last_direction = np.full(size, 1 / 8), np.zeros(size)
+    steps = np.full(size, 1 / 8)
+    last_direction = np.zeros(size)
     for _ in range(ROUNDS):
         gaps = price(showings(prices)) - prices
         direction = np.sign(gaps)

@@ -20,7 +20,8 @@ def restraint(train: Ratings, unfixed: Array, lists_under: Callable[[Array], Arr
 
     First the mean popularity is brought down, and then the blockbusters' share of the first places.
     """
-    popularity, blockbusters = with_unknown(train.popularity, 0), with_unknown(train.blockbusters, False)
+    popularity = with_unknown(train.popularity, 0)
+    blockbusters = with_unknown(train.blockbusters, False)
     relative = popularity * len(train.by_popularity) / len(train)
 
     def restrained(factors: Array, statistic: Array, places: int, base: Array) -> Array:

@@ -20,7 +20,8 @@ from recbias_cli.ranking.restraint import restraint
 from recbias_cli.serving import Choice, tastes
 from recbias_cli.settings import MAX_LIST_LENGTH
 
-ROUNDS, USERS_IN_A_ROUND = 6, 50_000
+ROUNDS = 6
+USERS_IN_A_ROUND = 50_000
 EVERYONE = slice(None)
 RESTRAINING_USERS = 2000  # at most, by whose lists popular items are held back
 
@@ -75,7 +76,8 @@ class Weighing(Reranker):
 
         Those of the evidence's own users each come from a regression on other users, so that they are not flattered.
         """
-        pool, evidence = training.pool.top(self.candidates), training.evidence
+        pool = training.pool.top(self.candidates)
+        evidence = training.evidence
         if evidence and evidence.pool is training.pool:
             found = np.empty(pool.lists.items.shape, dtype=np.float32)
             for part in range(PARTS):
@@ -101,7 +103,8 @@ class Weighing(Reranker):
         return np.tile(for_the_tail, (len(self.strengths), 1))
 
     def _weights(self, training: Training, offers: Offers) -> Array:
-        train, n = training.pool.history, training.top_n
+        train = training.pool.history
+        n = training.top_n
         table = self._plain_weights(training.pool)
         if not np.nansum(self.strengths):
             return table
@@ -117,16 +120,19 @@ class Weighing(Reranker):
         The hits and showings that the weights follow are a running mean over the rounds, with the steps of the
         Frank-Wolfe method, so that users do not herd to and fro.
         """
-        train, groups = training.pool.history, training.groups if self.over == "groups" else None
+        train = training.pool.history
+        groups = training.groups if self.over == "groups" else None
         if self.over == "groups" and groups is None:
             raise ModelError("has no groups to weigh; it gets them from mitigate, with an objective by a column")
         activity = _active(training) / max(1, int(np.count_nonzero(training.pool.sizes)))
-        table, totals = plain, np.zeros((2, train.n_items))
+        table = plain
+        totals = np.zeros((2, train.n_items))
         for number in range(ROUNDS):
             some = offers.sample(USERS_IN_A_ROUND, number)
             found = some.hits_and_showings(some.best(table, self.strengths, training.top_n).items, train.n_items)
             totals += (found * len(offers.items) / len(some.items) - totals) * 2 / (number + 2)
-            hits, showings = activity * totals[0], totals[1]
+            hits = activity * totals[0]
+            showings = totals[1]
             need = with_unknown(weights.needs(self.goal, train, hits, showings, groups), float(groups is None))
             table = plain * weights.weights(need, with_unknown(hits, 0), np.nan_to_num(self.strengths)[:, None])
         return table
