@@ -28,7 +28,8 @@ def sample_users(data: Ratings, count: int, rng: Rng) -> Ratings:
 
 def restrict_to(log: Ratings, kept: Ratings) -> Ratings:
     """The rows of the users and items that `kept` has."""
-    users, items = positions(log.user_ids, kept.user_ids) >= 0, positions(log.item_ids, kept.item_ids) >= 0
+    users = positions(log.user_ids, kept.user_ids) >= 0
+    items = positions(log.item_ids, kept.item_ids) >= 0
     return log.select(users[log.users] & items[log.items]).compact()
 
 

@@ -18,7 +18,8 @@ from recbias_cli.numerics import Array, Sparse
 from recbias_cli.tabular.spellings import is_id_name, last_word, parse_numbers
 
 NONE = "(none)"  # the group of those with an empty cell, or without a row
-BINS, MOST_LEVELS = 5, 25
+BINS = 5
+MOST_LEVELS = 25
 OWNERS = ("supplier", "seller", "vendor", "provider", "brand", "store", "shop", "category", "subcategory", "segment")
 NUMERIC = "[-+]?[0-9.,' ]*[0-9](?:[eE][-+]?[0-9]+)?"
 CURRENCY = "^(-?)[$€£¥₹]\\s*|\\s*[$€£¥₹%]$"

@@ -178,7 +178,8 @@ class Ratings:
         Users of equal popularity stay together, on the side of the middle one of them.
         """
         levels, counts = np.unique(self.profile_popularity[self.profile_sizes > 0], return_counts=True)
-        middle, total = np.cumsum(counts) - counts / 2, counts.sum()
+        middle = np.cumsum(counts) - counts / 2
+        total = counts.sum()
         between = np.concatenate([[-1], (levels[1:] + levels[:-1]) / 2, [np.finfo(float).max]])
         return np.asarray(between[[np.sum(middle < total // 5), np.sum(middle <= total - total // 5)]])
 
@@ -302,8 +303,10 @@ class Ratings:
         is_first = np.diff(self.pairs, prepend=-1) > 0
         if is_first.all():
             return self
-        starts, pair = np.flatnonzero(is_first), np.cumsum(is_first) - 1
-        times, counts = None, np.ones(len(self), dtype=bool)
+        starts = np.flatnonzero(is_first)
+        pair = np.cumsum(is_first) - 1
+        times = None
+        counts = np.ones(len(self), dtype=bool)
         if self.times is not None:  # an interaction dates from its first time, a rating from its last
             times = (np.minimum if self.implicit else np.maximum).reduceat(self.times, starts)
             if first_only or not self.implicit:
@@ -324,7 +327,8 @@ class Ratings:
 
     def compact(self) -> Self:
         """Without the users and items that have no rating."""
-        users, items = self.profile_sizes > 0, self.popularity > 0
+        users = self.profile_sizes > 0
+        items = self.popularity > 0
         if users.all() and items.all():
             return self
         return replace(
@@ -350,7 +354,8 @@ class Ratings:
         """The same ratings under other ids, which must include all that have a rating."""
         if user_ids is self.user_ids and item_ids is self.item_ids:
             return self
-        users, items = positions(self.user_ids, user_ids), positions(self.item_ids, item_ids)
+        users = positions(self.user_ids, user_ids)
+        items = positions(self.item_ids, item_ids)
         moved = replace(self, user_ids=user_ids, item_ids=item_ids, users=users[self.users], items=items[self.items])
         moved = moved.described(positions(item_ids, self.item_ids), self.titles, self.texts)
         still_in_order = (np.diff(users) > 0).all() and (np.diff(items) > 0).all()

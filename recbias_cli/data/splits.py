@@ -174,7 +174,8 @@ def apart_from(test: Ratings, validation: Ratings, source: str, keep_seen: bool)
 
 def given_test(train: Ratings, test: Ratings, source: str, keep_seen: bool = False) -> Split:
     train, test = side_by_side(train, test, source, keep_seen)
-    users, items = np.append(train.users, test.users), np.append(train.items, test.items)
+    users = np.append(train.users, test.users)
+    items = np.append(train.items, test.items)
     times = None
     if train.times is not None:  # validation data may have to follow them
         times = np.append(train.times, np.full(len(test), train.times.max()) if test.times is None else test.times)

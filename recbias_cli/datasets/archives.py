@@ -98,7 +98,8 @@ def _retrieve(url: str, archive: Archive, folder: Path) -> Path:
 
     pooch.get_logger().disabled = True
     name = url.rpartition("/")[2]
-    unchecked, checksum = f"unchecked-{name}", None if archive.inner else archive.checksum
+    unchecked = f"unchecked-{name}"
+    checksum = None if archive.inner else archive.checksum
     shelf = pooch.Pooch(folder, "", {unchecked: checksum}, {unchecked: url}, retry_if_failed=RETRIES)
     download = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=TIMEOUT)
     path = Path(shelf.fetch(unchecked, downloader=download))

@@ -57,7 +57,8 @@ class Loaded:
     def known(self, data: Ratings) -> Known:
         """The ids that lists may hold: those of `data`, and those that the filters took."""
         whole = self.unfiltered.log
-        users, items = np.append(data.user_ids, whole.user_ids), np.append(data.item_ids, whole.item_ids)
+        users = np.append(data.user_ids, whole.user_ids)
+        items = np.append(data.item_ids, whole.item_ids)
         return Known(users, items, self.unfiltered.column_names)
 
 
@@ -88,15 +89,18 @@ def load(options: DataOptions, by_time: bool = False, has_test: bool = False, fo
 
 
 def _reading(options: DataOptions, by_time: bool, for_later: bool) -> Reading:
-    feedback, zeros = options.feedback, options.zeros
+    feedback = options.feedback
+    zeros = options.zeros
     if options.liked is not None:  # the values are ratings, and a 0 is one of the low ones
-        feedback, zeros = "ratings", zeros or "keep"
+        feedback = "ratings"
+        zeros = zeros or "keep"
     keep_repeats = options.seen == "keep" or (for_later and options.liked is None)  # --liked is about the latest rating
     return Reading(options.columns, feedback, zeros, options.rating_scale, options.events, by_time, keep_repeats)
 
 
 def _open(options: DataOptions, reading: Reading, has_test: bool) -> tuple[Dataset, Dataset, dict[str, float]]:
-    source, published = options.source, dict[str, float]()
+    source = options.source
+    published = dict[str, float]()
     name, _, shape = source.partition(":") if isinstance(source, str) else ("", "", "")
     if isinstance(source, Dataset):
         dataset = source if reading.keep_repeats else replace(source, log=source.log.merged(reading.by_time))
@@ -119,7 +123,8 @@ def _open(options: DataOptions, reading: Reading, has_test: bool) -> tuple[Datas
         dataset = replace(dataset, log=replace(dataset.log, levels=None))
     if not isinstance(source, Dataset):
         return dataset, dataset, published
-    rows, whole = source.log, dataset.log
+    rows = source.log
+    whole = dataset.log
     if source.unfiltered is not None:
         rows = source.unfiltered
         whole = rows if reading.keep_repeats else rows.merged(reading.by_time)
@@ -152,7 +157,8 @@ def _filtered(rows: Ratings, options: DataOptions, keep_repeats: bool) -> Rating
 
 def _without_filtered(held: Ratings, loaded: Loaded) -> Ratings:
     """Without the users and items that the filters took from the data set."""
-    before, after = loaded.unfiltered.log, loaded.dataset.log
+    before = loaded.unfiltered.log
+    after = loaded.dataset.log
     if not loaded.dataset.is_filtered:
         return held
     gone_users = (positions(held.user_ids, before.user_ids) >= 0) & (positions(held.user_ids, after.user_ids) < 0)

@@ -24,7 +24,8 @@ GENRES = {
 }
 STAR_SHARES = (0.03, 0.07, 0.24, 0.39, 0.27)  # of 1 to 5 stars: a mean of 3.8
 SUPPLIERS = 30
-SEGMENTS, REGIONS = ("occasional", "regular", "frequent"), ("north", "south", "east", "west")
+SEGMENTS = ("occasional", "regular", "frequent")
+REGIONS = ("north", "south", "east", "west")
 WHIM = 0.7  # the standard deviation of what chance adds to a liking
 MIN_PROFILE = 10
 MAX_CELLS = 20_000_000_000
@@ -68,7 +69,8 @@ class Synthetic:
         def truth(user_ids: Array, item_ids: Array) -> Array:
             appeal = np.exp(of_users @ of_items.T)
             appeal[users, items] = 0
-            rows, columns = user_ids.astype(int) - 1, item_ids.astype(int) - 1
+            rows = user_ids.astype(int) - 1
+            columns = item_ids.astype(int) - 1
             loves = ndtr((liking(rows, columns, 0) - limits[-1]) / WHIM)
             return np.asarray(appeal[rows, columns] / appeal.sum(axis=1)[rows] * loves)
 
@@ -79,7 +81,8 @@ class Synthetic:
 
     def dataset(self) -> Dataset:
         """With made-up suppliers, of which the first carry most of the hits, and made-up segments of users."""
-        data, rng = self.generate(), stream(self.seed, "synthetic columns")
+        data = self.generate()
+        rng = stream(self.seed, "synthetic columns")
         fame = np.log(data.popularity) + rng.normal(0, 0.5, data.n_items)
         obscurity = inverse_permutation(np.argsort(-fame)) / data.n_items
         suppliers = [f"Supplier {number:02}" for number in 1 + (SUPPLIERS * obscurity).astype(int)]
@@ -113,7 +116,8 @@ class Synthetic:
 
 def _words(rng: Rng, genres: Array) -> tuple[Array, Array]:
     """A title and a dozen words for each item, from its genres."""
-    names, words = list(GENRES), np.array([line.split() for line in GENRES.values()])
+    names = list(GENRES)
+    words = np.array([line.split() for line in GENRES.values()])
     drawn = (rng.random((len(genres), 12, 1)) > genres.cumsum(axis=1)[:, None, :-1]).sum(axis=2)
     texts = words[drawn, rng.integers(words.shape[1], size=drawn.shape)]
     titles = [f"Synthetic {names[genre]} {number}" for number, genre in enumerate(genres.argmax(axis=1), 1)]

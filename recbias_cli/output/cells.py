@@ -36,7 +36,8 @@ def readable(column: "pd.Series[Any]") -> list[str]:
         return [_change(value) for value in column]
     if column.dtype.kind != "f":
         return ["" if pd.isna(cell) else printable(str(cell)) for cell in column]
-    values, name = column.to_numpy(), str(column.name)
+    values = column.to_numpy()
+    name = str(column.name)
     known = np.abs(values[~np.isnan(values)])
     if name in EXACT and (known == known.round(6)).all():
         pattern = "g"

@@ -38,7 +38,8 @@ def as_csv(table: Table) -> bytes:
         lines = pc.binary_join_element_wise(*cells, ",")
         return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]
 
-    content, starts = io.BytesIO(), range(0, len(last), ROWS_AT_A_TIME)
+    content = io.BytesIO()
+    starts = range(0, len(last), ROWS_AT_A_TIME)
     content.write(header.encode())
     for first in range(0, len(starts), PIECES_HELD):
         content.writelines(in_threads(rows_from, starts[first : first + PIECES_HELD]))

@@ -63,7 +63,8 @@ def report(folder: str | Path, title: str | None = None) -> Path:
 
     told: set[tuple[str, str]] = set()
     for section in sections:
-        dataset, found = section.manifest.get("dataset", ""), section.manifest.get("findings", [])
+        dataset = section.manifest.get("dataset", "")
+        found = section.manifest.get("findings", [])
         section.findings = [finding for finding in found if (dataset, finding) not in told]
         told |= {(dataset, finding) for finding in found}
     columns = {column["name"] for section in sections for exhibit in section.exhibits for column in exhibit["columns"]}
@@ -134,7 +135,8 @@ def _of_the_latest_data(folder: Path) -> list[Manifest]:
 
 
 def _section(manifest: Manifest, root: Path, claimed: set[Path]) -> Section | None:
-    folder, content = manifest.path.parent, manifest.content
+    folder = manifest.path.parent
+    content = manifest.content
     place = "" if folder == root else f" ({folder.relative_to(root).as_posix()})"
     try:
         heading = content.get("experiment", STUDIES[content["study"]].heading) + place

@@ -56,7 +56,8 @@ def looks(labels: Sequence[str]) -> dict[str, dict[str, Any]]:
     styles = {}
     for label, family in families.items():
         siblings = sorted((other for other in labels if families[other] == family), key=lambda other: other != family)
-        variant, colour = siblings.index(label), COLOURS[places[family] % len(COLOURS)]
+        variant = siblings.index(label)
+        colour = COLOURS[places[family] % len(COLOURS)]
         marker = MARKERS[places[family] % len(MARKERS)]
         styles[label] = {
             "color": colour,

@@ -79,7 +79,8 @@ class Told:
     @classmethod
     def parse(cls, option: str, text: str | None, order: Sequence[str], more: Sequence[str] = ()) -> Self:
         """`a,b,c` names the columns in `order`, and says that there are no others. `role=a` names just that one."""
-        listed, by_role = [], {}
+        listed = []
+        by_role = {}
         for part in text.split(",") if text else []:
             role, equals, name = (piece.strip() for piece in part.partition("="))
             if equals and role in (*order, *more):

@@ -60,8 +60,10 @@ def read_delimited(source: str, raw: bytes, names: HeaderNames, more: Iterable[b
     if not any(cell.strip() for row in rows for cell in row):
         raise InputError(f"{source} is empty" + f" in its first {len(rows)} lines" * (len(rows) == SAMPLE_ROWS))
     start, has_header = locate_table(rows, names)
-    first, below = rows[start], [row for row in rows[start + 1 :] if any(map(str.strip, row))]
-    skipped, titles = ends[start - 1] if start else 0, sum(map(any, rows[:start]))
+    first = rows[start]
+    below = [row for row in rows[start + 1 :] if any(map(str.strip, row))]
+    skipped = ends[start - 1] if start else 0
+    titles = sum(map(any, rows[:start]))
     layout = f"{SEPARATORS[separator]}-separated {encoding}"
     if _is_ragged(below if has_header else [first, *below], delimiter) and not (has_header and len(first) > 2):
         rest = list(later)
@@ -152,7 +154,8 @@ def _ragged_sheet(source: str, layout: str, text: str, delimiter: str, skip: int
     """A user and then their items on each line, as in the splits of many papers. None if a user has two lines."""
     lines = pc.list_flatten(pc.split_pattern(pa.array([text.rstrip()], pa.large_string()), "\n"))[skip:]
     cells = pc.split_pattern(pc.utf8_trim(lines, f' "{delimiter}'), delimiter)
-    users, items = pc.list_element(cells, 0), pc.list_slice(cells, 1)
+    users = pc.list_element(cells, 0)
+    items = pc.list_slice(cells, 1)
     named = users.filter(pc.not_equal(users, ""))
     if len(named.unique()) < len(named) or not len(pc.list_flatten(items)):
         return None

@@ -57,7 +57,8 @@ def read_test(source: DataSource, train: Dataset, reading: Reading, columns: str
 
     For a file without a rating column that goes with ratings, the values are NaN.
     """
-    of_test, shared = parse_columns("--test-columns", columns), parse_columns("--columns", reading.columns)
+    of_test = parse_columns("--test-columns", columns)
+    shared = parse_columns("--columns", reading.columns)
     named = replace(of_test, columns={**shared.columns, **train.column_names, **of_test.columns})
     sheet = read_sheet(source, named.header_names(USER, ITEM))
     feedback: Feedback = "implicit" if train.log.implicit else "ratings"
@@ -90,7 +91,8 @@ def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None =
         sheet = without_padding(sheet, roles.item, () if train is None else train.item_ids)
     if train is not None and roles.value is not None and _only_says_relevant(sheet, roles.value, train):
         sheet = sheet.without(cells.numbers(sheet, roles.value) <= 0, "judged not relevant")
-        roles, told = replace(roles, value=None), replace(told, columns={**told.columns, "value": ""})
+        roles = replace(roles, value=None)
+        told = replace(told, columns={**told.columns, "value": ""})
     values = _values(sheet, told, roles, reading, train)
     sheet = values.sheet
     user_ids, users = cells.ids(sheet, roles.user, None if train is None else train.user_ids)
@@ -106,7 +108,8 @@ def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None =
         has_events=roles.event is not None,
         is_listed=sheet.listed,
     )
-    source, how = sheet.source, describe(sheet, vars(roles))
+    source = sheet.source
+    how = describe(sheet, vars(roles))
     emptied = replace(sheet, columns=[], lines=np.arange(0))
     del sheet, values  # sorting needs the room
     pa.default_memory_pool().release_unused()

@@ -40,7 +40,9 @@ def parse_columns(option: str, text: str | None) -> Told:
 
 def find_roles(sheet: Sheet, told: Told, train: Ratings | None) -> tuple[LogRoles, str | None]:
     """The roles, and the question to ask if the times are needed. `train` is the data that a test file goes with."""
-    user, item, question = told.find(sheet, USER), told.find(sheet, ITEM), None
+    user = told.find(sheet, USER)
+    item = told.find(sheet, ITEM)
+    question = None
     if sheet.header is None and user is None and item is None and 2 <= sheet.width <= len(ORDER):
         roles = _by_position(sheet)
         _check_positions(sheet, told, roles, train)
@@ -57,7 +59,8 @@ def find_roles(sheet: Sheet, told: Told, train: Ratings | None) -> tuple[LogRole
         except InputError as error:
             if "time" in told.columns:
                 raise
-            time, question = None, str(error)
+            time = None
+            question = str(error)
         roles = LogRoles(user, item, None if value == item else value, time)
         unchecked = train is None and "user" not in told.columns
         if unchecked and cells.counts_up(sheet, user) and cells.never_repeats(sheet, user):

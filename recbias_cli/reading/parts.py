@@ -67,7 +67,10 @@ def join_parts(folder: Path, files: list[Path], read: Callable[[Path], Sheet]) -
     if "_hoodie_commit_time" in (first.header or ()):  # a copy without its metadata
         raise _keeps_deleted_rows(folder, "a Hudi")
     names = first.header or [str(column) for column in range(first.width)]
-    tables, lines, parts, before = [], [], [], 0
+    tables = []
+    lines = []
+    parts = []
+    before = 0
     for file, sheet in sheets.items():
         if sheet.header and first.header:
             tables.append(pa.table(sheet.columns, sheet.header))
@@ -88,7 +91,8 @@ def join_parts(folder: Path, files: list[Path], read: Callable[[Path], Sheet]) -
         table = pa.concat_tables(tables, promote_options="permissive")
     except pa.ArrowException as error:
         raise InputError(f"the parts of {folder} do not have the same columns: {error}") from None
-    layout, header = f"{counted(len(files), 'part')}, {first.layout}", first.header and table.column_names
+    layout = f"{counted(len(files), 'part')}, {first.layout}"
+    header = first.header and table.column_names
     total = sum(sheet.total for sheet in sheets.values())
     left_out = sum((Counter(sheet.left_out) for sheet in sheets.values()), Counter[str]())
     return Sheet(folder.name, layout, header, table.columns, np.concatenate(lines), total, parts, left_out=left_out)

@@ -177,7 +177,8 @@ def json_sheet(name: str, raw: bytes) -> Sheet:
 
 def table_sheet(name: str, layout: str, table: Any) -> Sheet:
     fields = [field for named in zip(table.column_names, table.columns, strict=True) for field in _fields(*named)]
-    header, columns = [name for name, _ in fields], [column for _, column in fields]
+    header = [name for name, _ in fields]
+    columns = [column for _, column in fields]
     return Sheet(name, layout, header, columns, np.arange(1, len(table) + 1), len(table))
 
 

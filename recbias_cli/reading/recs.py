@@ -130,7 +130,8 @@ def _open(source: Source, known: Known, told: Told, alone: bool) -> tuple[Sheet,
     """The file with one item a row, and the roles of its columns."""
     by_user = told.order[0] == "user"
     like_the_data = {role: name for role, name in known.column_names.items() if by_user and role in ("user", "item")}
-    key, listed = KEY, LISTED
+    key = KEY
+    listed = LISTED
     if not by_user:  # the data's name for its items may head either column
         named = [[names.plain(known.column_names.get("item", "item"))]]
         key, listed = (replace(role, tiers=[*role.tiers, *named]) for role in (ANCHOR, SIMILAR))

@@ -58,7 +58,8 @@ def _has_two_kinds_of_item(sheet: Sheet, data: Known) -> bool:
 
 
 def find_roles(sheet: Sheet, told: Told, key_role: Role, item_role: Role, data: Known) -> RecsRoles:
-    key, item = told.find(sheet, key_role), told.find(sheet, item_role)
+    key = told.find(sheet, key_role)
+    item = told.find(sheet, item_role)
     if sheet.header is None and key is None and item is None:
         return _by_position(sheet, told, data)
     if key is None or item is None or key == item:

@@ -85,14 +85,20 @@ def _opened(path: Path, member: str | None = None) -> Iterator[tuple[str, IO[byt
             if path.suffix.lower() == ".zip":
                 zipped = stack.enter_context(zipfile.ZipFile(path))
                 entry = zipped.getinfo(_choose(path, zipped.namelist(), member))
-                name, stream, size = PurePosixPath(entry.filename).name, zipped.open(entry), entry.file_size
+                name = PurePosixPath(entry.filename).name
+                stream = zipped.open(entry)
+                size = entry.file_size
             elif path.suffix.lower() in (".tar", ".tgz", ".gz", ".bz2", ".xz") and tarfile.is_tarfile(path):
                 tarred = stack.enter_context(tarfile.open(path))
                 files = {file.name: file for file in tarred if file.isfile()}
                 file = files[_choose(path, list(files), member)]
-                name, stream, size = PurePosixPath(file.name).name, tarred.extractfile(file), file.size
+                name = PurePosixPath(file.name).name
+                stream = tarred.extractfile(file)
+                size = file.size
             else:
-                name, stream, size = path.name, pa.input_stream(str(path)), _unpacked_size(path)
+                name = path.name
+                stream = pa.input_stream(str(path))
+                size = _unpacked_size(path)
             if size > MAX_BYTES:
                 raise too_large(path, MAX_BYTES)
             yield name, stack.enter_context(stream), size

@@ -67,7 +67,9 @@ def _mostly_ones(numbers: Array) -> bool:
 
 
 def _feedback(sheet: Sheet, column: int, numbers: Array) -> Feedback:
-    name, low, high = sheet.plain_name(column), numbers.min(), numbers.max()
+    name = sheet.plain_name(column)
+    low = numbers.min()
+    high = numbers.max()
     could_be_counts = low >= 0 and bool((numbers == np.round(numbers)).all())
     if name in names.AMOUNT or (could_be_counts and high == 1):
         return "implicit"
@@ -107,12 +109,15 @@ def _likely_scale(numbers: Array) -> Scale:
     levels, counts = tally(numbers)
     while len(levels) > 2:
         cut = int(np.diff(levels).argmax()) + 1
-        lower, upper = slice(0, cut), slice(cut, len(levels))
+        lower = slice(0, cut)
+        upper = slice(cut, len(levels))
         gap = levels[cut] - levels[cut - 1]
         if _is_the_scale(levels, counts, lower, gap):
-            levels, counts = levels[lower], counts[lower]
+            levels = levels[lower]
+            counts = counts[lower]
         elif _is_the_scale(levels, counts, upper, gap):
-            levels, counts = levels[upper], counts[upper]
+            levels = levels[upper]
+            counts = counts[upper]
         else:
             break
     above = counts.sum() - np.cumsum(counts)
@@ -130,7 +135,8 @@ def _is_the_scale(levels: Array, counts: Array, side: slice, gap: float) -> bool
 
 def _without_blanks(values: Values, column: int, zeros: Zeros | None) -> Values:
     """Settle what a value of 0, or a -1 below a positive scale, means."""
-    sheet, numbers = values.sheet, values.numbers
+    sheet = values.sheet
+    numbers = values.numbers
     lowest = numbers.min()
     blank = numbers == lowest
     stands_apart = lowest == -1 and not blank.all() and numbers[~blank].min() > 0 and numbers.max() > 1
