@@ -18,13 +18,21 @@ def paired_t_test(first: Array, second: Array, by_fit: Array | None = None) -> f
     samples = [sample[~np.isnan(sample)] for sample in samples]
     if min(map(len, samples)) < 2:
         return np.nan
-    variances = np.array([sample.var(ddof=1) / len(sample) for sample in samples])
-    mean = samples[0].mean()
-    variance = variances.sum()
+    means = [float(sample.sum()) / len(sample) for sample in samples]
+    variances = list(map(_variance_of_mean, samples, means))
+    variance = sum(variances)
     if not variance:
-        return float(mean == 0)
-    freedom = variance**2 / np.sum(variances**2 / [len(sample) - 1 for sample in samples])
-    return float(2 * stdtr(freedom, -abs(mean) / np.sqrt(variance)))
+        return float(means[0] == 0)
+    freedom = 1 / sum(
+        (part / variance) ** 2 / (len(sample) - 1) for part, sample in zip(variances, samples, strict=True)
+    )
+    return float(2 * stdtr(freedom, -abs(means[0]) / variance**0.5))
+
+
+def _variance_of_mean(sample: Array, mean: float) -> float:
+    """`sample.var` is far slower, and a table needs thousands of tests."""
+    deviations = sample - mean
+    return float(deviations @ deviations) / (len(sample) - 1) / len(sample)
 
 
 def bonferroni(p_values: Array, at_least: int = 0) -> Array:

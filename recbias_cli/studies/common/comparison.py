@@ -12,7 +12,7 @@ import pandas as pd
 from recbias_cli.metrics.registry import METRICS, Metric
 from recbias_cli.metrics.significance import ALPHA, bonferroni, paired_t_test
 from recbias_cli.models.baselines import Random
-from recbias_cli.numerics import Array, mean_of
+from recbias_cli.numerics import Array, mean_of, remembered
 from recbias_cli.output.table import Chart, Table
 from recbias_cli.running.algorithms import Algorithm
 from recbias_cli.running.pipeline import rank_at
@@ -48,7 +48,6 @@ class Comparison:
     ) -> None:
         self.workload, self.metrics, self.folds, self.refits = workload, metrics, folds, refits
         self.algorithms = list(folds)
-        self._samples: dict[tuple[Algorithm, str], Array] = {}
         self._tests: dict[str, pd.DataFrame] = {}
 
     def of_only(self, algorithms: Sequence[Algorithm]) -> "Comparison":
@@ -152,6 +151,7 @@ class Comparison:
         first, *others = (list(fit.evaluation.means.values()) for fit in fits)
         return bool(others) and all(np.array_equal(means, first, equal_nan=True) for means in others)
 
+    @remembered
     def by_fit(self, algorithm: Algorithm, metric: str) -> Array:
         """Its mean under each fit."""
         return np.array([fit.evaluation.means[metric] for fit in self._fits(algorithm)])
@@ -159,15 +159,14 @@ class Comparison:
     def _fits(self, algorithm: Algorithm) -> list[Measurement]:
         return self.folds[algorithm] + self.refits.get(algorithm, [])
 
+    @remembered
     def _by_user(self, algorithm: Algorithm, metric: str) -> Array:
         """Each user's mean over the fits."""
-        if (algorithm, metric) not in self._samples:
-            fits = self._fits(algorithm)
-            values = np.full((len(fits), self.workload.split.data.n_users), np.nan)
-            for row, fit in zip(values, fits, strict=True):
-                row[fit.evaluation.users] = fit.evaluation.values[metric]
-            self._samples[algorithm, metric] = mean_of(values, axis=0)
-        return self._samples[algorithm, metric]
+        fits = self._fits(algorithm)
+        values = np.full((len(fits), self.workload.split.data.n_users), np.nan)
+        for row, fit in zip(values, fits, strict=True):
+            row[fit.evaluation.users] = fit.evaluation.values[metric]
+        return mean_of(values, axis=0)
 
 
 def compare_algorithms(

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,17 +47,17 @@ def measured(
         return data, seen, predictions.are_ratings, list(metrics), list(group_metrics or ())
 
     def figures() -> CacheEntry:
-        entry = {f"values/{name}": values for name, values in evaluate(shown, metrics).values.items()}
+        entry = {"values": _record(evaluate(shown, metrics).values), "exposure": shown.exposure}
         if group_metrics:
             groups = by_taste(fold, ranked.lists.items, fold.tested_users, group_metrics)
-            for part, frame in (("groups", groups), ("places", by_place(shown))):
-                entry |= {f"{part}/{name}": np.array(frame[name].tolist()) for name in frame.columns}
-        return entry | {"exposure": shown.exposure}
+            entry["groups"] = _record(groups.to_dict("list"))
+            entry["places"] = _record(by_place(shown).to_dict("list"))
+        return entry
 
     is_cacheable = all(map(_is_built_in, [*metrics.values(), *(group_metrics or {}).values()]))
     entry = cached(cache if is_cacheable else None, identity, figures)
-    evaluation = Evaluation(shown.users, _part(entry, "values"))
-    groups, places = (pd.DataFrame(_part(entry, name)) for name in ("groups", "places"))
+    evaluation = Evaluation(shown.users, _fields(entry["values"]))
+    groups, places = (pd.DataFrame(_fields(entry[name]) if name in entry else {}) for name in ("groups", "places"))
     return Measurement(evaluation, shown.lists, entry["exposure"], groups, places)
 
 
@@ -75,5 +76,11 @@ def _is_built_in(metric: Metric) -> bool:
     return getattr(metric.compute, "__module__", "").startswith("recbias_cli.metrics.")
 
 
-def _part(entry: CacheEntry, part: str) -> dict[str, Array]:
-    return {name.removeprefix(f"{part}/"): array for name, array in entry.items() if name.startswith(f"{part}/")}
+def _record(fields: Mapping[Any, Any]) -> Array:
+    """Named arrays as one, which is far quicker to read back."""
+    arrays = {name: np.asarray(values) for name, values in fields.items()}
+    return np.array(tuple(arrays.values()), [(name, array.dtype, array.shape) for name, array in arrays.items()])
+
+
+def _fields(record: Array) -> dict[str, Array]:
+    return {name: record[name] for name in record.dtype.names or ()}
