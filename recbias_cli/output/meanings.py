@@ -111,7 +111,7 @@ MEANINGS = {
     "anchors": "How many items have a list of their own.",
     "anchor_popularity": "The mean popularity of those items.",
     "unreached_items": "How many items of the catalogue are in no other item's list.",
-    "unknown_anchors": "Lists of an item that is not in the data. They are not measured.",
+    "unknown_anchors": "Lists of an item that is not in the data. It joins the catalogue.",
     "missing_anchors": "Items without a list of their own.",
     "self_links": "Places that hold the item that the list belongs to. They count as empty.",
     # A log of impressions
@@ -122,7 +122,7 @@ MEANINGS = {
     "against": "The control, or the first and the last of the earlier periods whose mean is the baseline.",
     "equal_traffic": "Whether both values are of samples with equally many users and requests, as the metric grows "
     "with traffic.",
-    "units": "How many users the arm has; or sessions or requests, where no user is known.",
+    "units": "How many users the arm has; or sessions or requests, if the log has no users.",
     "unit_share": "The arm's share of those.",
     "planned_share": "The share that it was to have.",
     "in_other_arms": "How many of them are in another arm too.",

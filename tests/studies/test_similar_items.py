@@ -45,3 +45,11 @@ def test_a_narrower_release_fails_its_gate_and_has_a_report(recbias):
 def test_what_needs_users_is_refused(options):
     with pytest.raises(api.InputError, match="belong to"):
         api.audit(api.Setup(TRAIN, **options), LISTS, anchor="item")
+
+
+def test_a_new_items_list_counts_and_a_cut_is_said():
+    lists = pd.concat([LISTS, pd.DataFrame({"item_id": "new", "similar_item_id": ["e", "d"], "rank": [1, 2]})])
+    result = api.audit(api.Setup(TRAIN, top_n=1), lists, anchor="item")
+    assert result["audit_unreached"]["item"].tolist() == ["c", "d", "new"]
+    assert result["audit_checks"]["unknown_anchors"][0] == 1
+    assert "Only the first 1 places count, so 5 longer lists" in " ".join(result.findings)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recbias_cli.data.groupings import group_by_all
-from recbias_cli.data.ratings import Ratings
+from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.messages import InputError, counted
 from recbias_cli.metrics import bias
 from recbias_cli.metrics.by_column import column_metrics, columns_in
@@ -83,7 +83,9 @@ def audit_similar_items(setup: Setup, options: AuditOptions, runner: Runner) -> 
     files = options.read_files(known, setup.recs_columns)
     runner.descriptions |= {one.name: {"file": one.source} for one in files}
     workload = workload.at(options.length(files, setup))
-    data = workload.split.train()
+    anchors = np.unique(np.concatenate([one.user_ids for one in files]))
+    new = anchors[positions(anchors, known.item_ids) < 0]  # their lists lead somewhere too
+    data = workload.split.train().with_ids(workload.split.data.user_ids, new)
     anchored = _without_test(_items_as_users(data), replace(workload.protocol, keep_seen=False))
     subjects = [AuditedLists.read(one, anchored, known.item_ids) for one in files]
 
@@ -94,6 +96,8 @@ def audit_similar_items(setup: Setup, options: AuditOptions, runner: Runner) -> 
         for label, shown in (by_label | references).items()
     }
     checks = {one.label: {name: one.checks[usual] for usual, name in CHECKS.items()} for one in subjects}
+    for one in files:
+        checks[one.name]["unknown_anchors"] = int(np.count_nonzero(positions(one.user_ids, new) >= 0))
     changes = {one.label: _changes(subjects[0], one, data, metrics, setup.seed) for one in subjects[1:]}
     tables = _tables(by_label, rows, checks, changes)
     tables += column_tables(by_label | references, groupings, metrics, dict.fromkeys(rows, np.zeros(0, int)))
@@ -255,6 +259,9 @@ def _findings(
         yield f"No list of {label} leads to {count} ({share}). The most popular: {listed(names)}."
     else:
         yield f"The lists of {label} lead to every item."
+    if checks["long_lists"]:
+        cut = counted(checks["long_lists"], "longer list")
+        yield f"Only the first {shown.protocol.top_n} places count, so {cut} of {label} may lead further; see --top-n."
     if checks["missing_anchors"]:
         yield f"Items without a list of their own in {label}: {checks['missing_anchors']:,}."
     if checks["self_links"]:
