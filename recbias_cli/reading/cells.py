@@ -29,6 +29,10 @@ def as_text(sheet: Sheet, column: int) -> Column:
     cells = sheet.columns[column]
     if cells.type == pa.uuid():
         return pa.chunked_array([pa.array(["" if cell is None else str(cell) for cell in cells.to_pylist()])])
+    if pa.types.is_binary(cells.type) or pa.types.is_fixed_size_binary(cells.type):
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(pa.binary()).cast(pa.string()).fill_null("")
+        return pa.chunked_array([pa.array([(cell or b"").hex() for cell in cells.to_pylist()], pa.string())])
     try:
         if pa.types.is_floating(cells.type):  # whole numbers that a gap turned into floats
             cells = pc.if_else(pc.is_nan(cells), None, cells)

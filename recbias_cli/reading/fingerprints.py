@@ -28,7 +28,11 @@ def _of_chunk(chunk: Column, gaps: tuple[str, ...]) -> Array:
         return np.asarray(np.append(_of_chunk(chunk.dictionary, gaps), MISSING)[codes.to_numpy()])
     if pa.types.is_integer(chunk.type):
         found = scrambled((chunk.fill_null(0) if chunk.null_count else chunk).to_numpy().astype(np.uint64))
-        missing = chunk.is_null()
+        missing = (
+            pc.equal(chunk, -1).fill_null(True)
+            if "-1" in gaps and pa.types.is_signed_integer(chunk.type)
+            else chunk.is_null()
+        )
     else:
         found = of_texts(chunk)
         missing = pc.is_in(pc.ascii_lower(chunk), pa.array([*gaps, None], chunk.type))

@@ -1,5 +1,6 @@
 """Which column of a log of impressions has which role, and lists in a row as a row for each item."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from recbias_cli.messages import InputError
 from recbias_cli.reading import cells
 from recbias_cli.reading.columns import Role, Told
-from recbias_cli.reading.events import EVENT
+from recbias_cli.reading.events import EVENT, holds_events
 from recbias_cli.reading.header import HeaderNames
 from recbias_cli.reading.records import is_list
 from recbias_cli.reading.shapes import holds_lists, numbered_columns, split_lists
@@ -25,12 +26,13 @@ ROLES = (
     Role("request", [["request"], names.REQUEST_ID, names.LIST_ID]),
     Role("user", [["user"], names.USER, ["username"]]),
     Role("session", [names.SESSION, names.DEVICE]),
-    Role("time", [*([name] for name in names.TIME), names.SHOWN_AT]),
+    Role("time", [*([name] for name in names.TIME), names.SHOWN_AT, ["dt", "ds", "day"]]),
     Role("position", [["position"], names.RANK, names.POSITION]),
     Role("click", [["click"], names.CLICK, names.CLICKED_ITEMS, names.OUTCOME]),
     EVENT,
 )
 FLAGS = ("0", "1", "0.0", "1.0", "true", "false", "")  # in lower case
+FLAGGED_ITEMS = re.compile(r"\S+-[01]( \S+-[01])+")  # as the MIND data set has them
 
 Roles = Mapping[str, tuple[str, ...]]  # the name of each role's column; only the items can stand in several
 
@@ -50,6 +52,7 @@ def find_roles(sheet: Sheet, told: Told) -> Roles:
     """`sheet` has a header."""
     assert sheet.header
     found = {role.name: told.find(sheet, role) for role in ROLES} | {"arm": told.column(sheet, "arm")}
+    found = _reconsidered(sheet, told, found)
     roles = {role: (sheet.header[column],) for role, column in found.items() if column is not None}
     across = numbered_columns(sheet) or [0] * (sheet.width == 1)
     if "item" not in roles and not across:
@@ -62,8 +65,29 @@ def find_roles(sheet: Sheet, told: Told) -> Roles:
     return {"item": tuple(sheet.header[column] for column in across), **roles}
 
 
+def _reconsidered(sheet: Sheet, told: Told, found: Mapping[str, int | None]) -> dict[str, int | None]:
+    """Where a usual name misleads, or an unusual one hides the event types."""
+    found = dict(found)
+    listed = [one for one in sheet.named([*names.RECOMMENDED, *names.SIMILAR]) if one != found["item"]]
+    if listed and found["item"] is not None and "item" not in told.columns:  # the other may be the page's own item
+        raise told.which(sheet, "item", [*listed, found["item"]])
+    if (request := found["request"]) is not None and "request" not in told.columns:
+        is_for_a_row = sheet.plain_name(request).startswith("impression") and cells.never_repeats(sheet, request)
+        if is_for_a_row and found["position"] is not None and not is_list(sheet.columns[found["position"]]):
+            found["request"] = None
+    if found["event"] is None and "event" not in told.columns:
+        likely = (one for one in sheet.named(names.MAYBE_EVENT) if holds_events(sheet, one))
+        found["event"] = next(likely, None)
+    return found
+
+
 def has_lists(sheet: Sheet, roles: Roles) -> bool:
-    return len(roles["item"]) > 1 or holds_lists(sheet, column_of(sheet, roles["item"][0]), None)
+    column = column_of(sheet, roles["item"][0])
+    sample = cells.sample(sheet, column)
+    if sample and all(FLAGGED_ITEMS.fullmatch(cell) for cell in sample):
+        raise sheet.error(0, column, "has a flag on each item", "put the items and the clicks in two columns")
+    is_spaced = sheet.plain_name(column) in ("impressions", "slate") and any(" " in cell for cell in sample)
+    return len(roles["item"]) > 1 or is_spaced or holds_lists(sheet, column, None)
 
 
 def column_of(sheet: Sheet, name: str) -> int:

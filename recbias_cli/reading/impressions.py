@@ -23,9 +23,20 @@ from recbias_cli.reading.sheet import Sheet, holds, is_packed
 from recbias_cli.reading.sources import describe
 from recbias_cli.settings import Source
 
-GAPS = ("", "\\n", *NOBODY)  # in place of a user, a session or a request
+GAPS = (
+    "",
+    "\\n",
+    *NOBODY,
+    "-1",
+    "undefined",
+    "(not set)",
+    "00000000-0000-0000-0000-000000000000",
+)  # in place of a user, a session or a request
 NO_ITEM = ("", "-1", "[PAD]")  # with what libraries pad a list with
-SHOWING = "impress|shown?$|display|expos|served"  # event types
+NULLS = ("", "\\N", "NULL", "null")  # as databases export a gap
+NO, YES = (*GAPS, "f", "n"), ("t", "y")  # beside the words that any column of numbers may have
+SHOWING, CLICKING = "impress|shown?$|display|expos|served|view_item_list", "click|select_item"  # event types
+LAG = 1.0  # seconds between two rows of one request, at most, where no id joins them
 MOST_PLACES = 10_000
 IS_USER = np.uint64(1)  # the lowest bit of a unit
 ROWS_IN_A_PIECE = 1 << 36  # at most; for numbering the rows without counting those of the earlier pieces
@@ -83,8 +94,11 @@ class Layout:
         return sheet
 
 
-def open_log(source: Source, told: Told, events: str = SHOWING) -> tuple[Layout, Sequence[Piece]]:
-    """Its first rows decide which column has which role. Of several event types, those that match `events` are read."""
+def open_log(source: Source, told: Told, events: str | None = None) -> tuple[Layout, Sequence[Piece]]:
+    """Its first rows decide which column has which role. `events` is a pattern for the event types to read.
+
+    Without it, that is the one type that stands for a showing.
+    """
     pieces = pieces_of(source, header_names(told))
     first = next((sheet for piece in pieces for sheet in piece(None)), None)
     if first is None:
@@ -95,11 +109,29 @@ def open_log(source: Source, told: Told, events: str = SHOWING) -> tuple[Layout,
     first = replace(first, header=header)
     roles = dict(find_roles(first, told))
     layout = Layout(first.source, first.layout, header, roles, has_lists(first, roles), None)
+    if first.layout == "Parquet" and (last := next(pieces[-1](None))).header != header:
+        for name, *_ in find_roles(last, told).values():
+            column_of(first, name)  # else the later parts' clicks, say, would go unread
     if "event" in roles:
-        types = cells.distinct(first, column_of(first, roles["event"][0]))[0]
-        is_plain = len(types) == 1 and events == SHOWING and not re.search(f"{events}|click", types[0], re.IGNORECASE)
-        layout = layout if is_plain else replace(layout, events=events)
+        layout = replace(layout, events=_showing_type(first, roles["event"][0]) if events is None else events)
     return layout, pieces
+
+
+def pattern_for(types: str) -> str:
+    """Of event types as an option lists them."""
+    return "" if types == "all" else f"^({'|'.join(re.escape(name.strip()) for name in types.split(','))})$"
+
+
+def _showing_type(sheet: Sheet, name: str) -> str:
+    types = sorted({kind.strip().casefold() for kind in cells.distinct(sheet, column_of(sheet, name))[0]})
+    others = [kind for kind in types if not re.search(CLICKING, kind)]
+    likely = others if len(types) == 1 else [kind for kind in others if re.search(SHOWING, kind)]
+    if len(likely) != 1:
+        raise InputError(
+            f"{sheet.source} has the event types {', '.join(types[:20])} in column {name!r}. Which is an item that "
+            "was shown? Say --showings TYPE, and name the clicks with --events"
+        )
+    return f"^{re.escape(likely[0])}$"
 
 
 def account(layout: Layout, used: int, left_out: Mapping[str, int], noun: str) -> str:
@@ -110,7 +142,7 @@ def account(layout: Layout, used: int, left_out: Mapping[str, int], noun: str) -
             log.warning(f"{layout.source}: left out {counted(count, 'row')} {reason}")
     others = "".join(f", {counted(count, 'row')} {reason}" for reason, count in reasons.items())
     if not used:
-        kinds = f"; the types that count match '{layout.events}'" * bool(layout.events)
+        kinds = "; name the types with --showings and --events" * bool(layout.events)
         raise Inapplicable(f"{layout.source} {layout} has no {noun}{others}{kinds}")
     return f"Read {layout.source} {layout}: {counted(used, noun)}{others}"
 
@@ -128,13 +160,15 @@ def some_users(layout: Layout, pieces: Sequence[Piece]) -> Array:
 
 def _are_empty(sheet: Sheet, column: int) -> Array:
     values = sheet.columns[column]
+    if not (is_packed(values) or values.type in (pa.string(), pa.large_string())):
+        return cells.are_empty(sheet, column)
     if not values.null_count and is_packed(values) and not any(map(_has_a_gap, getattr(values, "chunks", [values]))):
         return np.zeros(len(sheet), bool)
-    return cells.are_empty(sheet, column)
+    return holds(values if is_packed(values) else cells.as_text(sheet, column), [*NULLS, None])
 
 
 def _has_a_gap(chunk: pa.DictionaryArray) -> bool:
-    return bool(holds(chunk.dictionary, ["", None]).any())
+    return bool(holds(chunk.dictionary, [*NULLS, None]).any())
 
 
 def _lack_an_item(sheet: Sheet, column: int) -> Array:
@@ -171,11 +205,6 @@ class Impressions:
             if role in self.layout.roles:
                 cells.check_not_rounded(sample, self.column(role))
 
-    @property
-    def rows(self) -> Array:
-        """A number for each row that no other row of the log has."""
-        return np.arange(self.start, self.start + len(self), dtype=np.uint64)
-
     @cached_property
     def users(self) -> Array:
         return self.ids("user")
@@ -197,18 +226,18 @@ class Impressions:
         return combined(ids, self.ids("arm")) if "arm" in self.layout.roles else ids
 
     def _unnamed_requests(self) -> Array:
-        """A list in one row; else a person's rows of one moment; else a run of rising places; else a single row."""
+        """A list in one row; else a run of rising places, which for a known person is named by its first moment."""
         starts = np.ones(len(self), bool)
+        is_timed = "time" in self.layout.roles and not self.layout.listed
         if self.layout.listed:
             starts[1:] = self.sheet.lines[1:] != self.sheet.lines[:-1]
         elif self.layout.has_places:
-            starts[1:] = self.places[1:] <= self.places[:-1]
-            if "time" in self.layout.roles:
-                starts[1:] |= self.seconds[1:] != self.seconds[:-1]
-        runs = np.maximum.accumulate(self.rows * starts)
-        if self.layout.listed or "time" not in self.layout.roles:
-            return runs
-        return np.where(self.people == MISSING, runs, self.seconds.view(np.uint64))
+            starts[1:] = (self.places[1:] <= self.places[:-1]) | (self.people[1:] != self.people[:-1])
+            if is_timed:
+                starts[1:] |= np.abs(np.diff(self.seconds)) >= LAG
+        firsts = np.maximum.accumulate(np.arange(len(self)) * starts)
+        runs = (self.start + firsts).astype(np.uint64)
+        return np.where(self.people == MISSING, runs, self.seconds[firsts].view(np.uint64)) if is_timed else runs
 
     def units(self, rows: Array) -> Array:
         """For some rows, what is independent of the others: the user, else the session, else the request."""
@@ -250,11 +279,18 @@ class Impressions:
     def clicks(self) -> Array:
         """Whether the cell has a number above 0, a yes, or the time of a click."""
         column = self.column("click")
-        filled = ~cells.are_empty(self.sheet, column)
-        if self.sheet.plain_name(column).endswith(("at", "time", "timestamp")):
-            return np.asarray(filled)
-        values = cells.numbers(self.sheet.only(filled), column) if filled.any() else np.zeros(0)
-        if len(values) == len(self):
-            return np.asarray(values > 0)
-        filled[filled] = values > 0
-        return np.asarray(filled)
+        kind = self.sheet.columns[column].type
+        if pa.types.is_temporal(kind):
+            return ~cells.are_empty(self.sheet, column)
+        if kind == pa.bool_() or pa.types.is_integer(kind) or pa.types.is_floating(kind):
+            return np.asarray(self.sheet.columns[column].cast(pa.float32(), safe=False).fill_null(0).to_numpy() > 0)
+        texts, codes = cells.distinct(self.sheet, column)
+        words = np.array([text.lower() for text in texts], dtype=object)
+        clicked, is_plain = (
+            cells.are_among(words, np.array(YES))[codes],
+            cells.are_among(words, np.array(NO + YES))[codes],
+        )
+        if len(others := self.sheet.only(~is_plain)):
+            is_dated = times.holds_times(others, column) and not cells.looks_numeric(others, column)
+            clicked[~is_plain] = True if is_dated else cells.numbers(others, column) > 0
+        return np.asarray(clicked)

@@ -59,7 +59,7 @@ def _frame_column(cells: "pd.Series[Any]") -> Column:
         return pa.array(cells.astype(TEXT).str.replace("/.*", "", regex=True))  # a week by its first day
     if cells.dtype == object:
         first = cells.head(SAMPLE_ROWS)
-        if any(map(pd.api.types.is_list_like, first)) or pd.api.types.infer_dtype(first) == "decimal":
+        if any(map(pd.api.types.is_list_like, first)) or pd.api.types.infer_dtype(first) in ("decimal", "bytes"):
             with suppress(pa.ArrowException, OverflowError):  # mixed contents are text
                 return pa.array(cells)
             if all(isinstance(cell, list) and all(map(pd.api.types.is_scalar, cell)) for cell in cells):

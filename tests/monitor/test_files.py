@@ -62,6 +62,14 @@ FORMS = {
     "milliseconds": lambda: LOG.assign(timestamp=1000 * LOG["timestamp"]),
     "from place 0": lambda: LOG.assign(position=LOG["position"] - 1),
     "words for clicks": lambda: saved(LOG.assign(click=LOG["click"].map({1: "TRUE", 0: ""})), "log.csv"),
+    "letters for clicks": lambda: saved(LOG.assign(click=LOG["click"].map({1: "t", 0: "f"})), "log.csv"),
+    "times of clicks": lambda: saved(
+        LOG.drop(columns="click").assign(clicked_at=LOG["click"].map({1: "2026-02-01 10:00", 0: "NULL"})), "log.csv"
+    ),
+    "numbers as times of clicks": lambda: LOG.drop(columns="click").assign(click_time=LOG["click"] * MONDAY),
+    "actions": lambda: pd.concat([LOG.assign(action="rec_impression"), CLICKS.assign(action="impression_click")]).drop(
+        columns="click"
+    ),
     "float ids": lambda: saved(LOG.astype({"user": float, "item": float, "request": float}), "log.csv"),
     "other names": lambda: LOG.set_axis(
         ["Request ID", "customerId", "served_at", "variant", "slot", "SKU", "is_clicked"], axis=1
@@ -118,7 +126,7 @@ def test_guests_are_shown_items_but_are_no_users():
     )
     result = api.monitor(log=log, arm="variant")
     assert result["monitor"].query("period == 'all'")[["users", "showings"]].sum().tolist() == [80, len(LOG)]
-    assert result["monitor_arms"][["units", "in_other_arms"]].sum().tolist() == [120, 0]
+    assert result["monitor_arms"][["units", "in_other_arms"]].sum().tolist() == [80, 0]
 
 
 @pytest.mark.parametrize("keys", [["request", "item"], ["user", "item", "timestamp"]])
@@ -180,3 +188,46 @@ def test_a_dask_cluster_gives_the_same_tables():
         assert len(tasks.data) == 2 * 6
     for one, other in zip(found, tables(log, clicks=clicks), strict=True):
         pd.testing.assert_frame_equal(one, other, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda log: log.assign(user=[bytes([255, user, 0]) for user in log["user"]]),
+        lambda log: log.drop(columns="request").assign(timestamp=1000 * log["timestamp"] + log["position"]),
+        lambda log: log.drop(columns="request").assign(impression_id=range(len(log))),
+        lambda log: log.assign(dt=pd.to_datetime(log["timestamp"], unit="s").dt.date.astype(str)).drop(
+            columns="timestamp"
+        ),
+        lambda log: pd.concat([log, log[:7].assign(variant="\\N")]),
+    ],
+)
+def test_other_ids_give_the_same_counts(change):
+    assert_same(tables(change(LOG), ["monitor"]), tables(LOG, ["monitor"]))
+
+
+def test_request_ids_that_count_each_users_requests_need_the_user_too():
+    log = LOG.assign(request=LOG.groupby("user")["request"].rank(method="dense").astype(int))
+    shown, clicks = log.drop(columns="click"), log[log["click"] == 1]
+    assert_same(tables(shown, ["monitor"], clicks=clicks[["user", "request", "item"]]), tables(LOG, ["monitor"]))
+    with pytest.raises(api.InputError, match="needs a column of users"):
+        tables(shown, clicks=clicks[["request", "item"]])
+
+
+@pytest.mark.parametrize("types", [("view", "buy"), ("served", "impression")])
+def test_event_types_that_could_be_read_in_two_ways_are_a_question(types):
+    log = pd.concat([LOG.assign(event=types[0]), CLICKS.assign(event=types[1])]).drop(columns="click")
+    with pytest.raises(api.InputError, match="--showings"):
+        tables(log)
+    assert_same(tables(log, setup=api.Setup(events=types[1]), showings=types[0]), tables(LOG))
+
+
+def test_what_would_be_misread_is_refused():
+    with pytest.raises(api.InputError, match="item=recommended_item_id"):
+        tables(LOG.rename(columns={"item": "recommended_item_id"}).assign(product_id=LOG["request"] % 7))
+    with pytest.raises(api.InputError, match="a flag on each item"):
+        api.monitor(log=pd.DataFrame({"user": [1], "impressions": ["N1-0 N2-1"]}))
+    saved(LOG[:50].drop(columns="click"), "parts/0.parquet")
+    saved(LOG[50:], "parts/1.parquet")
+    with pytest.raises(api.InputError, match="no column 'click'"):
+        tables("parts")

@@ -1,10 +1,9 @@
 """Clicks or purchases from a second file, and the showing that each belongs to."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
 from recbias_cli.reading.columns import Told
 from recbias_cli.reading.fingerprints import MISSING, combined
-from recbias_cli.reading.impressions import Impressions, Layout, account, open_log
+from recbias_cli.reading.impressions import CLICKING, Impressions, Layout, account, open_log, pattern_for
 from recbias_cli.settings import Source
 
 WINDOW = 7 * 86_400  # seconds from a showing to a click that no request id ties to it
@@ -24,7 +23,7 @@ KEYS = ("request", "user", "session")  # beside the item; the first that both fi
 @dataclass(frozen=True, eq=False)
 class Clicks:
     source: str
-    role: str  # that joins the files, beside the item
+    roles: Sequence[str]  # that join the files, beside the item
     is_timed: bool
     keys: Array  # ascending
     seconds: Array
@@ -32,10 +31,7 @@ class Clicks:
     @classmethod
     def read(cls, source: Source, told: Told, events: str | None, shown: Layout) -> Self:
         """`events` are the types that count, as `--events` gives them. By default they are the clicks."""
-        types = "|".join(re.escape(name.strip()) for name in (events or "").split(","))
-        layout, pieces = open_log(
-            source, told, "click" if events is None else "" if events == "all" else f"^({types})$"
-        )
+        layout, pieces = open_log(source, told, CLICKING if events is None else pattern_for(events))
         role = next((role for role in KEYS if role in layout.roles and role in shown.roles), None)
         if role is None:
             raise InputError(
@@ -43,17 +39,18 @@ class Clicks:
                 "by; name those with --clicks-columns and --log-columns, as in request=NAME"
             )
         is_timed = role != "request" and "time" in layout.roles and "time" in shown.roles
+        roles = [role, *["user"] * (role == "request" and "user" in layout.roles and "user" in shown.roles)]
         keys, seconds, left_out = [], [], Counter[str]()
         for batch in (batch for numbered in enumerate(pieces) for batch in layout.batches(*numbered)):
             left_out.update(batch.sheet.left_out)
             if len(batch):
                 clicked = batch.clicks if "click" in layout.roles else np.ones(len(batch), bool)
                 left_out["that are no click"] += int((~clicked).sum())
-                keys.append(_keys(batch, role)[clicked])
+                keys.append(_keys(batch, roles)[clicked])
                 seconds.append((batch.seconds if is_timed else np.zeros(len(batch)))[clicked])
         log.info(account(layout, sum(map(len, keys)), left_out, "click"))
         order = np.argsort(np.concatenate(keys), kind="stable")
-        return cls(layout.source, role, is_timed, np.concatenate(keys)[order], np.concatenate(seconds)[order])
+        return cls(layout.source, roles, is_timed, np.concatenate(keys)[order], np.concatenate(seconds)[order])
 
     @cached_property
     def _sieve(self) -> Array:
@@ -64,19 +61,23 @@ class Clicks:
 
     def matches(self, batch: Impressions) -> pd.DataFrame:
         """The rows that a click may belong to."""
-        keys = _keys(batch, self.role)
+        keys = _keys(batch, self.roles)
         rows = np.flatnonzero(self._sieve[keys & np.uint64(len(self._sieve) - 1)] & (keys != MISSING))
         rows = rows[self.keys[np.searchsorted(self.keys, keys[rows]) % len(self.keys)] == keys[rows]]
         seconds = batch.seconds[rows] if "time" in batch.layout.roles else np.zeros(len(rows))
-        return pd.DataFrame({"key": keys[rows], "seconds": seconds, "row": batch.start + rows})
+        return pd.DataFrame(
+            {"key": keys[rows], "seconds": seconds, "row": batch.start + rows, "request": batch.requests[rows]}
+        )
 
     def attributed(self, matches: Sequence[pd.DataFrame]) -> Array:
         """The rows that were clicked: for each click the latest showing that it can belong to."""
         shown = pd.concat(matches).sort_values(["seconds", "row"])
+        if self.roles[0] == "request" and shown["request"].nunique() > 1.5 * shown["key"].nunique():
+            raise InputError(f"several users have the same request ids, so {self.source} needs a column of users too")
         clicks = pd.DataFrame({"key": self.keys, "seconds": self.seconds if self.is_timed else np.finfo(float).max})
         window = WINDOW if self.is_timed else None
         rows = pd.merge_asof(clicks.sort_values("seconds"), shown, on="seconds", by="key", tolerance=window)["row"]
-        joined = f"{self.role} and item" + ", in the 7 days before it" * self.is_timed
+        joined = f"{', '.join(self.roles)} and item" + ", in the 7 days before it" * self.is_timed
         if rows.isna().all():
             raise InputError(f"no row of {self.source} has a showing with its {joined}; export both with the same ids")
         if rows.isna().any():
@@ -86,6 +87,7 @@ class Clicks:
         return np.unique(rows.dropna().to_numpy(np.int64))
 
 
-def _keys(batch: Impressions, role: str) -> Array:
-    ids = batch.ids(role)
-    return np.where(ids == MISSING, MISSING, combined(ids, batch.ids("item")))
+def _keys(batch: Impressions, roles: Sequence[str]) -> Array:
+    """MISSING where the first of the roles is."""
+    first, *others = map(batch.ids, [*roles, "item"])
+    return np.where(first == MISSING, MISSING, reduce(combined, others, first))
