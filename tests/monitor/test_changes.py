@@ -85,6 +85,7 @@ def test_a_limit_needs_a_change_that_is_both_large_and_clear(recbias):
         ({"arm": "variant", "control": "contol"}, "'control'"),
         ({"arm": "variant", "shares": "50"}, "each arm"),
         ({"arm": "variant", "shares": "control=50,fixx=50"}, "'fix'"),
+        ({"fail_if": "click_rate>5"}, "0.05"),
         ({"arm": "user"}, "names no arm"),
         ({"shares": "50,50"}, "need --arm"),
     ],
@@ -137,3 +138,53 @@ def test_sides_at_equal_traffic_have_equally_many_users_with_equally_many_reques
     assert all(profile == profiles[0] for profile in profiles)
     assert len(profiles[0]) == min(map(len, activities))
     assert all(len(set(rows)) == len(rows) for rows in kept)
+
+
+@pytest.mark.parametrize("early_share", [0, 0.1])
+def test_an_arm_that_starts_late_or_small_is_compared_on_the_same_days(early_share):
+    log = impressions(0, 3000)
+    is_late = log["timestamp"] >= MONDAY + 10 * DAY
+    log = log.assign(click=log["click"] * (~is_late | (log["request"] % 2 == 0)))  # a quiet season, for both arms
+    log = log[is_late | ~in_fix(log) | (log["user"] % 10 < 10 * early_share)]
+    users = pd.DataFrame({"user": range(3000), "plan": "paid"})
+    result = api.monitor(api.Setup(users=users, by="plan"), log, arm="variant", fail_if="click_rate<-5%")
+    rates = log[is_late[log.index]].groupby("variant")["click"].mean()
+    changes = result["monitor_changes"].query("period == 'all' and metric == 'click_rate'")
+    assert changes["change"].tolist() == pytest.approx([rates["fix"] / rates["control"] - 1] * 2)
+    assert not result.breaches and "compared on the 11 of the 21 days" in " ".join(result.findings)
+
+
+def test_a_request_just_after_midnight_neither_stops_nor_raises_the_alarm():
+    healthy, narrow = (
+        impressions(0, 1000, narrow=rule) for rule in (None, lambda rows: rows["timestamp"] >= MONDAY + 14 * DAY)
+    )
+    slivers = [
+        healthy[:5].assign(request=-number, timestamp=MONDAY + day * DAY, click=1) for number, day in ((2, -1), (3, 21))
+    ]
+    limits = [*ALARM, "gini>0.9"]
+    assert "2026-01-19: items" in api.monitor(log=pd.concat([narrow, *slivers]), fail_if=limits).breaches[0]
+    result = api.monitor(log=pd.concat([healthy, *slivers]), fail_if=limits)
+    assert not result.breaches and "earlier clicks before 2026-01-12" in result.findings[-1]
+
+
+@pytest.mark.parametrize("guest", [None, -1])
+def test_guests_do_not_break_an_experiment(guest):
+    for seed in range(5):
+        log = impressions(seed, visits=30)
+        log["user"] = log["user"].astype("Int64").where(log["user"] % 2 == 0, guest)
+        result = api.monitor(log=log, arm="variant", shares="50,50", fail_if="gini>1")
+        assert not result.breaches and result["monitor_arms"]["units"].sum() == 200
+
+
+@pytest.mark.parametrize("shares", [None, "control=50,fix=50"])
+def test_an_arm_without_traffic_is_a_broken_experiment(shares):
+    result = api.monitor(log=impressions(0, share=0), arm="variant", shares=shares, fail_if="click_rate<-5%")
+    assert "broken" in result.breaches[0]
+
+
+@pytest.mark.parametrize("names", [(0, 1), (False, True)])
+def test_arms_may_be_numbers_or_flags(names):
+    log = impressions(0, share=0.7)
+    log["variant"] = in_fix(log).astype(type(names[0]))
+    result = api.monitor(log=log, arm="variant", control=names[0], shares=dict(zip(names, (3, 7), strict=True)))
+    assert result["monitor_arms"]["planned_share"].tolist() == [0.3, 0.7]

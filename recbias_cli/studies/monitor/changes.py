@@ -56,14 +56,13 @@ def _overall(summed: Summed) -> dict[Contrast, pd.DataFrame]:
     others = [name for name in names if name not in MEANS]
 
     @cache
-    def on_all_traffic(cells: range) -> pd.DataFrame:
-        return summed.values(summed.sums, summed.slices_in(cells), means, jackknife=True)
+    def on_all_traffic(numbers: tuple[int, ...]) -> pd.DataFrame:
+        return summed.values(summed.sums, summed.sums.slices.loc[list(numbers)], means, jackknife=True)
 
     def side(contrast: Contrast, cells: range) -> Array:
-        at_equal_traffic = summed.values(
-            summed.sums, _kept_by(contrast, summed.slices_in(cells)), others, jackknife=True
-        )
-        return pd.concat([on_all_traffic(cells), at_equal_traffic], axis=1)[names].to_numpy()
+        slices = contrast.among(summed.sums.slices, cells)
+        at_equal_traffic = summed.values(summed.sums, _kept_by(contrast, slices), others, jackknife=True)
+        return pd.concat([on_all_traffic(tuple(slices.index)), at_equal_traffic], axis=1)[names].to_numpy()
 
     def of(contrast: Contrast) -> pd.DataFrame:
         table = _compared([side(contrast, cells) for cells in contrast.sides])
@@ -90,7 +89,7 @@ def _share_changes(summed: Summed, contrast: Contrast, grouping: Grouping) -> pd
     def shares(tally: Tally) -> Array:
         return ratio(groups.sums(tally.exposure), tally.exposure.sum())
 
-    slices = [summed.slices_in(cells) for cells in contrast.sides]
+    slices = [contrast.among(summed.sums.slices, cells) for cells in contrast.sides]
     table = _compared([summed.replicates(summed.sums, one, shares, jackknife=True) for one in slices])
     showings = table[["baseline", "value"]].max(axis=1) * min(one["showings"].sum() for one in slices)
     table.loc[(showings < FEWEST) | (summed.contrasts[contrast] < FEWEST), INTERVAL] = np.nan
@@ -103,7 +102,7 @@ def _click_changes(summed: Summed, contrast: Contrast, users: UserGroups) -> pd.
     groups = users.slices
     sides, showings, parts = [], [], []
     for cells in contrast.sides:
-        slices = [one[one["cell"].between(cells.start, cells.stop - 1)] for one in groups.values()]
+        slices = [contrast.among(one, cells) for one in groups.values()]
         shown, clicked = (
             np.column_stack([np.bincount(one["part"], one[name], PARTS) for one in slices])
             for name in ("showings", "clicks")
@@ -113,9 +112,8 @@ def _click_changes(summed: Summed, contrast: Contrast, users: UserGroups) -> pd.
         parts.append(np.count_nonzero(shown, axis=0))
     table = _compared(sides)
     expected = table[["baseline", "value"]].max(axis=1) * np.min(showings, axis=0)
-    table.loc[(expected < FEWEST_CLICKS) | (np.min(parts, axis=0) < 0.75 * PARTS), INTERVAL] = (
-        np.nan
-    )  # 30 users fill about 16
+    has_few_users = np.min(parts, axis=0) < 0.75 * PARTS  # 30 users fill about 16 of the parts
+    table.loc[(expected < FEWEST_CLICKS) | has_few_users, INTERVAL] = np.nan
     table = table.assign(by=users.name, group=list(groups), metric="click_rate", equal_traffic=False)
     return _labelled(table.dropna(subset=["baseline", "value"]), contrast, summed.traffic)
 

@@ -101,7 +101,7 @@ def subject_of(changes: pd.DataFrame, every: str) -> str:
     arm, period, against = changes[["arm", "period", "against"]].iloc[0]
     if period == ALL:
         return f"In the arm {short(arm)}, against {short(against)}"
-    return f"In the latest {every} ({period}), against the {every}{'s' * (' to ' in against)} before"
+    return f"In the latest {every} ({period}), against the earlier {every}{'s' * (' to ' in against)}"
 
 
 def verdict(changes: pd.DataFrame, every: str) -> str:
@@ -245,10 +245,12 @@ def method(summed: Summed) -> Iterator[str]:
     unit = unit_of(summed)
     if summed.headlines:
         fewest = counted(min(summed.contrasts[one] for one in summed.headlines), unit)
+        fewest += " or guests" * bool(0 < summed.traffic.is_user.mean() < 1)
         sides = f"{'at least ' * (len(summed.headlines) > 1)}{fewest} on each side"
         sides += ", with equally many requests each" * summed.layout.has_people
         yield f"What grows with traffic, such as the items shown, is compared at equal traffic: {sides}."
         yield f"The intervals treat each {unit} as independent."
+    yield from _left_out(summed)
     if not summed.judged_from:
         yield f"Popularity comes from {summed.dataset.name}."
     elif summed.judged_from < summed.traffic.n_periods:
@@ -256,3 +258,15 @@ def method(summed: Summed) -> Iterator[str]:
         yield f"Popularity comes from the {clicks} before {start}, and is measured from then on; see --dataset."
     else:
         yield "Popularity is not measured: there are no earlier clicks to take it from, and no earlier --dataset."
+
+
+def _left_out(summed: Summed) -> Iterator[str]:
+    traffic = summed.traffic
+    if len(traffic.arms) == 1 and 0 < traffic.latest < len(traffic.periods) - 1:
+        yield f"The period {traffic.periods[-1]} has too little traffic to be judged yet."
+    for contrast in summed.headlines:
+        if contrast.days is not None:
+            used = np.bincount(traffic.days) > 0
+            days = f"{np.count_nonzero(contrast.days & used)} of the {counted(int(used.sum()), 'day')}"
+            arm = short(traffic.arms[contrast.arm])
+            yield f"The arm {arm} is compared on the {days} on which it had its usual share."

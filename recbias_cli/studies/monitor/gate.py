@@ -17,16 +17,20 @@ def check_columns(limits: Sequence[Limit], metrics: Collection[str]) -> None:
     for limit in limits:
         if limit.column not in (*COUNTS, *metrics):
             raise unknown("column of monitor.csv", limit.column, [*COUNTS, *metrics])
+        if limit.column == "click_rate" and not limit.relative and limit.value > 1:
+            raise InputError("--fail-if: click_rate is a share, so a rate of 5% is 0.05")
         if limit.relative and limit.column in COUNTS:
             raise InputError(
                 f"--fail-if: changes are taken at equal traffic, so {limit.column} has none; see hits and click_rate"
             )
 
 
-def breaches(limits: Sequence[Limit], main: pd.DataFrame, headlines: Sequence[pd.DataFrame]) -> Iterator[str]:
+def breaches(
+    limits: Sequence[Limit], main: pd.DataFrame, latest: int, headlines: Sequence[pd.DataFrame]
+) -> Iterator[str]:
     """`main` is `monitor.csv`, and `headlines` are the changes that the limits in percent apply to."""
     totals = main[main["period"] == ALL]
-    judged = totals.iloc[1:] if len(totals) > 1 else main.iloc[[max(0, len(main) - 2)]]
+    judged = totals.iloc[1:] if len(totals) > 1 else main.iloc[[latest]]
     for limit in limits:
         if limit.relative:
             yield from _of_changes(limit, headlines)

@@ -4,12 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from recbias_cli.numerics import Array
+from recbias_cli.messages import InputError
+from recbias_cli.metrics.by_column import FEWEST
+from recbias_cli.numerics import Array, ratio
 from recbias_cli.running.totals import run_starts
 from recbias_cli.studies.monitor.traffic import Traffic
 
 EARLIER = 8  # the most periods that one is compared with
+RAMP = 1.5  # the factor by which an arm's odds on a day may differ from the usual ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +24,12 @@ class Contrast:
     period: int | None  # None for all
     sides: Sequence[range]  # the cells that are judged, and then those of each baseline
     bit: int  # marks its requests at equal traffic; contrasts that share a cell have different ones
+    days: Array | None = None  # for each, whether it counts; unless all do, the bit `arm` marks their requests
+
+    def among(self, slices: pd.DataFrame, cells: range) -> pd.DataFrame:
+        """Those of one side."""
+        is_inside = slices["cell"].between(cells.start, cells.stop - 1)
+        return slices[is_inside if self.days is None else is_inside & (slices["mark"] & (1 << self.arm) > 0)]
 
 
 def contrasts(traffic: Traffic) -> Iterator[Contrast]:
@@ -28,10 +38,50 @@ def contrasts(traffic: Traffic) -> Iterator[Contrast]:
             sides = [traffic.cells_of(0, one) for one in (period, *_earlier(traffic.sizes, period))]
             yield Contrast(0, period, sides, period % (EARLIER + 1))
     for arm in range(1, len(traffic.arms)):
+        days = _common_days(*(_by_day(traffic, one) for one in (0, arm)))
+        if not days.any():
+            raise InputError(f"the arms {traffic.arms[0]} and {traffic.arms[arm]} never ran on the same day")
         for span in [None, *range(len(traffic.periods))]:
             sides = [traffic.cells_of(arm, span), traffic.cells_of(0, span)]
-            if all(traffic.sizes[side].any() for side in sides):
-                yield Contrast(arm, span, sides, 2 * arm - (span is None))
+            if all(days[traffic.days[traffic.requests_in(side)]].any() for side in sides):
+                bit = len(traffic.arms) + 2 * (arm - 1) + (span is None)
+                yield Contrast(arm, span, sides, bit, None if days[traffic.days].all() else days)
+
+
+def _by_day(traffic: Traffic, arm: int) -> Array:
+    """How many of its units came on each day."""
+    requests, count = traffic.requests_in(traffic.cells_of(arm)), int(traffic.days.max()) + 1
+    visits = np.sort(traffic.units[requests].astype(np.int64) * count + traffic.days[requests])
+    return np.bincount(visits[run_starts(visits)] % count, minlength=count)
+
+
+def _common_days(control: Array, arm: Array) -> Array:
+    """The days on which the arm had its usual share of the two. An arm that starts late, or is ramped up, has others.
+
+    Both arrays count the units on each day.
+
+    >>> _common_days(np.array([100, 90, 50, 55, 2]), np.array([0, 10, 50, 45, 0])).tolist()
+    [False, False, True, True, True]
+    """
+    both, totals = np.minimum(control, arm), control + arm
+    if not both.any():
+        return np.full(len(both), totals.sum() < FEWEST)
+    first, last = np.flatnonzero(both)[[0, -1]]
+    usual = arm[first : last + 1].sum() / totals[first : last + 1].sum()
+    if totals[both > 0].mean() >= FEWEST:  # then the weighted median finds the main phase of a ramp
+        shares = ratio(arm, totals, otherwise=0)
+        order = np.argsort(shares)
+        usual = shares[order[np.searchsorted(np.cumsum(both[order]), both.sum() / 2)]]
+
+    def is_unusual(arm: Array, control: Array) -> Array:
+        odds = ratio(arm * (1 - usual), control * usual, otherwise=np.inf)
+        error = np.sqrt((arm + control) * usual * (1 - usual))
+        return np.asarray((np.abs(arm - usual * (arm + control)) > 1 + 4 * error) & ((odds > RAMP) | (odds < 1 / RAMP)))
+
+    counts = ~is_unusual(arm, control)
+    for block in (slice(first), slice(last + 1, None)):  # quiet days tell only together
+        counts[block] &= ~is_unusual(arm[block].sum(), control[block].sum())
+    return counts
 
 
 def _earlier(sizes: Array, period: int) -> list[int]:
@@ -66,6 +116,9 @@ def marks(traffic: Traffic, compared: Sequence[Contrast]) -> tuple[Array, dict[C
     sizes = {}
     for contrast in compared:
         sides = [traffic.requests_in(cells) for cells in contrast.sides]
+        if contrast.days is not None:
+            sides = [side[contrast.days[traffic.days[side]]] for side in sides]
+            bits[np.concatenate(sides)] |= bits.dtype.type(1 << contrast.arm)
         for requests, kept in zip(sides, equal_traffic([traffic.units[side] for side in sides]), strict=True):
             bits[requests[kept]] |= bits.dtype.type(1 << contrast.bit)
         sizes[contrast] = len(run_starts(traffic.units[requests[kept]]))

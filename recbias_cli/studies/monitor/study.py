@@ -13,7 +13,7 @@ from recbias_cli.messages import Inapplicable, InputError, log
 from recbias_cli.metrics.by_column import columns_in
 from recbias_cli.output.table import Table
 from recbias_cli.reading.impression_columns import parse_columns
-from recbias_cli.reading.impressions import Layout, open_log
+from recbias_cli.reading.impressions import Layout, open_log, pattern_for
 from recbias_cli.reading.interactions import Reading
 from recbias_cli.reading.pieces import Piece
 from recbias_cli.running.runner import Runner
@@ -49,18 +49,20 @@ def monitor(setup: Setup, options: MonitorOptions, runner: Runner) -> Draft:
     gate.check_columns([limit for limit in limits if not columns_in([limit.column])], MEASURES)  # a slip costs no wait
     layout, pieces, clicks = _open(setup, options)
     traffic = scan(layout, pieces, clicks, setup, options)
-    arm_sizes, strays = arms.arms_table(traffic, options.planned_shares(traffic.arms))
+    planned = options.planned_shares(traffic.arms)
     summed = sum_up(layout, pieces, traffic, setup, [*setup.by, *columns_in(limit.column for limit in limits)])
     gate.check_columns(limits, summed.measures)
 
-    faults = dict(arms.faults(arm_sizes, strays, findings.unit_of(summed)))
+    arm_sizes, faults = (
+        arms.check_arms(traffic, planned, findings.unit_of(summed)) if options.arm else (pd.DataFrame(), {})
+    )
     warnings = [findings.about_fault(fault, breaks) for fault, breaks in faults.items()]
     for warning in warnings:
         log.warning(warning)
     moved = changes(summed)
     found = _tables(summed, moved, arm_sizes)
     breaches = [f"the experiment, which is broken: {fault}" for fault, breaks in faults.items() if breaks and limits]
-    breaches += gate.breaches(limits, found["monitor"].frame, [moved[one] for one in summed.headlines])
+    breaches += gate.breaches(limits, found["monitor"].frame, traffic.latest, [moved[one] for one in summed.headlines])
 
     page = findings.first_page(
         summed, {name: table.frame for name, table in found.items()}, moved, options.every or "week"
@@ -79,7 +81,7 @@ def _open(setup: Setup, options: MonitorOptions) -> tuple[Layout, Sequence[Piece
     """A log that has several types of event is its own file of clicks, if it has no other."""
     assert options.log is not None
     told = parse_columns("--log-columns", options.log_columns, options.arm)
-    layout, pieces = open_log(options.log, told)
+    layout, pieces = open_log(options.log, told, options.showings and pattern_for(options.showings))
     if options.every and "time" not in layout.roles:
         raise InputError(f"--every needs times, but {layout.source} {layout} has none; see --log-columns time=NAME")
     if options.arm is None and (options.control or options.shares is not None):
@@ -91,11 +93,8 @@ def _open(setup: Setup, options: MonitorOptions) -> tuple[Layout, Sequence[Piece
         return layout, pieces, Clicks.read(options.clicks, told, setup.events, layout)
     if layout.events and "click" not in layout.roles:
         with suppress(Inapplicable):
-            return (
-                layout,
-                pieces,
-                Clicks.read(options.log, parse_columns("--clicks-columns", options.log_columns), setup.events, layout),
-            )
+            return layout, pieces, Clicks.read(options.log, told, setup.events, layout)
+        log.warning(f"{layout.source} has no event of the type click; name the types that count with --events")
     return layout, pieces, None
 
 

@@ -24,8 +24,10 @@ from recbias_cli.studies.monitor.catalogue import catalogue, with_popularity
 from recbias_cli.studies.monitor.measures import BY_PLACE, OF_POPULARITY, Measure, is_of_clicks, measures_for
 from recbias_cli.studies.monitor.samples import Contrast
 from recbias_cli.studies.monitor.sums import Plan, Sums, add_up, sliced
-from recbias_cli.studies.monitor.traffic import Traffic
+from recbias_cli.studies.monitor.traffic import MOST_ARMS, Traffic
 from recbias_cli.studies.monitor.user_groups import UserGroups, kinds_of
+
+ENOUGH_CLICKS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,8 @@ class Summed:
     @property
     def headlines(self) -> list[Contrast]:
         """Each arm against the control over all periods; or with one arm, the latest period against earlier ones."""
-        return [one for one in self.contrasts if one.period is None] or list(self.contrasts)[-1:]
+        judged = None if len(self.traffic.arms) > 1 else max(1, self.traffic.latest)
+        return [one for one in self.contrasts if one.period == judged]
 
     def can_measure(self, name: str) -> bool:
         return (
@@ -100,17 +103,16 @@ def sum_up(layout: Layout, pieces: Sequence[Piece], traffic: Traffic, setup: Set
     protocol = Protocol(len(traffic.places), None, setup.gini_bin, setup.gini_normalise, True, setup.attention_curve)
     marks, contrasts = samples.marks(traffic, list(samples.contrasts(traffic)))
     kinds = {one.name: kinds_of(one, traffic) for one in groupings if one.of == "user"}
-    slices, slicings = zip(
-        sliced(traffic, marks),
-        *(sliced(traffic, of_units[traffic.units]) for of_units, _ in kinds.values()),
-        strict=True,
-    )
+    slicings = [sliced(traffic, marks)]
+    for of_units, _ in kinds.values():
+        of_days = marks.astype(int) % (1 << len(traffic.arms)) if len(traffic.arms) > 1 else 0  # see `Contrast.days`
+        slicings.append(sliced(traffic, of_units.astype(int)[traffic.units] << MOST_ARMS | of_days))
     spellings, firsts = np.unique(of_texts(traffic.item_ids), return_index=True)
     plan = Plan(
         layout=layout,
         keys=traffic.keys,
         arms=(traffic.cells // traffic.n_periods).astype(np.int8)[traffic.request_of_key],
-        slicings=slicings,
+        slicings=[of_keys for _, of_keys in slicings],
         spellings=spellings,
         items=positions(item_ids, dataset.log.item_ids).astype(np.int64)[firsts],
         n_items=dataset.log.n_items,
@@ -120,15 +122,23 @@ def sum_up(layout: Layout, pieces: Sequence[Piece], traffic: Traffic, setup: Set
     )
     del marks
     pa.default_memory_pool().release_unused()
-    sums, *user_sums, by_place = add_up(plan, slices, pieces, setup)
+    sums, *user_sums, by_place = add_up(plan, [slices for slices, _ in slicings], pieces, setup)
     of_users = [UserGroups(name, *kinds[name], found) for name, found in zip(kinds, user_sums, strict=True)]
     judged_from = 0
     if not len(dataset.log):
         periods = sums.slices["cell"] % traffic.n_periods
-        judged_from = 1 + int(periods[sums.slices["clicks"] > 0].to_numpy().min(initial=traffic.n_periods))
+        judged_from = _first_judged(np.bincount(periods, sums.slices["clicks"], traffic.n_periods), traffic.latest)
         _, clicks, _, _ = sums.by_item(sums.slices[periods < judged_from]) * (judged_from < traffic.n_periods)
         dataset = replace(dataset, log=with_popularity(dataset.log, clicks))
     measures = measures_for(groupings, dataset.log)
     return Summed(
         layout, traffic, sums, by_place, of_users, contrasts, dataset, groupings, protocol, measures, judged_from
     )
+
+
+def _first_judged(clicks: Array, latest: int) -> int:
+    """The first period with enough clicks before it to say what is popular, or else the latest if it has any."""
+    before = np.cumsum(clicks) - clicks
+    if not before[latest]:
+        return len(clicks)
+    return min(latest, int(np.searchsorted(before, ENOUGH_CLICKS)))

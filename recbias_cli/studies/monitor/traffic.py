@@ -11,6 +11,7 @@ import pandas as pd
 from recbias_cli.messages import InputError, counted, log, unknown
 from recbias_cli.metrics.intervals import PARTS
 from recbias_cli.numerics import Array, stream
+from recbias_cli.parameters import spelt
 from recbias_cli.reading import cells
 from recbias_cli.reading.fingerprints import scrambled
 from recbias_cli.reading.impressions import IS_USER, Impressions, Layout, account
@@ -22,8 +23,9 @@ from recbias_cli.studies.monitor.clicks import Clicks
 from recbias_cli.studies.monitor.options import Every, MonitorOptions
 
 ALL = "all"  # the only arm, and all periods together
-MOST_ARMS, MOST_PERIODS = 24, 1000
+MOST_ARMS, MOST_PERIODS = 20, 1000
 DAY = 86_400
+SLIVER = 0.05
 REDUCERS = (np.maximum, np.maximum, np.minimum)  # of a request's unit, arm and day: it dates from its first row
 KEY_RANGES = np.arange(1, 16, dtype=np.uint64) << np.uint64(60)
 
@@ -39,6 +41,7 @@ class Traffic:
     periods: list[str]  # none if the log has no times
     units: Array  # of each request
     cells: Array  # of each request: its arm x the number of periods + its period
+    days: Array  # of each request, from the log's first
     keys: Array  # the requests' fingerprints, ascending
     request_of_key: Array
     unit_ids: Array  # the units' fingerprints
@@ -84,6 +87,12 @@ class Traffic:
         if len(cells) == 1:
             return self._by_cell[cells[0]]
         return np.flatnonzero((self.cells >= cells.start) & (self.cells < cells.stop)).astype(np.int32)
+
+    @property
+    def latest(self) -> int:
+        """The latest period that has more than a sliver of the usual traffic, as one does just after midnight."""
+        sizes = self.sizes.reshape(len(self.arms), -1).sum(axis=0)
+        return int(np.flatnonzero(sizes >= SLIVER * np.median(sizes[sizes >= SLIVER * sizes.max()]))[-1])
 
     def units_in(self, cells: range) -> Array:
         units = self.units[self.requests_in(cells)]
@@ -146,6 +155,7 @@ def scan(
         periods=periods,
         units=numbered,
         cells=arm_codes * max(1, len(periods)) + period_codes,
+        days=(days[order] - days.min()).astype(np.min_scalar_type(np.ptp(days))),
         keys=keys,
         request_of_key=request_of_key,
         unit_ids=units[firsts],
@@ -207,7 +217,8 @@ def _periods(days: Array, every: Every) -> tuple[list[str], Array]:
     return list(map(str, periods)), np.searchsorted(periods, starts).astype(np.int16)[days - first]
 
 
-def _control_first(arms: list[str], sizes: Array, asked: str | None) -> list[str]:
+def _control_first(arms: list[str], sizes: Array, asked: object) -> list[str]:
+    asked = None if asked is None else spelt(asked)
     if asked is not None and asked not in arms:
         raise unknown("arm", asked, arms)
     by_size = sorted(arms, key=lambda arm: (-sizes[arms.index(arm)], arm))

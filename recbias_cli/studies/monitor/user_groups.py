@@ -11,7 +11,7 @@ from recbias_cli.reading.fingerprints import of_texts
 from recbias_cli.reading.impressions import IS_USER
 from recbias_cli.running.totals import find
 from recbias_cli.studies.monitor.sums import Sums
-from recbias_cli.studies.monitor.traffic import Traffic
+from recbias_cli.studies.monitor.traffic import MOST_ARMS, Traffic
 
 
 def kinds_of(grouping: Grouping, traffic: Traffic) -> tuple[Array, Groups]:
@@ -29,13 +29,13 @@ class UserGroups:
     name: str
     kinds: Array  # of each unit
     groups: Groups  # of the kinds
-    sums: Sums  # a slice's mark is its kind
+    sums: Sums  # above the arms' bits, a slice's mark has its kind
 
     @property
     def slices(self) -> dict[str, pd.DataFrame]:
         """Of each group that has a request."""
         slices = self.sums.slices
-        members = self.groups.members[slices["mark"].to_numpy()].tocsc()
+        members = self.groups.members[slices["mark"].to_numpy() >> MOST_ARMS].tocsc()
         found = zip(self.groups.labels, np.split(members.indices, members.indptr[1:-1]), strict=True)
         return {label: slices.iloc[rows] for label, rows in found if len(rows)}
 
