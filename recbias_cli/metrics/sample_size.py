@@ -66,7 +66,7 @@ def _gain_in_errors(metric: Metric, before: ShownLists, after: ShownLists, size:
 
 
 def _merits(metric: Metric, shown: ShownLists, size: int, seed: int) -> Array:
-    """Of arms that are drawn at random: the same ones from any run with as many users."""
+    """Of arms that are drawn at random: the same ones from any lists of as many users."""
     rng = stream(seed, "arms", size)
     arms = (np.sort(rng.choice(len(shown.users), size, replace=False, shuffle=False)) for _ in range(DRAWS))
     return metric.merit(np.array([evaluate(shown.only(arm), {"": metric}).means[""] for arm in arms]))
