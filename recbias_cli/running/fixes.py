@@ -61,7 +61,8 @@ class Fix(serving.Fix):
     def __init__(self, setting: Mapping[str, Any]) -> None:
         super().__init__(setting)
         recipe = configure(Recipe, "setting", {key: setting[key] for key in parameters(Recipe) if key in setting})
-        self.recipe = _migrated(recipe) if setting["version"] == 1 else recipe
+        self.is_version_1 = setting["version"] == 1
+        self.recipe = _migrated(recipe) if self.is_version_1 else recipe
 
 
 def training_for(

@@ -16,6 +16,7 @@ from recbias_cli.output.table import Table
 from recbias_cli.parameters import Options, param
 from recbias_cli.ranking.base import Pool, Reranker
 from recbias_cli.ranking.ranker import EMPTY, Lists
+from recbias_cli.ranking.turns import in_turns
 from recbias_cli.reading.recs import FileLists
 from recbias_cli.running.algorithms import Part
 from recbias_cli.running.fixes import Fix, Recipe, apply_to_many, laid_out, training_for
@@ -148,7 +149,7 @@ def _from_models(runner: Runner, workload: Workload, named: NamedAlgorithms, fix
         if candidates := candidates_of(runner, workload, algorithm, max(algorithm.depth(n), fix.candidates)):
             pool = pool_of(algorithm, candidates, workload.fold())
             if algorithm.reranker and not fix.is_fitted:
-                yield algorithm.label, _reranked(algorithm.reranker, fix.recipe, pool, workload), pool.history
+                yield algorithm.label, _reranked(algorithm.reranker, fix, pool, workload), pool.history
             else:
                 yield algorithm.label, apply_to_many(fix, pool, n), pool.history
     runner.survivors(algorithms)
@@ -168,13 +169,18 @@ def _from_candidates(workload: Workload, files: list[FileLists], named: NamedAlg
         for reranker in named.rerankers:
             if reranker.instance.uses_everyone:
                 _check_is_everyone(pool, reranker.name, recs.source)
-            lists = _reranked(reranker, fix.recipe if fix else Recipe(), pool, workload)
+            lists = _reranked(reranker, fix, pool, workload)
             yield f"{recs.name}+{reranker.spec}", lists, pool.history
 
 
-def _reranked(reranker: Part[Reranker], recipe: Recipe, pool: Pool, workload: Workload) -> Lists:
+def _reranked(reranker: Part[Reranker], fix: Fix | None, pool: Pool, workload: Workload) -> Lists:
     """By a re-ranker that is fitted here, since no setting holds what it has learnt."""
     n = workload.protocol.top_n
+    recipe = fix.recipe if fix else Recipe()
+    if fix and fix.is_version_1:  # which read scores in single precision
+        pool = replace(pool, lists=Lists(pool.lists.items, pool.lists.scores.astype(np.float32)))
+        if reranker.name == "exposure":
+            return in_turns(pool.top(reranker.instance.candidates), reranker.value_of("strength"), n)
     training = training_for(replace(recipe, top_n=n), pool, workload.seed)
     try:
         fitted = reranker.instance.fit(training)

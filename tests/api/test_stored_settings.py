@@ -26,11 +26,27 @@ def test_each_request_gets_its_stored_list(case, kind):
     assert [" ".join(fix.rerank(**request, top_n=case["top_n"])) for request in REQUESTS] == case["lists"]
 
 
-@stored_cases
-def test_a_file_of_candidates_gets_the_stored_lists(case):
+def as_files():
     requests = pd.DataFrame(REQUESTS).rename(columns={"items": "item", "scores": "score"}).reset_index(names="user")
     log = requests[["user", "history"]].explode("history").dropna().rename(columns={"history": "item"})
-    candidates = requests[["user", "item", "score"]].explode(["item", "score"]).astype({"score": float})
+    return log, requests[["user", "item", "score"]].explode(["item", "score"]).astype({"score": float})
+
+
+@stored_cases
+def test_a_file_of_candidates_gets_the_stored_lists(case):
+    log, candidates = as_files()
     setup = api.Setup(log, top_n=case["top_n"], items=candidates[["item"]].drop_duplicates())
     lists = api.recommend(setup, recs=candidates, setting=HERE / f"{case['setting']}.json")["lists"]
+    assert lists.groupby("user")["item"].agg(" ".join).tolist() == case["lists"]
+
+
+@pytest.mark.parametrize(
+    "case", json.loads((HERE / "lists_of_0.1.0.json").read_text()), ids=lambda case: case["setting"]["rerank"]
+)
+def test_a_setting_of_version_1_gives_the_lists_of_its_release(case):
+    log, candidates = as_files()
+    candidates = candidates[candidates["item"].isin(log["item"]) & candidates["user"].isin(log["user"])]
+    lists = api.recommend(api.Setup(log), recs=candidates.drop_duplicates(["user", "score"]), setting=case["setting"])[
+        "lists"
+    ]
     assert lists.groupby("user")["item"].agg(" ".join).tolist() == case["lists"]
