@@ -16,7 +16,7 @@ from recbias_cli.reading.events import EVENT, holds_events
 from recbias_cli.reading.header import HeaderNames
 from recbias_cli.reading.records import is_list
 from recbias_cli.reading.shapes import holds_lists, numbered_columns, split_lists
-from recbias_cli.reading.sheet import Column, Sheet
+from recbias_cli.reading.sheet import Column, Sheet, holds
 from recbias_cli.tabular import names
 
 ORDER = ("item", "request", "user", "time", "position", "click")
@@ -121,7 +121,8 @@ def _lists(sheet: Sheet, column: int) -> Column:
     if is_list(values):
         return values
     texts = cells.as_text(sheet, column)
-    return split_lists(pc.if_else(pc.is_in(texts, pa.array(["", "[]"])), None, texts))
+    rows = pa.array(np.arange(len(sheet)), mask=holds(texts, ["", "[]"]))  # Arrow 20's if_else garbles sliced text
+    return split_lists(texts.take(rows))
 
 
 def _lengths(lists: Column) -> Column:
