@@ -17,9 +17,12 @@ from recbias_cli.parameters import flag
 
 ROOT = Path(__file__).resolve().parents[1]
 PART = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+# Columns of the benchmarks that only their CSVs have
+DETAILS = ["peer_users", "peer_fit", "peer_rmse", "rmse", "quarter_seconds", "estimate_gb", "tenth_seconds"]
 HEADINGS = {
-    **{"recbias": "ours", "peer_rmse": "peer's RMSE", "peer_ndcg": "peer's nDCG", "ndcg": "ndcg_all"},
-    **{"peak_gb": "peak GB", "0.2.0": "release 0.2.0", "estimate_gb": "estimated GB"},
+    **{"duckdb": "DuckDB", "duckdb_gb": "DuckDB's GB", "duckdb_plain": "DuckDB, plain sums", "full_seconds": "seconds"},
+    **{"recbias": "ours", "peer_ndcg": "peer's nDCG", "ndcg": "ndcg_all"},
+    **{"peak_gb": "peak GB", "0.2.0": "release 0.2.0"},
     **{
         f"{name}_{way.lower()}": f"{label}, {way}"
         for name, label in (("ml100k", "ML-100k"), ("ml1m", "ML-1M"))
@@ -48,12 +51,13 @@ def side_by_side(path: str, metrics: list[str], keys: list[str]) -> str:
 
 def benchmark(name: str) -> str:
     frame = pd.read_csv(ROOT / "experiments" / "benchmarks" / f"{name}.csv")
+    frame = frame.drop(columns=DETAILS, errors="ignore")
     for column in frame.select_dtypes("number"):
         decimals = (
             3
             if re.search("rmse|ndcg", column)
             else 0
-            if column == "peer_users"
+            if column == "million_rows"
             else 2
             if frame[column].min() < 0.1
             else 1
@@ -71,6 +75,12 @@ def summaries(table: Table, *columns: str) -> str:
     """A listing without the parameters, which `recbias algorithms` prints."""
     frame = table.frame[list(columns)]
     return grid(frame.assign(about=frame["about"].str.replace(r" \(\w+=.*\)$", "", regex=True)))
+
+
+def algorithms() -> str:
+    table = listings.algorithms()[0]
+    defaults = ", ".join(f"`{name}`" for name in table.frame["algorithm"][table.frame["default"].astype(bool)])
+    return f"{summaries(table, 'algorithm', 'about')}\nThe defaults are {defaults}.\n"
 
 
 def long_tail() -> str:
@@ -145,7 +155,7 @@ CASE, BUDGETED = ["data", "model"], ["hits", "recall_all", "ndcg_all"]
 ACCURACY = ["rmse", "precision_ts", "ndcg_ts", "precision_all", "avg_popularity", "items_recommended"]
 PARTS: dict[str, Callable[[], str]] = {
     "options": options,
-    "algorithms": lambda: summaries(listings.algorithms()[0], "algorithm", "default", "about"),
+    "algorithms": algorithms,
     "rerankers": lambda: summaries(listings.algorithms()[1], "re-ranker", "about"),
     "metrics": lambda: summaries(listings.metrics()[0], "name", "about"),
     "table13": lambda: side_by_side("ml1m/ml1m_accuracy", ACCURACY, ["algorithm"]),
@@ -158,7 +168,7 @@ PARTS: dict[str, Callable[[], str]] = {
     "false-alarms": false_alarms,
     **{
         f"bench-{name}": lambda name=name: benchmark(name)
-        for name in ("peers", "evaluators", "everyday", "mitigate", "serving", "shop", "commands", "jobs", "scale")
+        for name in ("peers", "evaluators", "everyday", "mitigate", "serving", "monitor", "shop", "commands", "scale")
     },
 }
 

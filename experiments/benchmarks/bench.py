@@ -220,10 +220,9 @@ def mitigate(folder: Path) -> Iterator[Row]:
     compared("", "--dataset", "ml100k", "--algo", "fm-als")
     for n in (10, 100):
         yield compared(f"ml1m, fm-als, top {n}", "--dataset", "ml1m", "--algo", "fm-als", "--top-n", n)
-    for share, kinds in ((0.1, ["CSV"]), (1, ["CSV", "Parquet"])):
+    for share in (0.1, 1):
         write_shop(folder, share)
-        for kind in kinds:
-            yield compared(f"{30 * share:g} million candidates, {kind}", *shop, folder / f"candidates.{kind.lower()}")
+        yield compared(f"{30 * share:g} million candidates", *shop, folder / "candidates.csv")
 
 
 def serving(folder: Path) -> Iterator[Row]:
@@ -289,33 +288,6 @@ def commands(folder: Path) -> Iterator[Row]:
     yield row
 
 
-def jobs(folder: Path) -> Iterator[Row]:
-    rng, users = np.random.default_rng(0), 100_000
-    chances = np.arange(1, 100_001) ** -0.8
-    for name, rows in (("log", 100 * users), ("lists", 10 * users)):
-        items = rng.choice(len(chances), rows, p=chances / chances.sum())
-        more = (
-            {"score": rng.random(rows)}
-            if name == "lists"
-            else {"rating": rng.integers(1, 6, rows), "time": rng.integers(1e9, 2e9, rows)}
-        )
-        pd.DataFrame({"user": np.arange(rows) % users, "item": items, **more}).to_csv(
-            folder / f"{name}.csv", index=False
-        )
-    for job, arguments in {
-        "--help": ["--help"],
-        "audit of 10 million synthetic ratings, 100,000 lists": [
-            "audit",
-            "--dataset",
-            folder / "log.csv",
-            "--recs",
-            folder / "lists.csv",
-        ],
-        "simulate --iters 50 (demo, synthetic)": ["simulate", "--cache-dir", folder / "cache"],
-    }.items():
-        yield {"job": job, **timed(*RECBIAS, *arguments)}
-
-
 def scale(folder: Path) -> Iterator[Row]:
     rows: dict[str, Row] = {name: {"algorithm": name} for name in AT_SCALE}
     for label, users, ratings in (("quarter", 17_500, 2_500_000), ("full", 70_000, 10_000_000)):
@@ -333,8 +305,7 @@ def scale(folder: Path) -> Iterator[Row]:
 
 
 PARTS = {
-    part.__name__: part
-    for part in (peers, evaluators, everyday, mitigate, serving, monitor, shop, commands, jobs, scale)
+    part.__name__: part for part in (peers, evaluators, everyday, mitigate, serving, monitor, shop, commands, scale)
 }
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv, parquet
+from pyarrow import csv
 
 USERS, ITEMS, EVENTS = 300_000, 200_000, 3_000_000
 TASTES = 50  # groups of users, each with favourites of its own
@@ -13,7 +13,7 @@ CANDIDATES = 100
 
 
 def write_shop(folder: Path, share: float) -> None:
-    """events.csv, heavy.csv with one more user who has half of the items, test.csv and candidates.{csv,parquet}."""
+    """events.csv, heavy.csv with one more user who has half of the items, test.csv and candidates.csv."""
     rng, (n_users, n_items, events) = np.random.default_rng(0), (int(share * size) for size in (USERS, ITEMS, EVENTS))
     user_ids, item_ids = (
         pa.array([str(uuid.UUID(bytes=rng.bytes(16))) for _ in range(n)]) for n in (n_users + 1, n_items)
@@ -46,4 +46,3 @@ def write_shop(folder: Path, share: float) -> None:
         users = users.repeat(CANDIDATES)
         parts.append(table(users, items_for(users, ranks), score=scores))
     csv.write_csv(pa.concat_tables(parts), folder / "candidates.csv", plain)
-    parquet.write_table(pa.concat_tables(parts), folder / "candidates.parquet")
