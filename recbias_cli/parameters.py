@@ -123,7 +123,8 @@ def values_of(owner: Any) -> dict[str, Any]:
 
 def configure(owner: type[T], name: str, values: Mapping[str, object]) -> T:
     """An instance of `owner` with the given parameters, each checked."""
-    declared, checked = parameters(owner), {}
+    declared = parameters(owner)
+    checked = {}
     for key, value in values.items():
         if key not in declared:
             raise unknown(f"{name} parameter".strip(), key, declared)
@@ -133,7 +134,8 @@ def configure(owner: type[T], name: str, values: Mapping[str, object]) -> T:
 
 def convert(value: object, kind: Any, label: str) -> Any:
     """`value` as the annotated type. Text is parsed, never evaluated; one value may stand for a list."""
-    origin, arguments = get_origin(kind), get_args(kind)
+    origin = get_origin(kind)
+    arguments = get_args(kind)
     if origin in (Union, types.UnionType):
         errors = []
         for option in arguments:

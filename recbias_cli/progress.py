@@ -28,7 +28,8 @@ def announce(costs: Mapping[str, float], seconds: float) -> bool:
     """Say how long the work will take, if that is long, and which algorithm has the highest of the `costs`."""
     if seconds < WORTH_SAYING:
         return False
-    minutes, dearest = round(seconds / 60), max(costs, key=costs.__getitem__)
+    minutes = round(seconds / 60)
+    dearest = max(costs, key=costs.__getitem__)
     length = "a minute" if minutes < 2 else f"{minutes} minutes" if minutes < 120 else f"{minutes / 60:,.0f} hours"
     share = (
         f"; {dearest} costs most ({costs[dearest] / sum(costs.values()):.0%})" if len(costs) > 1 else f" for {dearest}"

@@ -91,7 +91,8 @@ class Requests:
     def scaled(self, values: Array) -> Array:
         """A value per candidate, brought to 0-1 for each user; NaN in empty places."""
         values = np.where(self.filled, values.astype(float), np.nan)
-        low, high = np.fmin.reduce(values, axis=1, keepdims=True), np.fmax.reduce(values, axis=1, keepdims=True)
+        low = np.fmin.reduce(values, axis=1, keepdims=True)
+        high = np.fmax.reduce(values, axis=1, keepdims=True)
         return np.where(self.filled, ratio(values - low, high - low, otherwise=0), np.nan)
 
     def history_sum(self, values: Array) -> Array:
@@ -192,7 +193,8 @@ def quadratic(features: Sequence[Array], ranges: Array, coefficients: Array) -> 
 
 def chances(requests: Requests, learnt: Learnt, loops: "Loops") -> Array:
     """Users x candidates; NaN in empty places."""
-    features, keeps_order = order_features(requests, learnt), learnt["ranges"].shape[1] <= OF_THE_ORDER
+    features = order_features(requests, learnt)
+    keeps_order = learnt["ranges"].shape[1] <= OF_THE_ORDER
     if not keeps_order:
         features += item_features(requests, learnt, loops)
     log_odds = quadratic(features, learnt["ranges"], learnt["coefficients"])
@@ -289,7 +291,8 @@ def adjusted_choice(scores: Array, n: int, loops: "Loops") -> Choice:
 
 def pba_offsets(requests: Requests, learnt: Learnt, n: int, loops: "Loops") -> tuple[Array, Array]:
     """The scores on the rating scale, and what is added to them."""
-    pop, (low, high) = learnt["pop"], learnt["scale"]
+    pop = learnt["pop"]
+    low, high = learnt["scale"]
     rated = learnt["ratings"] == "own" and requests.ratings is not None
     ratings = requests.ratings if rated else learnt["mean_rating"][requests.owned]
     user_bias = ratio(requests.history_sum(pop[requests.owned] * ratings), requests.history_sizes)
@@ -316,13 +319,16 @@ def _balanced(requests: Requests, learnt: Learnt, n: int, count: int, bonus: Cal
 
     `bonus` gives users x classes, from the history's shares, the counts in the list so far, and its length.
     """
-    users, kinds, width = np.arange(len(requests.items))[:, None], np.arange(count), requests.items.shape[1]
+    users = np.arange(len(requests.items))[:, None]
+    kinds = np.arange(count)
+    width = requests.items.shape[1]
     wanted = np.nan_to_num(np.column_stack([requests.history_mean(learnt["class"] == kind) for kind in kinds]))
     # Only a class's best remaining candidate can be next, so each class is a queue of places.
     members = [requests.filled & (learnt["class"][requests.items] == kind) for kind in kinds]
     queues = np.stack([np.sort(np.where(member, np.arange(width), width))[:, :n] for member in members], axis=1)
     scores = np.pad(requests.scaled_scores, ((0, 0), (0, 1)))
-    held, chosen = np.zeros(wanted.shape, dtype=int), np.empty((len(wanted), n), dtype=int)
+    held = np.zeros(wanted.shape, dtype=int)
+    chosen = np.empty((len(wanted), n), dtype=int)
     for size in range(n):
         places = queues[users, kinds, held]
         values = _mixed(scores[users, places], bonus(wanted, held, size), learnt)
@@ -348,7 +354,8 @@ def nearness(requests: Requests, learnt: Learnt) -> Array:
 
 def promotions(requests: Requests, floors: Learnt, loops: "Loops") -> Array:
     """For each user, the places of the candidates that floors put into their list; then EMPTY."""
-    requests, groups = requests.top(floors["depth"]), (floors["starts"], floors["groups"])
+    requests = requests.top(floors["depth"])
+    groups = (floors["starts"], floors["groups"])
     return loops.promotions(requests.items, nearness(requests, floors), *groups, floors["thresholds"], floors["most"])
 
 
@@ -419,8 +426,10 @@ def _affinities(
     found = np.empty((3, *candidates.shape))
     for user, items in enumerate(candidates):
         history = owned[starts[user] : starts[user + 1]]
-        column, is_owned = np.zeros(len(nearest), dtype=np.int16), np.zeros(len(nearest), dtype=bool)
-        column[items], is_owned[history] = np.arange(1, len(items) + 1), True
+        column = np.zeros(len(nearest), dtype=np.int16)
+        is_owned = np.zeros(len(nearest), dtype=bool)
+        column[items] = np.arange(1, len(items) + 1)
+        is_owned[history] = True
         columns = column.take(nearest.take(history, axis=0))
         reached = np.bincount(columns.ravel(), closeness.take(history, axis=0).ravel(), len(items) + 1)
         taste = vectors.take(history, axis=0).sum(axis=0, dtype=np.int32).astype(float)
@@ -440,12 +449,14 @@ def _weighted_logs(shares: Array) -> Array:
 
 def _continued(start: Array, more: Array, pinned: Array, length: int) -> Array:
     """Each row of `start`, and then those of `more` that it lacks. A pinned candidate keeps its own place."""
-    places, taken_by = np.full((len(start), length), EMPTY, np.int32), np.full(pinned.shape[1], -1)
+    places = np.full((len(start), length), EMPTY, np.int32)
+    taken_by = np.full(pinned.shape[1], -1)
     for user in range(len(start)):
         count = at = 0
         for place in start[user]:
             if place != EMPTY:
-                places[user, count], taken_by[place] = place, user
+                places[user, count] = place
+                taken_by[place] = user
                 count += 1
         while count < length:
             place = count
@@ -460,14 +471,16 @@ def _continued(start: Array, more: Array, pinned: Array, length: int) -> Array:
                 if not len(left):
                     break
                 place = left[0]
-            places[user, count], taken_by[place] = place, user
+            places[user, count] = place
+            taken_by[place] = user
             count += 1
     return places
 
 
 def _promotions(items: Array, nearness: Array, indptr: Array, groups: Array, thresholds: Array, most: int) -> Array:
     """Each user's best candidate of each group whose threshold it passes, for the first so many groups."""
-    promoted, first_groups = np.full((len(items), most), EMPTY, np.int32), np.empty(most, np.int64)
+    promoted = np.full((len(items), most), EMPTY, np.int32)
+    first_groups = np.empty(most, np.int64)
     for user in range(len(items)):
         count = 0
         for place in range(items.shape[1]):
@@ -478,9 +491,12 @@ def _promotions(items: Array, nearness: Array, indptr: Array, groups: Array, thr
                 if count < most or group < first_groups[most - 1]:
                     at = min(count, most - 1)
                     while at and first_groups[at - 1] > group:
-                        first_groups[at], promoted[user, at] = first_groups[at - 1], promoted[user, at - 1]
+                        first_groups[at] = first_groups[at - 1]
+                        promoted[user, at] = promoted[user, at - 1]
                         at -= 1
-                    first_groups[at], promoted[user, at], count = group, place, min(count + 1, most)
+                    first_groups[at] = group
+                    promoted[user, at] = place
+                    count = min(count + 1, most)
     return promoted
 
 
@@ -488,7 +504,8 @@ def _merged(places: Array, promotions: Array) -> Array:
     """The promoted items take the last places that hold no promoted item."""
     n = places.shape[1]
     for user in range(len(places)):
-        listed, promoted = places[user], promotions[user]
+        listed = places[user]
+        promoted = promotions[user]
         for wanted in promoted:
             if wanted == EMPTY or (listed == wanted).any():
                 continue
@@ -509,20 +526,24 @@ def _priced_lists(values: Array, prices: Array, order: Array, sizes: Array, disc
     too, so it is placed as in an insertion sort. The result is exact.
     """
     n = len(discount)
-    out, gains, added = np.full((len(values), n), EMPTY, np.int32), np.empty(n), np.zeros(n, np.int64)
+    out = np.full((len(values), n), EMPTY, np.int32)
+    gains = np.empty(n)
+    added = np.zeros(n, np.int64)
     for user in range(len(values)):
         length = min(n, sizes[user])
         gains[:] = -np.inf
         for step in range(sizes[user]):
             at = order[user, step]
-            value, price = values[user, at], prices[user, at]
+            value = values[user, at]
+            price = prices[user, at]
             if value * discount[n - 1] - price > gains[n - 1]:
                 place = min(step, n - 1)
                 while place and value * discount[place - 1] - price > gains[place - 1]:
                     gains[place] = gains[place - 1] + value * (discount[place] - discount[place - 1])
                     added[place] = added[place - 1]
                     place -= 1
-                gains[place], added[place] = value * discount[place] - price, step
+                gains[place] = value * discount[place] - price
+                added[place] = step
             elif value * discount[n - 1] <= gains[n - 1]:
                 break  # no later candidate can get in, even if it is free
         for one in range(length):
@@ -537,10 +558,15 @@ def _descend(
     scores: Array, pop: Array, sizes: Array, user_bias: Array, n: int, penalty: float, rate: float, steps: int
 ) -> Array:
     """A user's candidates are kept with the list first. The paper's step size absorbs the gradient's factor 2."""
-    offsets, decay = np.zeros(scores.shape), 1 - rate * penalty
+    offsets = np.zeros(scores.shape)
+    decay = 1 - rate * penalty
     for user in range(len(scores)):
-        size, length = sizes[user], min(n, sizes[user])
-        score, weights, x, order = scores[user].copy(), pop[user] / length, np.zeros(size), np.arange(size)
+        size = sizes[user]
+        length = min(n, sizes[user])
+        score = scores[user].copy()
+        weights = pop[user] / length
+        x = np.zeros(size)
+        order = np.arange(size)
         reach = min(length + 1, size)  # no candidate from here on has been in the list, or next to it
         for _ in range(steps if size else 0):
             error = -user_bias[user]
@@ -551,14 +577,18 @@ def _descend(
             for at in range(length):
                 x[at] -= rate * error * weights[at]
             while True:  # swap the list's worst for the best outside it, while that is better
-                worst, lowest = 0, np.inf
+                worst = 0
+                lowest = np.inf
                 for at in range(length):
                     if score[at] + x[at] < lowest:
-                        worst, lowest = at, score[at] + x[at]
-                best, highest = worst, lowest
+                        worst = at
+                        lowest = score[at] + x[at]
+                best = worst
+                highest = lowest
                 for at in range(length, reach):
                     if score[at] + x[at] > highest:
-                        best, highest = at, score[at] + x[at]
+                        best = at
+                        highest = score[at] + x[at]
                 if best == worst:
                     break
                 score[worst], score[best] = score[best], score[worst]
@@ -604,7 +634,8 @@ class Fix:
         self.top_n = _whole(setting.get("top_n", 10), 1, 1000)
         self.pages = sorted({_whole(length, 1, 1000) for length in setting.get("pages", ())})
         self.keep_top = _whole(setting.get("keep_top", 0), 0, 1000)
-        stored, spec = setting.get("learnt"), setting.get("rerank")
+        stored = setting.get("learnt")
+        spec = setting.get("rerank")
         self.is_fitted = bool(stored) or spec is None  # not so for version 1, or with a plug-in
         self.item_ids: list[str] = list(stored["items"]) if stored else []
         self._numbers = {name: number for number, name in enumerate(self.item_ids)}
@@ -673,14 +704,16 @@ class Fix:
             )
         try:
             n = self.top_n if top_n is None else _whole(top_n, 1, math.inf)
-            ids, owned = _listed(items), _listed(history)
+            ids = _listed(items)
+            owned = _listed(history)
             values = _as_scores(_listed(scores))
         except (TypeError, ValueError) as error:
             raise self.error(f"a request needs lists of ids and of scores, and a top_n from 1: {error}") from None
         if values.shape != (len(ids),):
             raise self.error(f"there are {len(ids)} items, but the scores have the shape {values.shape}")
         values[~np.isfinite(values)] = np.nan
-        names, best = self._names(ids), dict[str | None, int]()  # each different id's best row, in order
+        names = self._names(ids)
+        best = dict[str | None, int]()  # each different id's best row, in order
         for row in np.argsort(-values, kind="stable").tolist():
             best.setdefault(names[row], row)
         best.pop(None, None)
@@ -701,16 +734,19 @@ class Fix:
 
     def numbered(self, names: Iterable[str | None]) -> Array:
         """All ids that it does not have get the number after the last."""
-        find, unknown = self._numbers.get, len(self._numbers)
+        find = self._numbers.get
+        unknown = len(self._numbers)
         return np.array([find(name, unknown) for name in names], dtype=np.int32)  # type: ignore[arg-type]
 
     def choose(self, requests: Requests, n: int, loops: Loops | None = None) -> Choice:
         """For many users at once. Each row depends on its own user alone."""
-        loops, requests = loops or self.loops, replace(requests, rated=bool(self.setting.get("rated")))
+        loops = loops or self.loops
+        requests = replace(requests, rated=bool(self.setting.get("rated")))
         promoted = promotions(requests, self.floors, loops) if self.floors else None
         requests = requests.top(max(n, self.candidates))
         unknown = requests.filled & ~self.learnt["is_known"][requests.items] if self.pages else None
-        offered, places = requests, None
+        offered = requests
+        places = None
         if unknown is not None and unknown.any():
             offered, places = requests.only(requests.filled & ~unknown)
 

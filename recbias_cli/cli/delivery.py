@@ -16,7 +16,8 @@ from recbias_cli.output.terminal import show_result
 from recbias_cli.settings import Setup
 from recbias_cli.threads import using_threads
 
-FAILED, LIMIT_CROSSED = 1, 3
+FAILED = 1
+LIMIT_CROSSED = 3
 
 
 def deliver(study: Callable[[], Result], setup: Setup, folder: Path, formats: Sequence[str], json: bool = False) -> int:

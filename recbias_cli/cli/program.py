@@ -75,19 +75,24 @@ class Program(click.Group):
         try:
             return super().invoke(ctx)
         except click.UsageError as error:
-            message, status = error.format_message(), error.exit_code
+            message = error.format_message()
+            status = error.exit_code
         except RecbiasError as error:
             if os.environ.get("RECBIAS_DEBUG"):
                 raise
-            message, status = str(error), error.status
+            message = str(error)
+            status = error.status
         except KeyboardInterrupt:
-            message, status = f"interrupted. {RESUME}", INTERRUPTED
+            message = f"interrupted. {RESUME}"
+            status = INTERRUPTED
         except MemoryError as error:
-            message, status = f"out of memory{_step(error)}; {SHRINK}", 1
+            message = f"out of memory{_step(error)}; {SHRINK}"
+            status = 1
         except BrokenPipeError:
             raise  # Click ends quietly
         except OSError as error:
-            message, status = str(error), 1
+            message = str(error)
+            status = 1
         finally:
             log.removeHandler(notes)
         click.echo(f"Error: {one_line(message)}", err=True)

@@ -24,7 +24,8 @@ def study_command(name: str) -> click.Command:
     shared = {key: parameter for key, parameter in parameters(Setup).items() if key not in of_study}
 
     def callback(out: str | None, formats: Sequence[str], json: bool, **values: Any) -> None:
-        setup, options = Setup(**given(values, shared)), study.options(**given(values, of_study))
+        setup = Setup(**given(values, shared))
+        options = study.options(**given(values, of_study))
         folder = Path(out) if out else Path("results", folder_name(setup, options))
         click.get_current_context().exit(deliver(lambda: study.run(setup, options), setup, folder, formats, json))
 
@@ -53,7 +54,9 @@ def run(
     if out and len(files) > 1:
         raise click.UsageError("several experiments would overwrite each other in one --out; use --root")
     experiments = [Experiment.read(file, given(values, OVERRIDES)) for file in files]
-    status, missing, skipped = 0, dict[str, str](), dict[str, list[str]]()
+    status = 0
+    missing = dict[str, str]()
+    skipped = dict[str, list[str]]()
     for experiment in experiments:
         dataset = folder_name(experiment.setup, experiment.options)
         folder = Path(out) if out else Path(root, dataset, experiment.name)

@@ -364,7 +364,8 @@ class Ratings:
 
 @kernel
 def _holds(indptr: Array, rated: Array, n_items: int, users: Array, lists: Array) -> Array:
-    held, rated_by = np.empty(lists.shape, np.bool_), np.full(n_items, -1, np.int32)
+    held = np.empty(lists.shape, np.bool_)
+    rated_by = np.full(n_items, -1, np.int32)
     for row, user in enumerate(users):
         for item in rated[indptr[user] : indptr[user + 1]]:
             rated_by[item] = user
@@ -378,7 +379,8 @@ def _find(indptr: Array, rated: Array, users: Array, items: Array) -> Array:
     found = np.full(len(users), -1)
     for at in range(len(users)):
         if users[at] >= 0:
-            start, end = indptr[users[at]], indptr[users[at] + 1]
+            start = indptr[users[at]]
+            end = indptr[users[at] + 1]
             place = start + np.searchsorted(rated[start:end], items[at])
             if place < end and rated[place] == items[at]:
                 found[at] = place

@@ -158,7 +158,8 @@ def _auc(scores: Array, indptr: Array, items: Array) -> Array:
         for item in items[indptr[user] : indptr[user + 1]]:
             item_score = row[item]
             if not np.isnan(item_score):
-                wanted, wins = wanted + 1, np.int32(0)
+                wanted = wanted + 1
+                wins = np.int32(0)
                 for other in range(len(row)):
                     wins = np.int32(wins + (row[other] < item_score) + (row[other] <= item_score))
                 half_wins += int(wins)

@@ -29,7 +29,8 @@ def overlap(first: Array, second: Array, n_items: int) -> float:
 
 @kernel
 def _shared(first: Array, second: Array, n_items: int) -> Array:
-    shares, listed_for = np.empty(len(first)), np.full(n_items + 1, -1)  # EMPTY has the last place
+    shares = np.empty(len(first))
+    listed_for = np.full(n_items + 1, -1)  # EMPTY has the last place
     for user in range(len(first)):
         length = other_length = both = 0
         for item in first[user]:

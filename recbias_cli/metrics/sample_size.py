@@ -16,7 +16,8 @@ from recbias_cli.numerics import Array, ratio, stream
 
 POWER = 0.8
 ERRORS = float(ndtri(1 - ALPHA / 2) + ndtri(POWER))  # how many standard errors a difference must be to have it
-SMALLEST, LARGEST = 32, 16_384  # arms that are drawn
+SMALLEST = 32  # of the arms that are drawn
+LARGEST = 16_384
 DRAWS = 200  # of each size
 
 

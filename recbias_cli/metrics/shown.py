@@ -260,7 +260,8 @@ def _weighted_counts(lists: Array, of_places: Array, n_items: int) -> Array:
 def _list_means(lists: Array, of_items: Array, of_places: Array) -> Array:
     means = np.empty(len(lists))
     for row in range(len(lists)):
-        total, count = 0.0, 0.0
+        total = 0.0
+        count = 0.0
         for place, item in enumerate(lists[row]):
             if item != EMPTY and not np.isnan(of_items[item]):
                 total += of_places[place] * of_items[item]
@@ -271,14 +272,17 @@ def _list_means(lists: Array, of_items: Array, of_places: Array) -> Array:
 
 @kernel
 def _ordered(indptr: Array, values: Array, scores: Array, users: Array, n: int) -> Array:
-    ratings, best = np.full((len(users), n), np.nan), np.empty(n)
+    ratings = np.full((len(users), n), np.nan)
+    best = np.empty(n)
     for row, user in enumerate(users):
         for count, at in enumerate(range(indptr[user], indptr[user + 1])):
             score = -np.inf if np.isnan(scores[at]) else scores[at]
             if count < n or score > best[n - 1]:
                 place = min(count, n - 1)
                 while place and best[place - 1] < score:
-                    best[place], ratings[row, place] = best[place - 1], ratings[row, place - 1]
+                    best[place] = best[place - 1]
+                    ratings[row, place] = ratings[row, place - 1]
                     place -= 1
-                best[place], ratings[row, place] = score, values[at]
+                best[place] = score
+                ratings[row, place] = values[at]
     return ratings

@@ -17,7 +17,8 @@ def sparse_dot(rows: Sparse, dense: Array) -> Array:
     if rows.shape[1] != len(dense):
         raise ValueError(f"cannot multiply {rows.shape} by {dense.shape}")
     weights = rows.data.astype(dense.dtype, copy=False)
-    indices, dense = rows.indices.view(f"u{rows.indices.itemsize}"), np.ascontiguousarray(dense)
+    indices = rows.indices.view(f"u{rows.indices.itemsize}")
+    dense = np.ascontiguousarray(dense)
     product = np.zeros((rows.shape[0], dense.shape[1]), dense.dtype)
 
     def fill(block: slice) -> None:
@@ -30,7 +31,8 @@ def sparse_dot(rows: Sparse, dense: Array) -> Array:
 @kernel
 def _sparse_dot(indptr: Array, indices: Array, weights: Array, dense: Array, product: Array) -> None:
     for row in range(len(product)):
-        at, end = indptr[row], indptr[row + 1]
+        at = indptr[row]
+        end = indptr[row + 1]
         while at + 8 <= end:  # eight rows a pass spare loads and stores of the total
             a, b, c, d, e, f, g, h = indices[at : at + 8]
             wa, wb, wc, wd, we, wf, wg, wh = weights[at : at + 8]
@@ -39,7 +41,8 @@ def _sparse_dot(indptr: Array, indices: Array, weights: Array, dense: Array, pro
                 product[row, k] += first + we * dense[e, k] + wf * dense[f, k] + wg * dense[g, k] + wh * dense[h, k]
             at += 8
         for rest in range(at, end):
-            a, wa = indices[rest], weights[rest]
+            a = indices[rest]
+            wa = weights[rest]
             for k in range(dense.shape[1]):
                 product[row, k] += wa * dense[a, k]
 
@@ -78,7 +81,8 @@ def _cholesky_solve(packed: Array, diagonal: Array, x: Array, noise: Array) -> N
         row = i * (i + 1) // 2
         for j in range(i + 1):
             above = j * (j + 1) // 2
-            cell, pivot = packed[row + j], packed[above + j]
+            cell = packed[row + j]
+            pivot = packed[above + j]
             for k in range(j):
                 _subtract_product(cell, packed[row + k], packed[above + k])
             for at in range(len(cell)):  # the factor's diagonal is kept inverted

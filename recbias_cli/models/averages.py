@@ -29,7 +29,8 @@ class WeightedAverage(FactorModel):
     def learn(self, train: Ratings, rng: Rng) -> tuple[Array, Array]:
         of_user = self.typical_rating(train, train.user_means, train.profile_sizes)
         of_item = self.typical_rating(train, train.item_means, train.popularity)
-        user_weight, item_weight = (np.full(train.n_users, self.start[0]), np.full(train.n_items, self.start[1]))
+        user_weight = np.full(train.n_users, self.start[0])
+        item_weight = np.full(train.n_items, self.start[1])
         order = rng.permutation(len(train))
         ratings = train.users[order], train.items[order], train.values[order]
         for _ in range(self.epochs):
@@ -52,7 +53,8 @@ class RfRec(WeightedAverage):
         """The mean of the scale's values, each weighted by its count + 1, and 1 more within 0.5 of the mean."""
         assert train.levels is not None
         sums = np.concatenate([[0], np.cumsum(train.levels)])
-        low, high = (train.levels.searchsorted(means - 0.5), train.levels.searchsorted(means + 0.5, side="right"))
+        low = train.levels.searchsorted(means - 0.5)
+        high = train.levels.searchsorted(means + 0.5, side="right")
         return np.asarray(
             (means * counts + sums[-1] + sums[high] - sums[low]) / (counts + len(train.levels) + high - low)
         )
@@ -71,7 +73,8 @@ def _epoch(
     penalty: float,
 ) -> None:
     for at in range(len(values)):
-        user, item = users[at], items[at]
+        user = users[at]
+        item = items[at]
         error = values[at] - user_weight[user] * of_user[user] - item_weight[item] * of_item[item]
         user_weight[user] += rate * (error - penalty * user_weight[user])
         item_weight[item] += rate * (error - penalty * item_weight[item])

@@ -67,7 +67,8 @@ class Random(Model):
     effort = 0.1
 
     def fit(self, train: Ratings, rng: Rng) -> None:
-        self.key, self.n_items = rng.integers(2**63, dtype=np.uint64), train.n_items
+        self.key = rng.integers(2**63, dtype=np.uint64)
+        self.n_items = train.n_items
 
     def score(self, users: Array) -> Array:
         return _noise(users.astype(np.uint64), self.n_items, self.key)

@@ -48,9 +48,11 @@ class Bpr(FactorModel):
     def learn(self, train: Ratings, rng: Rng) -> tuple[Array, Array]:
         sampler = Sampler(train, self.omega, self.omega_neg)
         p, q = (self._start(count, rng) for count in (train.n_users, train.n_items))
-        bias, registers = np.zeros(train.n_items, dtype=np.float32), (0,) * (p.shape[1] // LANES)
+        bias = np.zeros(train.n_items, dtype=np.float32)
+        registers = (0,) * (p.shape[1] // LANES)
         settings = np.array([self.rate, self.penalty, self.penalty_neg], dtype=np.float32)
-        self.shares, ascending = train.popularity / train.popularity.max(), np.argsort(sampler.place)
+        self.shares = train.popularity / train.popularity.max()
+        ascending = np.argsort(sampler.place)
         weights = self.step_weights(train)[ascending].astype(np.float32) if self.ips else None
         scales = (self.shares**self.pda)[ascending].astype(np.float32) if self.pda else None
         draws = self.epochs * len(train) if len(sampler.users) else 0
@@ -91,7 +93,8 @@ class Sampler:
         # A rated item's gap is how many unrated items come before it. The k-th unrated item is then
         # k + the number of gaps up to k, so no draw is ever rejected. Each user's range of k is cut
         # into as many parts as they have ratings, and a guide says where each part's count starts.
-        offsets, sizes = train.users.astype(np.int64) * train.n_items, train.profile_sizes[train.users]
+        offsets = train.users.astype(np.int64) * train.n_items
+        sizes = train.profile_sizes[train.users]
         nth = np.arange(len(train)) - train.indptr[train.users]
         gaps = np.sort(offsets + self.place[train.items]) - nth
         guide = np.searchsorted(gaps, offsets + nth * (train.n_items - sizes) // sizes)
@@ -108,14 +111,21 @@ class Sampler:
 @kernel
 def _triples(shares: Array, users: Array, indptr: Array, table: Array, n_items: int) -> Array:
     """In several short passes without a branch, so that the cache misses overlap."""
-    count, last = shares.shape[1], np.uint32(len(table) - 1)
-    triples, wanted = np.empty((3, count), np.uint32), np.empty(count, np.int32)
-    liked, guided = np.empty(count, np.uint32), np.empty(count, np.uint32)  # rows of the table
+    count = shares.shape[1]
+    last = np.uint32(len(table) - 1)
+    triples = np.empty((3, count), np.uint32)
+    wanted = np.empty(count, np.int32)
+    liked = np.empty(count, np.uint32)  # rows of the table
+    guided = np.empty(count, np.uint32)
     for at in range(count):
         user = np.uint32(users[np.uint32(shares[0, at] * len(users))])
-        start, size = indptr[user], indptr[user + 1] - indptr[user]
-        nth, unrated = min(int(shares[1, at] * size), size - 1), n_items - size
-        triples[0, at], triples[1, at], liked[at] = user, nth, start + nth
+        start = indptr[user]
+        size = indptr[user + 1] - indptr[user]
+        nth = min(int(shares[1, at] * size), size - 1)
+        unrated = n_items - size
+        triples[0, at] = user
+        triples[1, at] = nth
+        liked[at] = start + nth
         wanted[at] = max(0, unrated - 1 - int(shares[2, at] * unrated))
         guided[at] = start + int(wanted[at] * size / unrated)
     for at in range(count):
@@ -126,7 +136,9 @@ def _triples(shares: Array, users: Array, indptr: Array, table: Array, n_items: 
             passed = guided[at]
             guided[at] += (passed < indptr[triples[0, at] + 1]) & (table[min(passed, last), 0] <= wanted[at])
     for at in range(count):
-        start, end, passed = indptr[triples[0, at]], indptr[triples[0, at] + 1], guided[at]
+        start = indptr[triples[0, at]]
+        end = indptr[triples[0, at] + 1]
+        passed = guided[at]
         while passed < end and table[passed, 0] <= wanted[at]:
             passed += 1
         triples[2, at] = wanted[at] + passed - start
@@ -146,11 +158,16 @@ def _climb(
 ) -> None:
     """The branches for what is None are left out when compiling."""
     width = len(registers) * LANES  # a tuple's length is known when compiling, so the loops unroll
-    rate, zero, one = settings[0], np.float32(0), np.float32(1)
-    keep, keep_neg = one - rate * settings[1], one - rate * settings[2]
+    rate = settings[0]
+    zero = np.float32(0)
+    one = np.float32(1)
+    keep = one - rate * settings[1]
+    keep_neg = one - rate * settings[2]
     for at in range(triples.shape[1]):
         u, i, j = triples[0, at], triples[1, at], triples[2, at]
-        margin, slope, slope_neg = bias[i] - bias[j], one, one
+        margin = bias[i] - bias[j]
+        slope = one
+        slope_neg = one
         for f in range(width):
             margin += p[u, f] * (q[i, f] - q[j, f])
         if scales is not None:
@@ -158,12 +175,14 @@ def _climb(
             for f in range(width):
                 score += p[u, f] * q[i, f]
             score_neg = score - margin
-            slope, slope_neg = scales[i] * np.exp(min(score, zero)), scales[j] * np.exp(min(score_neg, zero))
+            slope = scales[i] * np.exp(min(score, zero))
+            slope_neg = scales[j] * np.exp(min(score_neg, zero))
             margin = slope + scales[i] * max(score, zero) - slope_neg - scales[j] * max(score_neg, zero)
         step = rate / (one + np.exp(margin))
         if weights is not None:
             step *= weights[i]
-        bias[i], bias[j] = keep * bias[i] + step * slope, keep_neg * bias[j] - step * slope_neg
+        bias[i] = keep * bias[i] + step * slope
+        bias[j] = keep_neg * bias[j] - step * slope_neg
         for f in range(width):
             user, liked, other = p[u, f], q[i, f], q[j, f]
             p[u, f] = keep * user + step * (slope * liked - slope_neg * other)

@@ -13,7 +13,8 @@ from recbias_cli.numerics import Array, Rng, Sparse, blocks, kernel
 from recbias_cli.parameters import param
 from recbias_cli.threads import in_threads
 
-TILE, FEW_TILES = 512, 10
+TILE = 512
+FEW_TILES = 10
 LARGEST_DOUBLE = 12_000  # rows of a matrix that is inverted in double precision
 
 
@@ -47,7 +48,8 @@ class Ease(Model):
         if self.by_users:
             # With Z = diag(user_weights) X diag(penalties)^-1/2, and K = ZZ' + I, P = Λ^-1/2 (I - Z' K^-1 Z) Λ^-1/2.
             scaled = train.filled(self.user_weights[train.users] / np.sqrt(self.penalties)[train.items])
-            self.inverse, self.raters = _inverse_gram(scaled, np.ones(train.n_users)), scaled.T.tocsr()
+            self.inverse = _inverse_gram(scaled, np.ones(train.n_users))
+            self.raters = scaled.T.tocsr()
             explained = _quadratic_forms(*parts_of(self.raters), self.inverse)
             self.item_scale = np.sqrt(self.penalties) / (1 - explained) * counts**-self.gamma
             self.seen_scale = counts**-self.gamma
@@ -85,7 +87,8 @@ class Ease(Model):
 
 def _inverse_gram(rows: Sparse, diagonal: Array) -> Array:
     """(rows rows' + diag(diagonal))^-1"""
-    size, columns = rows.shape[0], rows.T.tocsr()
+    size = rows.shape[0]
+    columns = rows.T.tocsr()
     matrix = np.zeros((size, size), dtype=np.float64 if size <= LARGEST_DOUBLE else np.float32)
 
     def fill(block: slice) -> None:
@@ -138,14 +141,16 @@ def _sweep(matrix: Array, pivot: slice, tiles: list[slice]) -> None:
         column[tile] = whitened[tile] @ root
 
     in_threads(update, [tile for tile in reversed(tiles) if tile != pivot])
-    matrix[pivot, : pivot.start], matrix[pivot.stop :, pivot] = column[: pivot.start].T, column[pivot.stop :]
+    matrix[pivot, : pivot.start] = column[: pivot.start].T
+    matrix[pivot.stop :, pivot] = column[pivot.stop :]
     matrix[pivot, pivot] = -root.T @ root
 
 
 @kernel
 def _lower_gram(first: int, rows: Parts, columns: Parts, out: Array) -> None:
     """The rows of the product from `first` on, as far as the diagonal. `columns` has its indices in order."""
-    (starts, rated, values), (column_starts, others, other_values) = rows, columns
+    starts, rated, values = rows
+    column_starts, others, other_values = columns
     for row in range(first, first + len(out)):
         sums = np.zeros(row + 1)
         for at in range(starts[row], starts[row + 1]):
@@ -162,7 +167,8 @@ def _quadratic_forms(indptr: Array, indices: Array, values: Array, matrix: Array
     forms = np.zeros(len(indptr) - 1)
     for row in range(len(forms)):
         for first in range(indptr[row], indptr[row + 1]):
-            line, total = matrix[indices[first]], 0.0
+            line = matrix[indices[first]]
+            total = 0.0
             for second in range(indptr[row], indptr[row + 1]):
                 total += line[indices[second]] * values[second]
             forms[row] += values[first] * total

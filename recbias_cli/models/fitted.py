@@ -19,7 +19,8 @@ class FittedModel:
     """
 
     def __init__(self, model: Model, train: Ratings, rng: Rng) -> None:
-        known_items, self.n_items = train.popularity > 0, int(np.count_nonzero(train.popularity))
+        known_items = train.popularity > 0
+        self.n_items = int(np.count_nonzero(train.popularity))
         self.columns = np.where(known_items, np.cumsum(known_items) - 1, self.n_items).astype(np.uint32)
         self.known_users = train.profile_sizes > 0
         self.rows = inverse_permutation(np.argsort(~self.known_users, kind="stable")).astype(int)  # the known first
@@ -44,9 +45,11 @@ class FittedModel:
 @kernel
 def _spread(scores: Array, rows: Array, columns: Array, block: Array) -> bool:
     """Copy scores to their places in the block, and say whether none is infinite."""
-    infinite, padded = 0, np.full(scores.shape[1] + 1, np.nan, np.float32)
+    infinite = 0
+    padded = np.full(scores.shape[1] + 1, np.nan, np.float32)
     for at in range(len(rows)):
-        source, target = scores[at], block[rows[at]]
+        source = scores[at]
+        target = block[rows[at]]
         for item in range(len(source)):
             padded[item] = source[item]
             infinite += np.isinf(source[item])

@@ -24,12 +24,15 @@ class FmParameters:
         centred = train.filled((train.values - train.mean).astype(np.float32))
         self.ratings = centred, centred.T.tocsr()
         self.patterns: tuple[Sparse, Sparse] = train.pattern, train.pattern.T.tocsr()
-        self.mean, self.count, self.squares = (train.mean, len(train), float(np.sum((train.values - train.mean) ** 2)))
+        self.mean = train.mean
+        self.count = len(train)
+        self.squares = float(np.sum((train.values - train.mean) ** 2))
         self.intercept = 0.0  # beyond the mean
         self.sides = [rng.normal(0, spread, (count, factors + 1)) for count in centred.shape]
         for side in self.sides:
             side[:, 0] = 0
-        self.error_sum, self.squared_error = 0.0, self.squares
+        self.error_sum = 0.0
+        self.squared_error = self.squares
 
     def sweep(self, penalty: Array, centre: Array, precision: float = 1, rng: Rng | None = None) -> None:
         """Solve for, or with `rng` draw, the users, the items and the intercept under a Gaussian prior."""
@@ -56,7 +59,8 @@ class FmParameters:
 
     def _measure(self, gram: Array, right: Array, offsets: Array) -> None:
         """The errors' sum and squared sum, from the items' normal equations: no pass over the ratings."""
-        items, (rows, columns) = self.sides[1], np.tril_indices(self.sides[1].shape[1])
+        items = self.sides[1]
+        rows, columns = np.tril_indices(self.sides[1].shape[1])
         sizes = np.diff(self.ratings[0].indptr)
         user_sums = np.add.reduceat(self.ratings[0].data, self.ratings[0].indptr[:-1])
         targets = self.squares + np.sum(offsets * (sizes * offsets - 2 * user_sums), dtype=float)
@@ -112,7 +116,8 @@ class FmMcmc(FactorisationMachine):
         return np.hstack(users) / len(users), np.hstack(items)
 
     def _draws(self, train: Ratings, rng: Rng) -> Iterator[tuple[Array, Array]]:
-        state, centre = FmParameters(train, self.factors, self.spread, rng), np.zeros(self.factors + 1)
+        state = FmParameters(train, self.factors, self.spread, rng)
+        centre = np.zeros(self.factors + 1)
         for _ in range(self.sweeps):
             weights = np.vstack(state.sides)
             precision = rng.gamma((1 + state.count) / 2, 2 / (1 + max(0, state.squared_error)))

@@ -13,16 +13,21 @@ def keep_best(items: Array, scores: Array, count: int, item: int, score: float) 
     place = count
     while place and _is_worse(item, score, items[(place - 1) // 2], scores[(place - 1) // 2]):
         parent = (place - 1) // 2
-        items[place], scores[place], place = items[parent], scores[parent], parent
-    items[place], scores[place] = item, score
+        items[place] = items[parent]
+        scores[place] = scores[parent]
+        place = parent
+    items[place] = item
+    scores[place] = score
     return count + 1
 
 
 @kernel
 def sort_best_first(items: Array, scores: Array, count: int) -> None:
     for last in range(count - 1, 0, -1):
-        item, score = items[last], scores[last]
-        items[last], scores[last] = items[0], scores[0]
+        item = items[last]
+        score = scores[last]
+        items[last] = items[0]
+        scores[last] = scores[0]
         _sink(items, scores, last, item, score)
 
 
@@ -41,5 +46,8 @@ def _sink(items: Array, scores: Array, count: int, item: int, score: float) -> N
             child += 1
         if not _is_worse(items[child], scores[child], item, score):
             break
-        items[place], scores[place], place = items[child], scores[child], child
-    items[place], scores[place] = item, score
+        items[place] = items[child]
+        scores[place] = scores[child]
+        place = child
+    items[place] = item
+    scores[place] = score

@@ -18,7 +18,8 @@ def implicit_factors(model: Any, train: Ratings, rng: Rng) -> tuple[Array, Array
     """Fit a new `implicit` model."""
     from implicit.recommender_base import ModelFitError
 
-    model.random_state, model.num_threads = int(rng.integers(2**31)), 1  # only one thread repeats exactly
+    model.random_state = int(rng.integers(2**31))
+    model.num_threads = 1  # only one thread repeats exactly
     try:
         model.fit(_confidences(train), show_progress=False)
     except ModelFitError:

@@ -10,7 +10,8 @@ from recbias_cli.models.base import FactorModel, with_biases
 from recbias_cli.numerics import Array, Rng, kernel
 from recbias_cli.parameters import param
 
-ITEM_SHRINKAGE, USER_SHRINKAGE = 25, 10  # of the fixed baselines, as in Koren's paper
+ITEM_SHRINKAGE = 25  # of the fixed baselines, as in Koren's paper
+USER_SHRINKAGE = 10
 
 
 @dataclass
@@ -60,17 +61,20 @@ def _epoch(
 ) -> None:
     q, x, y = qxy[0], qxy[1], qxy[2]
     factors = q.shape[1]
-    p, gradient = np.empty(factors, np.float32), np.empty(factors, np.float32)
+    p = np.empty(factors, np.float32)
+    gradient = np.empty(factors, np.float32)
     for user in order:
         profile = range(indptr[user], indptr[user + 1])
         norm = np.float32(1 / np.sqrt(len(profile)))
         p[:] = gradient[:] = 0
         for at in profile:
-            item, residual = items[at], residuals[at]
+            item = items[at]
+            residual = residuals[at]
             for f in range(factors):
                 p[f] += norm * (residual * x[item, f] + y[item, f])
         for at in profile:
-            item, dot = items[at], np.float32(0)
+            item = items[at]
+            dot = np.float32(0)
             for f in range(factors):
                 dot += q[item, f] * p[f]
             error = np.float32(centred[at] - user_bias[user] - item_bias[item] - dot)
@@ -80,7 +84,8 @@ def _epoch(
             user_bias[user] += rate * (error - penalty * user_bias[user])
             item_bias[item] += rate * (error - penalty * item_bias[item])
         for at in profile:
-            item, residual = items[at], residuals[at]
+            item = items[at]
+            residual = residuals[at]
             for f in range(factors):
                 x[item, f] += rate * (residual * gradient[f] - penalty * x[item, f])
             for f in range(factors):

@@ -44,23 +44,28 @@ def tile_of(similarities: Array) -> Tile:
 @kernel
 def _fill(similarities: Array, orders: Array, weights: Array, ranks: Array) -> None:
     for target in range(len(orders)):
-        row, order, count = similarities[target], orders[target], 0
+        row = similarities[target]
+        order = orders[target]
+        count = 0
         while count < len(order) and row[order[count]] > 0:  # settle what the lost bits decide
-            neighbour, at = order[count], count
+            neighbour = order[count]
+            at = count
             while at and row[order[at - 1]] < row[neighbour]:
                 order[at] = order[at - 1]
                 at -= 1
             order[at] = neighbour
             count += 1
         for rank in range(count):
-            weights[order[rank], target], ranks[order[rank], target] = row[order[rank]], rank
+            weights[order[rank], target] = row[order[rank]]
+            ranks[order[rank], target] = rank
 
 
 def neighbour_means(tile: Tile, lists: Sparse, k: int) -> Array:
     """Lists x targets: the weighted mean of a list's values over a target's k nearest; NaN if none."""
     if lists.shape[1] != len(tile.ranks) - 1:
         raise ValueError("the lists and the tile have different neighbours")
-    values, whole = lists.data.astype(np.float32, copy=False), tile.ranks.dtype.type
+    values = lists.data.astype(np.float32, copy=False)
+    whole = tile.ranks.dtype.type
     steps = (1 << np.arange(lists.shape[1].bit_length()))[::-1].astype(whole)
     most = whole(min(k, lists.shape[1]))
     return _means(lists.indptr, lists.indices, values, tile.weights, tile.ranks, steps, most)[:, : tile.targets]
@@ -69,19 +74,26 @@ def neighbour_means(tile: Tile, lists: Sparse, k: int) -> Array:
 @kernel
 def _means(indptr: Array, indices: Array, values: Array, weights: Array, ranks: Array, steps: Array, k: Any) -> Array:
     nobody = len(ranks) - 1
-    means, longest = np.empty((len(indptr) - 1, TILE), np.float32), np.diff(indptr).max()
-    members, gathered = np.empty(longest + 4, np.uint32), np.zeros(longest + 4, np.float32)
-    limit, trial, below = np.empty(TILE, ranks.dtype), np.empty(TILE, ranks.dtype), np.empty(TILE, ranks.dtype)
-    total, weight = np.empty(TILE, np.float32), np.empty(TILE, np.float32)
+    means = np.empty((len(indptr) - 1, TILE), np.float32)
+    longest = np.diff(indptr).max()
+    members = np.empty(longest + 4, np.uint32)
+    gathered = np.zeros(longest + 4, np.float32)
+    limit = np.empty(TILE, ranks.dtype)
+    trial = np.empty(TILE, ranks.dtype)
+    below = np.empty(TILE, ranks.dtype)
+    total = np.empty(TILE, np.float32)
+    weight = np.empty(TILE, np.float32)
     for row in range(len(means)):
         size = indptr[row + 1] - indptr[row]
         for at in range(size):
-            members[at], gathered[at] = indices[indptr[row] + at], values[indptr[row] + at]
+            members[at] = indices[indptr[row] + at]
+            gathered[at] = values[indptr[row] + at]
         members[size : size + 4] = nobody  # they are taken four at a time, which spares loads and stores
         limit[:] = nobody if size <= k else 0
         for step in steps[: 0 if size <= k else len(steps)]:
             for lane in range(TILE):
-                trial[lane], below[lane] = limit[lane] + step, 0
+                trial[lane] = limit[lane] + step
+                below[lane] = 0
             for at in range(0, size, 4):
                 a, b, c, d = members[at], members[at + 1], members[at + 2], members[at + 3]
                 for lane in range(TILE):

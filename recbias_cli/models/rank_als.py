@@ -49,17 +49,22 @@ class RankAls(FactorModel):
 
 class Steps:
     def __init__(self, train: Ratings, score: float = 0, lapdq: float = 0) -> None:
-        self.m, self.score, self.lapdq = train.n_items, score / train.n_items, lapdq
+        self.m = train.n_items
+        self.score = score / train.n_items
+        self.lapdq = lapdq
         self.rated = train.pattern
         self.ratings = train.pattern if train.implicit else train.matrix
-        self.rated_by, self.ratings_by = self.rated.T.tocsr(), self.ratings.T.tocsr()
+        self.rated_by = self.rated.T.tocsr()
+        self.ratings_by = self.ratings.T.tocsr()
         self.sizes = train.profile_sizes[:, None].astype(float)
         self.totals = np.asarray(self.ratings.sum(axis=1), dtype=float)[:, None]
         self.groups = train.head, ~train.head
 
     def users(self, q: Array) -> Array:
         """The P that minimises the objective for this Q."""
-        total, of_rated, weighted = q.sum(axis=0), sparse_dot(self.rated, q), sparse_dot(self.ratings, q)
+        total = q.sum(axis=0)
+        of_rated = sparse_dot(self.rated, q)
+        weighted = sparse_dot(self.ratings, q)
         head, tail = (q[group] for group in self.groups)
         across = np.outer(head.sum(axis=0), tail.sum(axis=0))
         gaps = len(tail) * head.T @ head + len(head) * tail.T @ tail - across - across.T
@@ -72,7 +77,8 @@ class Steps:
     def items(self, p: Array, q: Array) -> Array:
         """For each item, the vector that minimises the objective given P and the rest of Q."""
         rows, columns = np.tril_indices(q.shape[1])
-        rater_grams, gram = sparse_dot(self.rated_by, packed_outer(p)), p.T @ (self.sizes * p)
+        rater_grams = sparse_dot(self.rated_by, packed_outer(p))
+        gram = p.T @ (self.sizes * p)
         rated_errors = np.sum(p * sparse_dot(self.rated, q), axis=1, keepdims=True) - self.totals
         all_errors = (p @ q.sum(axis=0))[:, None] - self.totals
         square = np.empty((self.m, q.shape[1], q.shape[1]))

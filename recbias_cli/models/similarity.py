@@ -59,7 +59,8 @@ def _similarity(n: float, xy: float, xx: float, yy: float, x: float, y: float, m
     """From the sums over two rows' co-ratings, x being the ratings of the one and y those of the other."""
     if measure == 2:
         return 1 / ((xx + yy - 2 * xy) / n + 1) if n >= min_support else 0.0
-    least_xx, least_yy = 1e-12 * xx, 1e-12 * yy
+    least_xx = 1e-12 * xx
+    least_yy = 1e-12 * yy
     if measure == 1:
         xy, xx, yy = n * xy - x * y, n * xx - x * x, n * yy - y * y
     cosine: float = xy / np.sqrt(xx * yy)
@@ -69,7 +70,9 @@ def _similarity(n: float, xy: float, xx: float, yy: float, x: float, y: float, m
 @kernel
 def _products(dense: Array, indptr: Array, columns: Array, values: Array, measure: int, min_support: int) -> Array:
     """Every row's similarity to each column of `dense`, where 0 is no rating."""
-    width, zero, wide = dense.shape[1], np.float32(0), np.float64
+    width = dense.shape[1]
+    zero = np.float32(0)
+    wide = np.float64
     similarities = np.empty((len(indptr) - 1, width))
     n, xy, xx = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(width, np.float32)
     yy, x, y = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(width, np.float32)
@@ -77,11 +80,16 @@ def _products(dense: Array, indptr: Array, columns: Array, values: Array, measur
         n[:] = xy[:] = xx[:] = yy[:] = x[:] = y[:] = 0
         last = indptr[row + 1] - 1
         for at in range(indptr[row], last + 1, 2):  # two ratings a pass spare loads and stores of the sums
-            a, b = columns[at], columns[min(at + 1, last)]
-            y_a, y_b, has_b = values[at], values[min(at + 1, last)], np.float32(at < last)
+            a = columns[at]
+            b = columns[min(at + 1, last)]
+            y_a = values[at]
+            y_b = values[min(at + 1, last)]
+            has_b = np.float32(at < last)
             for lane in range(width):
-                x_a, x_b = dense[a, lane], dense[b, lane] * has_b
-                shared_a, shared_b = y_a if x_a != zero else zero, y_b if x_b != zero else zero
+                x_a = dense[a, lane]
+                x_b = dense[b, lane] * has_b
+                shared_a = y_a if x_a != zero else zero
+                shared_b = y_b if x_b != zero else zero
                 n[lane] += np.float32(x_a != zero) + np.float32(x_b != zero)
                 xy[lane] += x_a * y_a + x_b * y_b
                 xx[lane] += x_a * x_a + x_b * x_b
@@ -107,14 +115,19 @@ def _rows(
     min_support: int,
 ) -> Array:
     size = len(indptr) - 1
-    similarities, sums = np.zeros((len(rows), size)), np.empty((size, 6))
+    similarities = np.zeros((len(rows), size))
+    sums = np.empty((size, 6))
     for index, row in enumerate(rows):
         sums[:] = 0
         for at in range(indptr[row], indptr[row + 1]):
-            x, start, end = values[at], column_indptr[columns[at]], column_indptr[columns[at] + 1]
-            others, ratings = column_rows[start:end], column_values[start:end]
+            x = values[at]
+            start = column_indptr[columns[at]]
+            end = column_indptr[columns[at] + 1]
+            others = column_rows[start:end]
+            ratings = column_values[start:end]
             for other_at in range(len(others)):
-                other, y = others[other_at], ratings[other_at]
+                other = others[other_at]
+                y = ratings[other_at]
                 sums[other, 0] += 1
                 sums[other, 1] += x * y
                 sums[other, 2] += x * x
@@ -125,6 +138,7 @@ def _rows(
         for other in range(size):
             n, xy, xx, yy = sums[other, 0], sums[other, 1], sums[other, 2], sums[other, 3]
             if n >= min_support:
-                x, y = sums[other, 4], sums[other, 5]
+                x = sums[other, 4]
+                y = sums[other, 5]
                 similarities[index, other] = _similarity(n, xy, xx, yy, x, y, measure, min_support)
     return similarities

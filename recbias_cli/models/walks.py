@@ -34,10 +34,12 @@ class Rp3Beta(NeighbourModel):
         return self.half_life > 0
 
     def learn(self, train: Ratings, rng: Rng) -> tuple[Sparse, Sparse]:
-        steps, discounts = train.profile_sizes**-self.alpha, train.popularity**-self.beta
+        steps = train.profile_sizes**-self.alpha
+        discounts = train.popularity**-self.beta
         if self.half_life:
             discounts *= train.item_average(train.recency(self.half_life))
-        raters, width = train.pattern.T.tocsr(), min(self.neighbours, train.n_items)
+        raters = train.pattern.T.tocsr()
+        width = min(self.neighbours, train.n_items)
         order = np.argsort(-discounts, kind="stable").astype(np.int32)
         places = train.filled(np.ones(len(train), dtype=bool))
         places.indices = inverse_permutation(order)[train.items]
@@ -45,7 +47,8 @@ class Rp3Beta(NeighbourModel):
         profiles = train.indptr, train.items, order[places.indices]
 
         def walk(items: Array) -> Sparse:
-            ends, chances = np.zeros((len(items), width), np.int32), np.zeros((len(items), width))
+            ends = np.zeros((len(items), width), np.int32)
+            chances = np.zeros((len(items), width))
             counts = _likeliest(items, raters.indptr, raters.indices, *profiles, steps, discounts, ends, chances)
             chances *= train.popularity[items, None] ** -self.alpha
             kept = np.arange(width) < counts[:, None]
@@ -77,11 +80,14 @@ def _likeliest(
     An item's most active rater adds the same to all of their items. If they have very many, only those that another
     rater reaches too, and the least discounted of the rest, can be among the best.
     """
-    sums, reached = np.zeros(len(discounts)), np.empty(len(discounts) + 1, np.int32)
-    counts, width = np.zeros(len(starts), np.int64), ends.shape[1]
+    sums = np.zeros(len(discounts))
+    reached = np.empty(len(discounts) + 1, np.int32)
+    counts = np.zeros(len(starts), np.int64)
+    width = ends.shape[1]
     for row, start in enumerate(starts):
         users = raters[raters_indptr[start] : raters_indptr[start + 1]]
-        heaviest, size = users[0], 0
+        heaviest = users[0]
+        size = 0
         for user in users:
             if indptr[user + 1] - indptr[user] > indptr[heaviest + 1] - indptr[heaviest]:
                 heaviest = user
@@ -100,10 +106,15 @@ def _likeliest(
                 if size == enough:
                     break
                 if not sums[end]:
-                    sums[end], reached[size], size = steps[heaviest], end, size + 1
-        best, best_chances, count = ends[row], chances[row], 0
+                    sums[end] = steps[heaviest]
+                    reached[size] = end
+                    size = size + 1
+        best = ends[row]
+        best_chances = chances[row]
+        count = 0
         for end in reached[:size]:
-            chance, sums[end] = sums[end] * discounts[end], 0
+            chance = sums[end] * discounts[end]
+            sums[end] = 0
             if end != start and (count < width or chance >= best_chances[0]):
                 count = keep_best(best, best_chances, count, end, chance)
         counts[row] = count

@@ -29,16 +29,21 @@ Series = dict[str, pd.DataFrame]
 Styles = dict[str, dict[str, Any]]
 CAVEAT = re.compile("synthetic|stand-in")
 LIMIT: dict[str, Any] = {"color": "#555555", "linestyle": "--", "linewidth": 1}
-LETTER, LINE, COLUMN = 0.075, 0.2, 3.33  # inches
+LETTER = 0.075  # inches, as are the next two
+LINE = 0.2
+COLUMN = 3.33
 
 
 def draw(table: Table, dataset: str, formats: Sequence[str]) -> dict[str, bytes]:
     """The figure's content in each format: PNG for the screen, and SVG or PDF for a paper's column."""
-    chart, caption, contents = table.chart, printable(f"{table.caption}: {dataset}"), {}
+    chart = table.chart
+    caption = printable(f"{table.caption}: {dataset}")
+    contents = {}
     assert chart is not None
     styles = looks(list(_series(chart, table.frame)))
     for ending in formats:
-        rc, content = RC if ending == "png" else RC | IN_A_COLUMN, io.BytesIO()
+        rc = RC if ending == "png" else RC | IN_A_COLUMN
+        content = io.BytesIO()
         with matplotlib.rc_context(rc), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
             if ending == "png":
                 _for_the_screen(chart, table.frame, styles, caption).savefig(content, format=ending)
@@ -96,7 +101,8 @@ def _for_a_column(chart: Chart, frame: pd.DataFrame, styles: Styles, dataset: st
         figure = Figure((COLUMN, 0.9 + 0.26 * len(styles)), layout="constrained")
         _bars(figure.add_subplot(), chart, _series(chart, frame), styles)
     else:
-        views, (handles, names) = _views(chart, frame), _key(chart, styles)
+        views = _views(chart, frame)
+        handles, names = _key(chart, styles)
         across = int(np.clip(60 // (8 + max(map(len, names))), 1, 3))
         figure = Figure((COLUMN, 1.9 * len(views) + 0.15 * math.ceil(len(names) / across) + 0.2), layout="constrained")
         for index, view in enumerate(views):
@@ -108,12 +114,15 @@ def _for_a_column(chart: Chart, frame: pd.DataFrame, styles: Styles, dataset: st
 
 
 def _panels(chart: Chart, frame: pd.DataFrame, styles: Styles) -> Figure:
-    views, (handles, names) = _views(chart, frame), _key(chart, styles)
+    views = _views(chart, frame)
+    handles, names = _key(chart, styles)
     across = min(len(views), 2 if len(views) == 4 else 3)
-    down, key = math.ceil(len(views) / across), 0.85 + LETTER * max(map(len, names))
+    down = math.ceil(len(views) / across)
+    key = 0.85 + LETTER * max(map(len, names))
     width = (6.4, 9.6, 11.4)[across - 1] + key
     height = max(4.8 if len(views) < 3 else 0.7 + 3.1 * down, 0.9 + LINE * len(names))
-    figure, top = Figure((width, height)), 0.8 if views[0].title else 0.6
+    figure = Figure((width, height))
+    top = 0.8 if views[0].title else 0.6
     margins = {"left": 0.85 / width, "right": 1 - key / width, "top": 1 - top / height, "bottom": 0.6 / height}
     grid = figure.add_gridspec(down, across, wspace=0.24 if across == 2 else 0.3, hspace=0.32, **margins)
     for index, view in enumerate(views):
@@ -144,9 +153,11 @@ def _side_by_side(axes: Axes, chart: Chart, view: View, styles: Styles) -> None:
 
 
 def _lines(axes: Axes, chart: Chart, view: View, styles: Styles) -> None:
-    name, series = view.y, view.series
+    name = view.y
+    series = view.series
     for index, (label, rows) in enumerate(series.items()):
-        style, placed = styles[label], rows[rows[chart.x].notna()]
+        style = styles[label]
+        placed = rows[rows[chart.x].notna()]
         for level in rows[name][rows[chart.x].isna()].dropna():
             level_style: dict[str, Any] = {
                 "linewidth": 1,
@@ -217,7 +228,8 @@ def _scales(axes: Axes, chart: Chart, xs: "pd.Series[Any]") -> None:
 
 
 def _rows(chart: Chart, series: Series, styles: Styles) -> Figure:
-    left, height = 0.75 + LETTER * max(len(_short(label)) for label in series), 1.3 + max(1.2, 0.36 * len(series))
+    left = 0.75 + LETTER * max(len(_short(label)) for label in series)
+    height = 1.3 + max(1.2, 0.36 * len(series))
     figure = Figure((left + 7, height))
     _bars(figure.add_axes((left / (left + 7), 0.6 / height, 6.7 / (left + 7), 1 - 1.2 / height)), chart, series, styles)
     return figure
@@ -225,8 +237,11 @@ def _rows(chart: Chart, series: Series, styles: Styles) -> Figure:
 
 def _bars(axes: Axes, chart: Chart, series: Series, styles: Styles) -> None:
     """A row of bars for each series, all on one scale. Many algorithms stay apart this way."""
-    name, names, bins = chart.y[0], [_short(label) for label in series], next(iter(series.values()))[chart.x]
-    places, every = np.arange(len(bins)), 1 + int(len(bins) / 3 / (axes.bbox.width / axes.figure.dpi))
+    name = chart.y[0]
+    names = [_short(label) for label in series]
+    bins = next(iter(series.values()))[chart.x]
+    places = np.arange(len(bins))
+    every = 1 + int(len(bins) / 3 / (axes.bbox.width / axes.figure.dpi))
     tallest = max(np.nanmax(rows[name].to_numpy(), initial=1e-9) for rows in series.values())
     edges = np.column_stack([places - 0.45, places + 0.45]).ravel()
     for base, (label, rows) in zip(range(len(series), 0, -1), series.items(), strict=True):
@@ -235,7 +250,8 @@ def _bars(axes: Axes, chart: Chart, series: Series, styles: Styles) -> None:
         axes.fill_between(edges, base, tops, step="post", color=styles[label]["color"], linewidth=0)
         axes.plot(-0.02, base + 0.3, **styles[label], transform=axes.get_yaxis_transform(), clip_on=False)
         peak = int(shares.argmax())
-        top, side = base + 0.88 * shares[peak] / tallest, -1 if peak > len(bins) / 2 else 1
+        top = base + 0.88 * shares[peak] / tallest
+        side = -1 if peak > len(bins) / 2 else 1
         if top < base + 0.45:
             axes.text(peak, top + 0.04, f"{shares[peak]:.0%}", ha="center", va="bottom", fontsize="small")
         else:  # no room above it

@@ -22,7 +22,8 @@ LATEX = {
     **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "±": r"$\pm$"},
 }
 ODD = r"""^[^\pL\pN]|[",;\t\r\n]"""  # text that may need a guard or quotes
-ROWS_AT_A_TIME, PIECES_HELD = 20_000, 8  # so that a long file is in memory only once
+ROWS_AT_A_TIME = 20_000  # so that a long file is in memory only once
+PIECES_HELD = 8
 MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 

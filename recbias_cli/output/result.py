@@ -30,7 +30,8 @@ class Result(Mapping[str, pd.DataFrame]):
     inputs: Sequence[str] = ()  # files that saving must not replace
     summary: Summary | None = None  # for the report's first page
 
-    __eq__, __hash__ = object.__eq__, object.__hash__  # DataFrames have no truth value to compare by
+    __eq__ = object.__eq__  # DataFrames have no truth value to compare by
+    __hash__ = object.__hash__
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         if name not in self.tables:

@@ -16,8 +16,10 @@ from recbias_cli.threads import in_threads
 
 FEWEST_USERS = 3
 NEIGHBOURS = 20
-MOST_RATERS, LONGEST_PROFILE = 200, 2000  # that are looked at for an item's neighbours; they bound the time
-DIMENSIONS, ITERATIONS = 64, 4
+MOST_RATERS = 200  # that are looked at for an item's neighbours; this and the next bound the time
+LONGEST_PROFILE = 2000
+DIMENSIONS = 64
+ITERATIONS = 4
 PIECES = 16  # of the items, for the threads
 
 
@@ -28,7 +30,8 @@ def neighbours(train: Ratings) -> tuple[Array, Array]:
     """
     sizes = train.profile_sizes
     raters = train.select(sizes[train.users] <= LONGEST_PROFILE).pattern.T.tocsr()
-    of_users, of_items = np.maximum(sizes, 1) ** -0.5, (train.popularity + 1.0) ** -0.5
+    of_users = np.maximum(sizes, 1) ** -0.5
+    of_items = (train.popularity + 1.0) ** -0.5
     nearest = np.full((train.n_items + 1, NEIGHBOURS), train.n_items, dtype=np.int32)
     closeness = np.zeros(nearest.shape)
 
@@ -72,7 +75,8 @@ def affinities(
 ) -> Array:
     """What the plain loop in `serving` gives, several times faster. Empty places get 0."""
     found = np.zeros((3, *candidates.shape))
-    reached, is_owned = np.zeros(len(nearest), np.int32), np.zeros(len(nearest), np.uint8)
+    reached = np.zeros(len(nearest), np.int32)
+    is_owned = np.zeros(len(nearest), np.uint8)
     taste = np.zeros(directions.shape[1], np.int32)
     for user in range(len(candidates)):
         history = owned[indptr[user] : indptr[user + 1]]
@@ -88,7 +92,8 @@ def affinities(
         for place, item in enumerate(candidates[user]):
             if item < 0:
                 continue
-            near, product = 0, np.int32(0)
+            near = 0
+            product = np.int32(0)
             for at in range(nearest.shape[1]):
                 near += closeness[item, at] * is_owned[np.uint32(nearest[item, at])]
             for at in range(len(taste)):
@@ -116,7 +121,8 @@ def _nearest(
     closeness: Array,
 ) -> None:
     """An item with very many raters is judged by an evenly spaced sample of them."""
-    sums, shared = np.zeros(len(of_items)), np.zeros(len(of_items), np.int32)
+    sums = np.zeros(len(of_items))
+    shared = np.zeros(len(of_items), np.int32)
     reached = np.empty(len(of_items) + 1, np.int32)
     for item in items:
         users = raters[raters_indptr[item] : raters_indptr[item + 1]]

@@ -84,7 +84,8 @@ class Pool:
             users = touched[block]
             some = self.of_users(users).requests
             kept, places[users] = some.only(some.filled & ~self.unknown[users])
-            lists.items[users], lists.scores[users] = kept.items, kept.scores
+            lists.items[users] = kept.items
+            lists.scores[users] = kept.scores
         return Pool(lists, self.history, self.rated), places
 
     def lists_of(self, choice: Choice) -> Lists:

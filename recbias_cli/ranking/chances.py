@@ -19,7 +19,9 @@ from recbias_cli.threads import in_threads
 
 ChanceOrder = Literal["learnt", "blended", "kept"]
 
-MOST_USERS, MOST_HITS, MOST_MISSES = 30_000, 80_000, 150_000  # in the regression's sample
+MOST_USERS = 30_000  # in the regression's sample, as are the next two
+MOST_HITS = 80_000
+MOST_MISSES = 150_000
 RIDGE = 10.0
 PRODUCTS_RIDGE = 1500.0
 STEPS = 12

@@ -37,7 +37,8 @@ class Offers:
                 np.ascontiguousarray(one[block]) for one in (self.items, self.chances, self.tastes)
             )
             found = top_n(_worths(items, chances, tastes, table, np.isnan(strengths)), best.items.shape[1])
-            best.items[block], best.scores[block] = found.items, found.scores
+            best.items[block] = found.items
+            best.scores[block] = found.scores
 
         in_threads(fill, blocks(len(self.items), 16 * self.items.shape[1]))
         return best

@@ -11,7 +11,8 @@ from recbias_cli.serving import EMPTY as EMPTY
 
 CHUNK = 128
 SHORT = 20  # places: up to these, plain insertion is fastest
-LANES, NARROW = 32, 1024  # from so many scores in a row, and up to so many, counting beats it
+LANES = 32  # from so many scores in a row, counting beats it
+NARROW = 1024  # and up to so many
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,9 +119,11 @@ def _select(scores: Array, items: Array, best: Array) -> None:
     n = items.shape[1]
     tops = np.empty(4 * n, scores.dtype)
     for row in range(len(scores)):
-        count, lowest = 0, _lower_bound(scores[row], n, tops)
+        count = 0
+        lowest = _lower_bound(scores[row], n, tops)
         for start in range(0, scores.shape[1], CHUNK):
-            chunk, better = scores[row, start : start + CHUNK], np.int32(0)
+            chunk = scores[row, start : start + CHUNK]
+            better = np.int32(0)
             for at in range(len(chunk)):  # SIMD finds that most chunks hold nothing of interest
                 better = np.int32(better + (chunk[at] > lowest))
             for at in range(len(chunk) if better else 0):
@@ -128,9 +131,11 @@ def _select(scores: Array, items: Array, best: Array) -> None:
                 if score > lowest:  # false for NaN, and for a tie with an earlier item
                     place = min(count, n - 1)
                     while place and best[row, place - 1] < score:
-                        items[row, place], best[row, place] = items[row, place - 1], best[row, place - 1]
+                        items[row, place] = items[row, place - 1]
+                        best[row, place] = best[row, place - 1]
                         place -= 1
-                    items[row, place], best[row, place] = start + at, score
+                    items[row, place] = start + at
+                    best[row, place] = score
                     count += 1
                     if count >= n:
                         lowest = best[row, n - 1]
@@ -139,12 +144,11 @@ def _select(scores: Array, items: Array, best: Array) -> None:
 @kernel
 def _select_narrow(scores: Array, items: Array, best: Array) -> None:
     """Without branches. Only what reaches the n-th best of the lanes' tops can be listed; its place is counted."""
-    n, width = items.shape[1], scores.shape[1]
-    tops, passed, columns = (
-        np.empty(LANES, scores.dtype),
-        np.empty(width + 1, scores.dtype),
-        np.empty(width + 1, np.int32),
-    )
+    n = items.shape[1]
+    width = scores.shape[1]
+    tops = np.empty(LANES, scores.dtype)
+    passed = np.empty(width + 1, scores.dtype)
+    columns = np.empty(width + 1, np.int32)
     for row in range(len(scores)):
         tops[:] = -np.inf
         for start in range(0, width - LANES + 1, LANES):
@@ -161,7 +165,8 @@ def _select_narrow(scores: Array, items: Array, best: Array) -> None:
             lowest = tops[lane] if (no_worse >= n) & (tops[lane] > lowest) else lowest
         size = np.uint32(0)
         for column in range(width):
-            passed[size], columns[size] = scores[row, column], column
+            passed[size] = scores[row, column]
+            columns[size] = column
             size = np.uint32(size + (scores[row, column] >= lowest))
         for one in range(size):
             place = np.int32(0)
@@ -170,4 +175,5 @@ def _select_narrow(scores: Array, items: Array, best: Array) -> None:
                     place + ((passed[other] > passed[one]) | ((passed[other] == passed[one]) & (other < one)))
                 )
             if place < n and passed[one] > -np.inf:
-                items[row, place], best[row, place] = columns[one], passed[one]
+                items[row, place] = columns[one]
+                best[row, place] = passed[one]

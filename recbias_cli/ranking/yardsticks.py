@@ -37,13 +37,16 @@ def _lists(train: Ratings, order: Array, starts: Array, n: int, keep_seen: bool)
 
 @kernel
 def _walk(order: Array, starts: Array, indptr: Array, items: Array, n_items: int, n: int) -> Array:
-    lists, seen_by = np.full((len(starts), n), EMPTY, np.int32), np.full(n_items, -1)
+    lists = np.full((len(starts), n), EMPTY, np.int32)
+    seen_by = np.full(n_items, -1)
     for user in range(len(starts)):
         for at in range(indptr[user], indptr[user + 1]):
             seen_by[items[at]] = user
         count = step = 0
         while count < n and step < len(order):
-            item, step = order[(starts[user] + step) % len(order)], step + 1
+            item = order[(starts[user] + step) % len(order)]
+            step = step + 1
             if seen_by[item] != user:
-                lists[user, count], count = item, count + 1
+                lists[user, count] = item
+                count = count + 1
     return lists

@@ -182,7 +182,8 @@ def is_row_number(sheet: Sheet, column: int) -> bool:
 
 def decides(sheet: Sheet, column: int, other: int) -> bool:
     """Whether rows that agree in `column` agree in `other` too."""
-    (texts, codes), (others, other_codes) = distinct(sheet, column), distinct(sheet, other)
+    texts, codes = distinct(sheet, column)
+    others, other_codes = distinct(sheet, other)
     combinations = pc.count_distinct(pa.array(codes.astype(np.int64) * len(others) + other_codes)).as_py()
     return bool(combinations <= NEARLY * len(texts))
 

@@ -19,12 +19,7 @@ from pyarrow import csv as arrow_csv
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
 from recbias_cli.reading.header import HeaderNames, locate_table, text_sheet
-from recbias_cli.reading.quotes import (
-    never_closed,
-    row_that_swallows_others,
-    unescaped,
-    with_closed_quotes,
-)
+from recbias_cli.reading.quotes import never_closed, row_that_swallows_others, unescaped, with_closed_quotes
 from recbias_cli.reading.records import JSON_START, json_sheet
 from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, holds
 

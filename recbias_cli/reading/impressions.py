@@ -34,8 +34,10 @@ GAPS = (
 )  # in place of a user, a session or a request
 NO_ITEM = ("", "-1", "[PAD]")  # with what libraries pad a list with
 NULLS = ("", "\\N", "NULL", "null")  # as databases export a gap
-NO, YES = (*GAPS, "f", "n"), ("t", "y")  # beside the words that any column of numbers may have
-SHOWING, CLICKING = "impress|shown?$|display|expos|served|view_item_list", "click|select_item"  # event types
+NO = (*GAPS, "f", "n")  # beside the words that any column of numbers may have
+YES = ("t", "y")
+SHOWING = "impress|shown?$|display|expos|served|view_item_list"  # event types
+CLICKING = "click|select_item"
 LAG = 1.0  # seconds between two rows of one request, at most, where no id joins them
 MOST_PLACES = 10_000
 IS_USER = np.uint64(1)  # the lowest bit of a unit
@@ -241,7 +243,8 @@ class Impressions:
 
     def units(self, rows: Array) -> Array:
         """For some rows, what is independent of the others: the user, else the session, else the request."""
-        users, people = self.users[rows], self.people[rows]
+        users = self.users[rows]
+        people = self.people[rows]
         return np.where(
             users != MISSING, users | IS_USER, np.where(people != MISSING, people, self.requests[rows]) & ~IS_USER
         )
@@ -286,10 +289,8 @@ class Impressions:
             return np.asarray(self.sheet.columns[column].cast(pa.float32(), safe=False).fill_null(0).to_numpy() > 0)
         texts, codes = cells.distinct(self.sheet, column)
         words = np.array([text.lower() for text in texts], dtype=object)
-        clicked, is_plain = (
-            cells.are_among(words, np.array(YES))[codes],
-            cells.are_among(words, np.array(NO + YES))[codes],
-        )
+        clicked = cells.are_among(words, np.array(YES))[codes]
+        is_plain = cells.are_among(words, np.array(NO + YES))[codes]
         if len(others := self.sheet.only(~is_plain)):
             is_dated = times.holds_times(others, column) and not cells.looks_numeric(others, column)
             clicked[~is_plain] = True if is_dated else cells.numbers(others, column) > 0

@@ -157,7 +157,8 @@ def _values(sheet: Sheet, told: Told, roles: LogRoles, reading: Reading, train: 
 
 
 def _compare_with_training(test: Values, column: int, train: Ratings) -> None:
-    source, (low, high) = test.sheet.source, train.scale
+    source = test.sheet.source
+    low, high = train.scale
     if train.implicit:
         if test.sheet.plain_name(column) in names.RATING:
             log.warning(f"{source} has ratings, but the data is implicit: all are relevant unless --relevant is given")

@@ -86,7 +86,9 @@ def _row_groups(file: Path) -> Iterator[tuple[list[int], int, int]]:
             if rows:
                 yield groups, before, max(1, CELLS * rows // cells)
             before += rows
-            groups, rows, cells = [], 0, 0
+            groups = []
+            rows = 0
+            cells = 0
 
 
 def _parquet_batches(

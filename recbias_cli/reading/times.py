@@ -95,7 +95,8 @@ def read_times(sheet: Sheet, column: int) -> Array:
 
 def _may_end_in_the_year(moments: Array) -> bool:
     """As 31012024 and 310124 do, which are in no order as numbers. A count of days lies closer together."""
-    low, high = moments.min(), moments.max()
+    low = moments.min()
+    high = moments.max()
     if high - low < 1e4 or low < 1e4 or high > 32e6:
         return False
     fits = abs(moments % 10_000 - 2000) < 100 if low > 1e6 else np.isin(moments // 100 % 100, range(1, 13))

@@ -32,7 +32,8 @@ def workbook_sheet(name: str, raw: bytes, names: HeaderNames) -> Sheet:
         raise InputError(f"{name} is empty")
     if len(titles) > 1:
         raise InputError(f"{name} has several sheets with a table ({', '.join(titles)}); save the one to read alone")
-    rows, (start, has_header) = tables[titles[0]], starts[titles[0]]
+    rows = tables[titles[0]]
+    start, has_header = starts[titles[0]]
     columns = [pc.utf8_trim_whitespace(pa.array(cells, pa.string())) for cells in zip(*rows[start:], strict=True)]
     lines = np.arange(start + 1, len(rows) + 1)
     sheet = Sheet(name, f"sheet {titles[0]!r}", None, columns, lines, len(rows) - start)

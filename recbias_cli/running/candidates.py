@@ -95,7 +95,8 @@ def _score_all(
             if support:
                 scores[:, fold.train.popularity < support] = np.nan
             best = top_n(scores, depth)
-            pool.items[block], pool.scores[block] = best.items, best.scores
+            pool.items[block] = best.items
+            pool.scores[block] = best.scores
             if len(relevant):
                 auc[users[block]] = block_auc(scores, relevant, block)
 

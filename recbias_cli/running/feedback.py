@@ -46,12 +46,14 @@ class Round(Task):
         return replace(self, history=(*self.history, entries[0]["chosen"])) if self.remaining > 1 else None
 
     def run(self, workload: Workload) -> list[CacheEntry]:
-        start, number = workload.split.train(), len(self.history)
+        start = workload.split.train()
+        number = len(self.history)
         data = self.ratings(start, workload.seed)
         now = Workload(unsplit(data), workload.protocol, workload.seed, Holdout(seed=workload.seed))
         lists = self._lists(now, stream(workload.seed, self.model.name, self.repeat, number))
 
-        rng, lengths = (stream(workload.seed, "choices", self.repeat, number), (lists.items != EMPTY).sum(axis=1))
+        rng = stream(workload.seed, "choices", self.repeat, number)
+        lengths = (lists.items != EMPTY).sum(axis=1)
         chosen = lists.items[np.arange(data.n_users), (rng.random(data.n_users) * lengths).astype(int)]
         elsewhere = np.flatnonzero((rng.random(data.n_users) >= self.acceptance) | (lengths == 0))
         chosen[elsewhere] = unrated_by_popularity(data, elsewhere, start.popularity, rng)
@@ -98,7 +100,8 @@ def _accuracy(fold: Fold, start: Ratings, lists: Lists) -> dict[str, float]:
 
 def unrated_by_popularity(data: Ratings, users: Array, popularity: Array, rng: Rng) -> Array:
     """For each user, an unrated item drawn in proportion to `popularity`; EMPTY if none is left."""
-    items, waiting = np.full(len(users), EMPTY), np.arange(len(users))
+    items = np.full(len(users), EMPTY)
+    waiting = np.arange(len(users))
     for _ in range(QUICK_TRIES):
         if len(waiting):
             items[waiting] = rng.choice(data.n_items, len(waiting), p=popularity / popularity.sum())

@@ -15,7 +15,7 @@ from recbias_cli.ranking.ranker import EMPTY, Lists
 from recbias_cli.ranking.yardsticks import in_order
 from recbias_cli.threads import in_threads
 
-USERS, ITEMS = 512, 512  # in a tile of scores that stays in the processor's cache
+USERS = ITEMS = 512  # in a tile of scores that stays in the processor's cache
 SLACK = 1.0001  # on a bound, for rounding
 CHUNK = 64
 
@@ -129,12 +129,14 @@ def _offer(
         count = counts[row]
         lowest = scores[row, 0] if count == n else np.float32(-np.inf)
         for start in range(0, len(ids), CHUNK):
-            chunk, better = tile[at, start : start + CHUNK], np.int32(0)
+            chunk = tile[at, start : start + CHUNK]
+            better = np.int32(0)
             for place in range(len(chunk)):  # SIMD finds that most chunks hold nothing of interest
                 better = np.int32(better + (chunk[place] >= lowest))
             for place in range(len(chunk) if better else 0):
                 if chunk[place] >= lowest:
-                    history, item = seen[seen_indptr[users[row]] : seen_indptr[users[row] + 1]], ids[start + place]
+                    history = seen[seen_indptr[users[row]] : seen_indptr[users[row] + 1]]
+                    item = ids[start + place]
                     found = np.searchsorted(history, item)
                     if found == len(history) or history[found] != item:
                         count = keep_best(items[row], scores[row], count, item, chunk[place])
@@ -151,11 +153,13 @@ def _sort_rows(items: Array, scores: Array, counts: Array) -> None:
 @kernel
 def _spread(user: int, profiles: Parts, similar: Parts, sums: Array, reached: Array) -> int:
     """Add up a user's scores in `sums`. Returns how many items they have `reached`."""
-    (starts, owned, values), (indptr, neighbours, weights) = profiles, similar
+    starts, owned, values = profiles
+    indptr, neighbours, weights = similar
     size = 0
     for at in range(starts[user], starts[user + 1]):
         for place in range(indptr[owned[at]], indptr[owned[at] + 1]):
-            item, added = neighbours[place], values[at] * weights[place]
+            item = neighbours[place]
+            added = values[at] * weights[place]
             reached[size] = item
             size += (sums[item] == 0) & (added != 0)
             sums[item] += added
@@ -172,14 +176,18 @@ def _top_of_neighbours(
     items: Array,
     scores: Array,
 ) -> None:
-    sums, reached = np.zeros(len(similar[0]) - 1), np.empty(len(similar[0]), np.int32)
+    sums = np.zeros(len(similar[0]) - 1)
+    reached = np.empty(len(similar[0]), np.int32)
     for row, user in enumerate(users):
         size = _spread(user, profiles, similar, sums, reached)
         for item in seen[seen_indptr[user] : seen_indptr[user + 1]]:
             sums[item] = 0
-        best, best_scores, count = items[row], scores[row], 0
+        best = items[row]
+        best_scores = scores[row]
+        count = 0
         for item in reached[:size]:
-            score, sums[item] = float(np.float32(sums[item])), 0
+            score = float(np.float32(sums[item]))
+            sums[item] = 0
             if score and (count < len(best) or score >= best_scores[0]):
                 count = keep_best(best, best_scores, count, item, score)
         sort_best_first(best, best_scores, count)
@@ -193,7 +201,9 @@ def _neighbour_scores(
     similar: Parts,
 ) -> Array:
     """The pairs are sorted by user."""
-    sums, reached, size = np.zeros(len(similar[0]) - 1), np.empty(len(similar[0]), np.int32), 0
+    sums = np.zeros(len(similar[0]) - 1)
+    reached = np.empty(len(similar[0]), np.int32)
+    size = 0
     scores = np.empty(len(users), np.float32)
     for at, user in enumerate(users):
         if not at or user != users[at - 1]:

@@ -26,7 +26,9 @@ def reduced(keys: Array, columns: Sequence[Array], reducers: Sequence[np.ufunc])
 @kernel
 def _distinct(keys: Array, order: Array) -> tuple[Array, Array]:
     """The different keys, and which of them each row has."""
-    distinct, rows, count = np.empty_like(keys), np.empty(len(keys), np.int64), 0
+    distinct = np.empty_like(keys)
+    rows = np.empty(len(keys), np.int64)
+    count = 0
     for row in order:
         if not count or keys[row] != distinct[count - 1]:
             distinct[count] = keys[row]

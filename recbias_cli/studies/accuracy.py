@@ -12,9 +12,7 @@ from recbias_cli.output.summary import ACCURACY_NOTE, Summary
 from recbias_cli.output.table import Chart, Table
 from recbias_cli.parameters import Options, param
 from recbias_cli.running.runner import Runner
-from recbias_cli.settings import (
-    Setup,
-)
+from recbias_cli.settings import Setup
 from recbias_cli.studies.common.breakdowns import places_table
 from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
@@ -44,7 +42,8 @@ def accuracy(setup: Setup, options: AccuracyOptions, runner: Runner) -> Draft:
     >>> result["table14_summary"]["algorithm"].tolist()
     ['pop-rank', 'ease']
     """
-    named, shown = NamedAlgorithms.parse(setup), ["algorithm", *select(options.metrics)]
+    named = NamedAlgorithms.parse(setup)
+    shown = ["algorithm", *select(options.metrics)]
     loaded, workload = prepare(setup)
     compared = compare_algorithms(
         runner, workload, named.to_run(runner, workload), METRICS, setup.fits, select(BY_GROUP)
@@ -69,10 +68,12 @@ def accuracy(setup: Setup, options: AccuracyOptions, runner: Runner) -> Draft:
 
 def _summary(compared: Comparison) -> Summary | None:
     """Of the most accurate algorithm, beside the one that shows the most."""
-    accurate, wide = compared.leaders("ndcg_all"), compared.leaders("catalogue_share")
+    accurate = compared.leaders("ndcg_all")
+    wide = compared.leaders("catalogue_share")
     if not (accurate and wide):
         return None
-    best, other = accurate[1], wide[1] if wide[1].name != accurate[1].name else wide[0]
+    best = accurate[1]
+    other = wide[1] if wide[1].name != accurate[1].name else wide[0]
     verdict = (
         f"{best.tie} make about equally accurate lists" if best.rivals else f"{best.name} makes the most accurate lists"
     )

@@ -17,9 +17,7 @@ from recbias_cli.parameters import Options, param
 from recbias_cli.running.algorithms import Algorithm, parse
 from recbias_cli.running.runner import Runner
 from recbias_cli.running.tasks import Workload
-from recbias_cli.settings import (
-    Setup,
-)
+from recbias_cli.settings import Setup
 from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.preparation import NamedAlgorithms, checked, prepare
@@ -29,7 +27,8 @@ from recbias_cli.studies.stats import dataset_table, head_finding
 LAMBDAS = (0, 0.3, 1, 2, 3, 5, 10, 30, 100)
 METRICS = ["ndcg_all", "tail_share", "tail_items", "ilbu"]
 MIN_RATINGS = 30
-SEARCHED, HALVINGS = (0.01, 1000.0), 9  # the range of lambdas for a target, and the steps on a log scale
+SEARCHED = (0.01, 1000.0)  # the range of lambdas for a target
+HALVINGS = 9  # of that range, on a log scale
 
 
 @dataclass(eq=False)

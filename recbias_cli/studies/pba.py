@@ -9,9 +9,7 @@ from recbias_cli.parameters import Options, param
 from recbias_cli.ranking.pba import Pba
 from recbias_cli.running.algorithms import parse_reranker
 from recbias_cli.running.runner import Runner
-from recbias_cli.settings import (
-    Setup,
-)
+from recbias_cli.settings import Setup
 from recbias_cli.studies.common.comparison import compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.preparation import NamedAlgorithms, checked, prepare

@@ -11,9 +11,7 @@ from recbias_cli.numerics import Array, mean_of, ratio
 from recbias_cli.output.table import Chart, Table
 from recbias_cli.parameters import Options, param
 from recbias_cli.running.runner import Runner
-from recbias_cli.settings import (
-    Setup,
-)
+from recbias_cli.settings import Setup
 from recbias_cli.studies.common.comparison import Comparison, compare_algorithms
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.preparation import NamedAlgorithms, prepare

@@ -13,9 +13,7 @@ from recbias_cli.parameters import Options, param
 from recbias_cli.running.algorithms import parse
 from recbias_cli.running.feedback import Round
 from recbias_cli.running.runner import Runner
-from recbias_cli.settings import (
-    Setup,
-)
+from recbias_cli.settings import Setup
 from recbias_cli.studies.common.declaration import TESTING, Draft, study
 from recbias_cli.studies.common.preparation import NamedAlgorithms, prepare
 
@@ -41,7 +39,9 @@ def simulate(setup: Setup, options: SimulateOptions, runner: Runner) -> Draft:
     >>> result["fig07_simulation"]["iteration"].tolist()
     [0, 1, 2]
     """
-    named, iters, repeats = NamedAlgorithms.parse(setup), options.iters, options.repeats
+    named = NamedAlgorithms.parse(setup)
+    iters = options.iters
+    repeats = options.repeats
     loaded, workload = prepare(setup, tested=False)
     default = [spec for spec in DEFAULT if parse(spec).model.instance.library != "implicit"]
     algorithms = named.to_run(runner, workload, default)

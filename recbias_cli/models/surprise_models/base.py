@@ -38,7 +38,8 @@ class SurpriseModel(Model):
 
         from recbias_cli.models.surprise_models.bridge import Trainset
 
-        self.algo, seed = self.build(surprise, train), int(rng.integers(2**31))
+        self.algo = self.build(surprise, train)
+        seed = int(rng.integers(2**31))
         if getattr(self.algo, "random_state", 0) is None:
             self.algo.random_state = seed
         truncates = isinstance(self.algo, surprise.SlopeOne | surprise.CoClustering)  # 4.5 would become 4

@@ -18,7 +18,8 @@ class Profiles(Mapping[int, Profile]):
     """A Trainset's `ur` or `ir`. Iterating keeps nothing; a profile that is looked up is kept."""
 
     def __init__(self, rows: Sparse) -> None:
-        self.rows, self.kept = rows, dict[int, Profile]()
+        self.rows = rows
+        self.kept = dict[int, Profile]()
 
     def __len__(self) -> int:
         return int(self.rows.shape[0])
@@ -46,7 +47,8 @@ class Trainset(surprise.Trainset):  # type: ignore[misc]
     """Ratings are visited in an order that comes from `rng`, and multiplied by `steps`."""
 
     def __init__(self, train: Ratings, rng: Rng, steps: int | None = None) -> None:
-        self.source, self.rng = train, rng
+        self.source = train
+        self.rng = rng
         self.values = train.values if steps is None else np.round(train.values * steps).astype(np.int64)
         by_user = train.filled(self.values)
         inner_ids = ({name: inner for inner, name in enumerate(ids)} for ids in (train.user_ids, train.item_ids))

@@ -52,7 +52,8 @@ def _co_clustering(algo: Any, train: Ratings) -> Scorer:
 
 
 def _slope_one(algo: Any, train: Ratings) -> Scorer:
-    shared, deviations = (algo.freq > 0).astype(np.float32), np.nan_to_num(-algo.dev.astype(np.float32))
+    shared = (algo.freq > 0).astype(np.float32)
+    deviations = np.nan_to_num(-algo.dev.astype(np.float32))
 
     def score(users: Array) -> Array:
         rated = train.pattern[users]
@@ -67,7 +68,8 @@ def weighted_slope_one(algo: Any, train: Ratings) -> Scorer:
 
     Surprise's tables are reused in place. All sums are whole numbers, so equal scores tie exactly.
     """
-    differences, counts = np.nan_to_num(algo.dev, copy=False), algo.freq.astype(np.float64)
+    differences = np.nan_to_num(algo.dev, copy=False)
+    counts = algo.freq.astype(np.float64)
     del algo.freq
     np.round(np.multiply(differences, counts, out=differences), out=differences)
     ratings = algo.trainset.ur.rows

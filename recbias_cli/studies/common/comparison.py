@@ -46,7 +46,10 @@ class Comparison:
         folds: Mapping[Algorithm, list[Measurement]],
         refits: Mapping[Algorithm, list[Measurement]],
     ) -> None:
-        self.workload, self.metrics, self.folds, self.refits = workload, metrics, folds, refits
+        self.workload = workload
+        self.metrics = metrics
+        self.folds = folds
+        self.refits = refits
         self.algorithms = list(folds)
         self._tests: dict[str, pd.DataFrame] = {}
 
@@ -90,7 +93,8 @@ class Comparison:
         The correction is for the pairs within a metric or the metrics within a pair, whichever are more.
         """
         if metric not in self._tests:
-            values, labels = self.means[metric].to_numpy(), self.means["algorithm"].to_numpy()
+            values = self.means[metric].to_numpy()
+            labels = self.means["algorithm"].to_numpy()
             pairs = np.array(list(combinations(np.flatnonzero(~np.isnan(values)), 2)), dtype=int).reshape(-1, 2)
             raw = np.array([self.p_value(self.algorithms[a], self.algorithms[b], metric) for a, b in pairs])
             first, second = pairs.T
@@ -128,7 +132,8 @@ class Comparison:
         return Table(name, title, self.means[["algorithm", *metrics]], shown, chart, best)
 
     def _leader(self, row: int, rows: pd.DataFrame, metric: str) -> Leader:
-        algorithm, rivals = self.algorithms[row], []
+        algorithm = self.algorithms[row]
+        rivals = []
         tests = self._tests_of(algorithm, metric)
         for other in (self.algorithms[index] for index in rows.index if index != row):
             test = tests[(tests["algorithm"] == other.label) | (tests["other"] == other.label)].iloc[0]
@@ -178,7 +183,8 @@ def compare_algorithms(
     group_metrics: Mapping[str, Metric] | None = None,
 ) -> Comparison:
     """Measure each algorithm on each fold. On a single fold, a random one is fitted `fits` times for the tests."""
-    top_n, fits = workload.protocol.top_n, fits if workload.split.folds == 1 and len(algorithms) > 1 else 1
+    top_n = workload.protocol.top_n
+    fits = fits if workload.split.folds == 1 and len(algorithms) > 1 else 1
     return compare_at([top_n], runner, workload, algorithms, metrics, fits, group_metrics)[top_n]
 
 

@@ -48,7 +48,8 @@ def _place(
     out_scores: Array,
 ) -> tuple[int, int, int]:
     """`users` and `items` turn the file's numbers into the data's. Returns the repeated, seen and tied places."""
-    listed_for, rated_by = np.full(len(items), -1, np.int32), np.full(n_items, -1, np.int32)
+    listed_for = np.full(len(items), -1, np.int32)
+    rated_by = np.full(n_items, -1, np.int32)
     repeats = seen = ties = 0
     for file_user, user in enumerate(users):
         if user < 0:
@@ -57,10 +58,14 @@ def _place(
             rated_by[item] = user
         for place in range(min(starts[file_user + 1] - starts[file_user], out_items.shape[1])):
             row = starts[file_user] + place
-            item, is_repeat = items[listed[row]], listed_for[listed[row]] == user
-            listed_for[listed[row]], repeats, ties = user, repeats + is_repeat, ties + tied[row]
+            item = items[listed[row]]
+            is_repeat = listed_for[listed[row]] == user
+            listed_for[listed[row]] = user
+            repeats = repeats + is_repeat
+            ties = ties + tied[row]
             if item >= 0 and not is_repeat:
-                out_items[user, place], out_scores[user, place] = item, min(max(scores[row], -1e300), 1e300)
+                out_items[user, place] = item
+                out_scores[user, place] = min(max(scores[row], -1e300), 1e300)
                 seen += rated_by[item] == user
     return repeats, seen, ties
 

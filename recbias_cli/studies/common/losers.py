@@ -17,7 +17,8 @@ from recbias_cli.studies.common.funnels import Funnels, where_lost
 from recbias_cli.studies.common.group_changes import user_groups
 from recbias_cli.studies.common.wording import TASTES, column_in_words, group_in_words, listed, percent, sentence
 
-FEWER_SHOWINGS, LESS_ACCURATE = 0.2, 0.05  # the least gaps that matter
+FEWER_SHOWINGS = 0.2  # the least gaps that matter
+LESS_ACCURATE = 0.05
 MOST_SENTENCES = 6
 
 Moments = tuple[Array, Array, Array]  # for each group: how many values, their sum, and that of their squares

@@ -39,7 +39,9 @@ def measured(
     workload: Workload,
 ) -> Measurement:
     """The tables by user group and by place are empty without `group_metrics`."""
-    shown, fold, predictions = ranked.shown(), ranked.fold, ranked.predictions
+    shown = ranked.shown()
+    fold = ranked.fold
+    predictions = ranked.predictions
 
     def identity() -> object:
         data = workload.digest, workload.split.data.catalogued, ranked.fold_number, fold.protocol

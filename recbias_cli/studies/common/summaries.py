@@ -16,7 +16,8 @@ from recbias_cli.numerics import Array, ratio
 from recbias_cli.output.summary import KeyFigure, Tone
 from recbias_cli.studies.common.wording import change_in_words, listed, metric_in_words, percent, sentence
 
-COSTS, NEW_USERS = "What it costs", "New users"  # the titles of blocks
+COSTS = "What it costs"  # the titles of two blocks
+NEW_USERS = "New users"
 TERMS = (
     "A hit is a recommended item that its user went on to choose. Recall is the share of a user's choices that their "
     "list held. Accuracy runs from 0 to 1, and is 1 if each list starts with them."

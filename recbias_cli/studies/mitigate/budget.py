@@ -24,7 +24,8 @@ GROUP_CONFIDENCE = 0.8
 # A model that is fitted again on more data leaves less to gain, in a way that no sample of users shows. A fix that
 # replaced every item of every list would lose about this share more.
 DRIFT = 0.04
-LAST_PLACES, LEAST_KEPT = 3, 0.6  # the last places must keep this share of their hits
+LAST_PLACES = 3
+LEAST_KEPT = 0.6  # the last places must keep this share of their hits
 MUST_NOT_RISE = ("avg_popularity", "weighted_gini", "top_blockbusters")
 
 

@@ -154,7 +154,8 @@ def _held_back(frontier: Frontier) -> Iterator[str]:
 
 
 def _first_and_last_places(outcome: Outcome) -> Iterator[str]:
-    row, (before, after) = outcome.change("top_blockbusters"), map(last_hits, outcome.judged)
+    row = outcome.change("top_blockbusters")
+    before, after = map(last_hits, outcome.judged)
     if outcome.after.fold.protocol.top_n > LAST_PLACES:
         yield (
             f"Blockbusters hold {row['chosen']:.1%} of the first three places (before: {row['baseline']:.1%}), and "

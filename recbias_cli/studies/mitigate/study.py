@@ -32,7 +32,9 @@ from recbias_cli.studies.mitigate.options import MitigateOptions
 from recbias_cli.studies.mitigate.outcome import Outcome, fit, judge, tables_of
 from recbias_cli.studies.mitigate.stages import Stage, Stages, file_stages, model_stages
 
-FEWEST_CANDIDATES, USUAL_CANDIDATES, MOST_CANDIDATES = 100, 500, 1000  # for each user, by default
+FEWEST_CANDIDATES = 100  # for each user, by default
+USUAL_CANDIDATES = 500
+MOST_CANDIDATES = 1000
 CANDIDATES_IN_ALL = 30_000_000
 
 

@@ -52,7 +52,8 @@ def catalogue(setup: Setup, layout: Layout, pieces: Sequence[Piece], traffic: Tr
 
 
 def _empty(head: Head) -> Ratings:
-    no_ids, no_rows = np.zeros(0, object), np.zeros(0, np.int32)
+    no_ids = np.zeros(0, object)
+    no_rows = np.zeros(0, np.int32)
     return Ratings(no_ids, no_ids, no_rows, no_rows, np.zeros(0), head_rule=head)
 
 

@@ -100,7 +100,9 @@ def _share_changes(summed: Summed, contrast: Contrast, grouping: Grouping) -> pd
 def _click_changes(summed: Summed, contrast: Contrast, users: UserGroups) -> pd.DataFrame:
     """Of the click rate of each group of users."""
     groups = users.slices
-    sides, showings, parts = [], [], []
+    sides = []
+    showings = []
+    parts = []
     for cells in contrast.sides:
         slices = [contrast.among(one, cells) for one in groups.values()]
         shown, clicked = (

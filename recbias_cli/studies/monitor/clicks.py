@@ -40,7 +40,9 @@ class Clicks:
             )
         is_timed = role != "request" and "time" in layout.roles and "time" in shown.roles
         roles = [role, *["user"] * (role == "request" and "user" in layout.roles and "user" in shown.roles)]
-        keys, seconds, left_out = [], [], Counter[str]()
+        keys = []
+        seconds = []
+        left_out = Counter[str]()
         for batch in (batch for numbered in enumerate(pieces) for batch in layout.batches(*numbered)):
             left_out.update(batch.sheet.left_out)
             if len(batch):

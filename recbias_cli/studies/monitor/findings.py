@@ -49,7 +49,8 @@ def first_page(
     summed: Summed, tables: Mapping[str, pd.DataFrame], moved: Mapping[Contrast, pd.DataFrame], every: str
 ) -> Summary:
     """`tables` are those of the result. The figures are of the last arm, or of the latest period."""
-    traffic, headlines = summed.traffic, [moved[one] for one in summed.headlines]
+    traffic = summed.traffic
+    headlines = [moved[one] for one in summed.headlines]
     overall = [frame[frame["by"] == ""] for frame in headlines]
     total = {str(name): value for name, value in tables["monitor"].iloc[-1].items()}
 
@@ -168,7 +169,8 @@ def _when_arms_differ(arm: str, found: pd.DataFrame, periods: pd.DataFrame, ever
         yield f"The arm {arm} differs from the control in every {every} in {listed(always)}."
     for name, rows in by_metric.items():
         if len(rows) < counts[name]:
-            share, first = f"{len(rows)} of {counted(counts[name], every)}", rows["period"].iloc[0]
+            share = f"{len(rows)} of {counted(counts[name], every)}"
+            first = rows["period"].iloc[0]
             yield f"In {arm}, the difference in {_words(name)} is clear in {share}, first in that of {first}."
 
 
@@ -254,7 +256,8 @@ def method(summed: Summed) -> Iterator[str]:
     if not summed.judged_from:
         yield f"Popularity comes from {summed.dataset.name}."
     elif summed.judged_from < summed.traffic.n_periods:
-        clicks, start = counted(len(summed.data), "earlier click"), summed.traffic.periods[summed.judged_from]
+        clicks = counted(len(summed.data), "earlier click")
+        start = summed.traffic.periods[summed.judged_from]
         yield f"Popularity comes from the {clicks} before {start}, and is measured from then on; see --dataset."
     else:
         yield "Popularity is not measured: there are no earlier clicks to take it from, and no earlier --dataset."

@@ -11,7 +11,8 @@ from recbias_cli.studies.monitor.sums import Sums
 
 FEWEST_CLICKS = 5  # that an item has, or should have had, to be named
 NOTABLE = 1.25  # times the expected clicks, or that much fewer
-GEM, DUD = "shown too little", "shown too much"
+GEM = "shown too little"
+DUD = "shown too much"
 
 
 def item_table(by_place: Sums, data: Ratings, has_clicks: bool) -> pd.DataFrame:

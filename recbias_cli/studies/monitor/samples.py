@@ -50,7 +50,8 @@ def contrasts(traffic: Traffic) -> Iterator[Contrast]:
 
 def _by_day(traffic: Traffic, arm: int) -> Array:
     """How many of its units came on each day."""
-    requests, count = traffic.requests_in(traffic.cells_of(arm)), int(traffic.days.max()) + 1
+    requests = traffic.requests_in(traffic.cells_of(arm))
+    count = int(traffic.days.max()) + 1
     visits = np.sort(traffic.units[requests].astype(np.int64) * count + traffic.days[requests])
     return np.bincount(visits[run_starts(visits)] % count, minlength=count)
 
@@ -63,7 +64,8 @@ def _common_days(control: Array, arm: Array) -> Array:
     >>> _common_days(np.array([100, 90, 50, 55, 2]), np.array([0, 10, 50, 45, 0])).tolist()
     [False, False, True, True, True]
     """
-    both, totals = np.minimum(control, arm), control + arm
+    both = np.minimum(control, arm)
+    totals = control + arm
     if not both.any():
         return np.full(len(both), totals.sum() < FEWEST)
     first, last = np.flatnonzero(both)[[0, -1]]

@@ -84,7 +84,8 @@ class Summed:
 
     def replicates(self, sums: Sums, slices: pd.DataFrame, measure: Callable[[Tally], Array], jackknife: bool) -> Array:
         """A row for all of the slices; with `jackknife`, then one without each part."""
-        counts, requests = sums.by_item(slices), int(slices["requests"].sum())
+        counts = sums.by_item(slices)
+        requests = int(slices["requests"].sum())
         rows = [measure(Tally(self.data, self.protocol, requests, *counts))]
         for part in range(PARTS * jackknife):
             left_out = slices[slices["part"] == part]

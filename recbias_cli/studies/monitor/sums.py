@@ -145,11 +145,16 @@ def _clicks(plan: Plan, batch: Impressions) -> Array:
 @kernel
 def _counted(packed: Array, shift: int, attention: Array) -> tuple[Array, Array, Array, Array, Array]:
     size = len(packed)
-    keys, weighted = np.empty(size, np.int64), np.zeros(size)
-    showings, clicks, on_top = np.zeros(size, np.uint32), np.zeros(size, np.uint32), np.zeros(size, np.uint32)
-    at, previous = -1, -1
+    keys = np.empty(size, np.int64)
+    weighted = np.zeros(size)
+    showings = np.zeros(size, np.uint32)
+    clicks = np.zeros(size, np.uint32)
+    on_top = np.zeros(size, np.uint32)
+    at = -1
+    previous = -1
     for row in packed:
-        key, place = row >> shift, (row & ((1 << shift) - 1)) >> 1
+        key = row >> shift
+        place = (row & ((1 << shift) - 1)) >> 1
         at += key != previous
         keys[at] = previous = key
         showings[at] += 1

@@ -55,7 +55,8 @@ def trend_table(main: pd.DataFrame, changes: pd.DataFrame, periods: Sequence[str
     """What does not grow with traffic is drawn as it is, and the rest as its change at equal traffic."""
     grid = pd.MultiIndex.from_product([main["arm"].unique(), periods], names=["arm", "period"])
     frame = main.set_index(["arm", "period"]).reindex(grid)[[name for name in MAIN if name in MEANS]]
-    drawn, labels = list(frame.columns), {}
+    drawn = list(frame.columns)
+    labels = {}
     than = "the control" if main["arm"].nunique() > 1 else "earlier periods"
     for name, words in (("items_recommended", "Items shown"), ("items_hit", "Items clicked")):
         rows = changes[(changes["metric"] == name) & (changes["by"] == "")].set_index(["arm", "period"])
@@ -77,7 +78,8 @@ def places_table(summed: Summed) -> Table:
 
 
 def item_groups_table(summed: Summed, grouping: Grouping) -> Table:
-    groups, frames = grouping.within(summed.data), []
+    groups = grouping.within(summed.data)
+    frames = []
     for about, cells in _rows(summed):
         showings, clicks, _, _ = summed.sums.by_item(summed.slices_in(cells))
         frames.append(pd.DataFrame(about | _of_item_groups(groups, showings, clicks if summed.has_clicks else None)))
@@ -103,7 +105,9 @@ def _of_item_groups(groups: Groups, showings: Array, clicks: Array | None) -> di
 
 
 def user_groups_table(summed: Summed, users: UserGroups) -> Table:
-    traffic, groups, rows = summed.traffic, users.slices, []
+    traffic = summed.traffic
+    groups = users.slices
+    rows = []
     means = [name for name in summed.measures if name in MEANS]
     for number, arm in enumerate(traffic.arms):
         units = traffic.units_in(traffic.cells_of(number))

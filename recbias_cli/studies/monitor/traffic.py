@@ -23,7 +23,8 @@ from recbias_cli.studies.monitor.clicks import Clicks
 from recbias_cli.studies.monitor.options import Every, MonitorOptions
 
 ALL = "all"  # the only arm, and all periods together
-MOST_ARMS, MOST_PERIODS = 20, 1000
+MOST_ARMS = 20
+MOST_PERIODS = 1000
 DAY = 86_400
 SLIVER = 0.05
 REDUCERS = (np.maximum, np.maximum, np.minimum)  # of a request's unit, arm and day: it dates from its first row
@@ -176,7 +177,8 @@ def _scan_batch(batch: Impressions, clicks: Clicks | None) -> Scan:
         return found
     batch.check_ids()
     starts = run_starts(batch.requests)  # as a rule a request's rows follow each other
-    found.arms, arm_codes = [ALL], np.zeros(len(starts), int)
+    found.arms = [ALL]
+    arm_codes = np.zeros(len(starts), int)
     if "arm" in batch.layout.roles:
         labels, arm_codes = cells.encoded(cells.as_text(batch.sheet.at(starts), batch.column("arm")))
         if len(labels) > MOST_ARMS:
@@ -185,7 +187,8 @@ def _scan_batch(batch: Impressions, clicks: Clicks | None) -> Scan:
     days = np.zeros(len(starts), np.int32)
     if "time" in batch.layout.roles:
         firsts = np.minimum.reduceat(batch.seconds, starts)
-        days, found.start = (firsts // DAY).astype(np.int32), firsts.min()
+        days = (firsts // DAY).astype(np.int32)
+        found.start = firsts.min()
     found.requests = reduced(batch.requests[starts], [batch.units(starts), arm_codes.astype(np.int8), days], REDUCERS)
     found.items = cells.distinct(batch.sheet, batch.column("item"))[0].tolist()
     found.places = int(batch.places.min()), int(batch.places.max())
