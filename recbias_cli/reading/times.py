@@ -21,8 +21,10 @@ PLAINLY_ORDERED = (  # the year first, or a month's name and a year; any other t
     rf"^\d{{4}}(?:Q|[-/.] ?\d+[-/.]|[-/ ]{MONTH})|{MONTH}.*\b(?:1[6-9]|2\d)\d\d\b"
     rf"|\d[- /]?{MONTH}[- /]?\d\d\b|{MONTH} \d+, \d\d\b"
 )
+AROUND_A_MONTH = rf"^(\d\d)[- /.]?{MONTH}[- /]?(\d\d)\b"  # as in 31-JAN-24
 OFFSET = r"[T ][0-9:. ]+[-+][0-9:]+ *$"  # from UTC, after an ISO 8601 time
 FAR_YEAR = r"(?:0\d|1[0-6]|2[2-9]|[3-9]\d)\d\d-"  # pandas 2 reads only the years 1677 to 2262
+DAYS = range(1, 32)
 TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}  # in a second
 CLOCK_ONLY = re.compile(r"\d{1,2}:\d\d(:[\d.]+)?\s*([ap]m)?", re.IGNORECASE)
 MOMENT = re.compile(
@@ -81,6 +83,8 @@ def read_times(sheet: Sheet, column: int) -> Array:
         texts = texts.str.replace(ZONE_NAME, r"\1", regex=True)
         dates = dates.combine_first(_iso_dates(texts[unread]))
     if (unread := dates.isna()).any():
+        if _may_start_with_the_year(texts[unread]):
+            raise _two_ways(sheet, int(np.argmax(unread.to_numpy()[codes])), column, "may be day or year first")
         with warnings.catch_warnings(action="ignore"):
             worded = texts[unread & texts.str.contains(PLAINLY_ORDERED)]
             worded = worded.str.replace("(?:GMT|UTC) ?([-+])", r"\1", regex=True)  # dateutil would turn the sign
@@ -101,6 +105,14 @@ def _may_end_in_the_year(moments: Array) -> bool:
         return False
     fits = abs(moments % 10_000 - 2000) < 100 if low > 1e6 else np.isin(moments // 100 % 100, range(1, 13))
     return bool(fits.all())
+
+
+def _may_start_with_the_year(texts: "pd.Series[str]") -> bool:
+    """Excel and Oracle write the day before a month's name. But days lie further apart than a log's years."""
+    first, last = texts.str.extract(AROUND_A_MONTH).dropna().astype(int).to_numpy().T
+    if not len(last) or not np.isin(last, DAYS).all():
+        return False
+    return not np.isin(first, DAYS).all() or bool(np.ptp(last) > np.ptp(first))
 
 
 def _iso_dates(texts: "pd.Series[str]") -> "pd.Series[pd.Timestamp]":
