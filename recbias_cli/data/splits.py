@@ -127,7 +127,8 @@ def side_by_side(train: Ratings, test: Ratings, source: str, keep_seen: bool = F
     repeated = (train.find(test.users, test.items) >= 0) & (not keep_seen)
     if repeated.all():
         raise InputError(
-            f"every pair in {source} is also in the training data; give the data set without them, or say --seen keep"
+            f"every pair in {source} is also in the training data; give the data set without them, "
+            "or say --seen keep if the users chose each of them again"
         )
     if keep_seen and not (test.times is None or train.times is None) and is_copy(test, train):
         raise InputError(f"the rows of {source} are also in the training data; give the data set without them")
