@@ -60,7 +60,7 @@ test-short: $(VENV)/installed-dev
 	$(VENV)/bin/python -m compileall -q recbias_cli
 	$(VENV)/bin/$(PYTEST) -m "not long"
 
-test-real: $(VENV)/installed-dev ## The long tests: real data, the guides' examples and repeated trials
+test-real: $(VENV)/installed-dev ## The long tests: real data, the guides' examples, interrupted runs and repeated trials
 	$(VENV)/bin/$(PYTEST) -m long
 
 # Each lower bound in pyproject.toml becomes a pin, so that pip installs that very version or fails.

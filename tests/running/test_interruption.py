@@ -12,7 +12,7 @@ import pytest
 
 from tests.support import SMALL_NAME, tables_in
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")]
+pytestmark = [pytest.mark.long, pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")]
 STUDY = ["simulate", "--iters", "20", "--dataset", "synthetic:users=400,items=200,ratings=12000", "--jobs", "2"]
 STUDY += ["--algo", "bpr", "--algo", "funk-svd"]
 

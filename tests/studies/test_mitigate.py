@@ -96,6 +96,7 @@ def test_a_loss_on_a_short_page_alone_is_past_the_budget(files):
     assert frontiers[0]["within_budget"][1] and not frontiers[1]["within_budget"][1]
 
 
+@pytest.mark.long
 def test_the_bound_holds_19_times_in_20_with_little_data():
     """The synthetic shop of the guide, drawn afresh each time."""
     losses, gains = [], []
