@@ -7,6 +7,7 @@ import numpy as np
 
 from recbias_cli.numerics import Array
 
+DAY = 86_400  # seconds
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

@@ -24,6 +24,7 @@ ITEM = Role("item", [["item"], names.ITEM, [*names.SHOWN, *names.ITEMS, *names.R
 ROLES = (
     ITEM,
     Role("request", [["request"], names.REQUEST_ID, names.LIST_ID]),
+    Role("impression", [names.IMPRESSION_ID]),
     Role("user", [["user"], names.USER, ["username"]]),
     Role("session", [names.SESSION, names.DEVICE]),
     Role("time", [*([name] for name in names.TIME), names.SHOWN_AT, ["dt", "ds", "day"]]),
@@ -72,7 +73,7 @@ def _reconsidered(sheet: Sheet, told: Told, found: Mapping[str, int | None]) -> 
     if listed and found["item"] is not None and "item" not in told.columns:  # the other may be the page's own item
         raise told.which(sheet, "item", [*listed, found["item"]])
     if (request := found["request"]) is not None and "request" not in told.columns:
-        is_for_a_row = sheet.plain_name(request).startswith("impression") and cells.never_repeats(sheet, request)
+        is_for_a_row = request == found["impression"] and cells.never_repeats(sheet, request)
         if is_for_a_row and found["position"] is not None and not is_list(sheet.columns[found["position"]]):
             found["request"] = None
     if found["event"] is None and "event" not in told.columns:

@@ -203,7 +203,7 @@ class Impressions:
     def check_ids(self) -> None:
         """On a sample of the rows, since a spreadsheet rounds all long ids alike."""
         sample = self.sheet.at(np.arange(0, len(self), 1 + len(self) // 2000))
-        for role in ("item", "user", "session", "request"):
+        for role in ("item", "user", "session", "request", "impression"):
             if role in self.layout.roles:
                 cells.check_not_rounded(sample, self.column(role))
 

@@ -52,6 +52,7 @@ RELEVANCE = _words("relevance relevant rel")  # of a test pair
 
 TIME = _words("timestamp time datetime date ts unixtime unixreviewtime epoch eventtime createdat tdat ratedon ratedat")
 TIME += _words("updatedat eventdate ratingdate reviewdate orderdate invoicedate")
+TIME += _words("event interaction action purchase order transaction creation", ("timestamp", "ts", "datetime"))
 
 EVENT = _words("event interaction action behavior behaviour activity feedback engagement", ("type", "name", "kind"))
 EVENT += _words("event behavior behaviour")
@@ -79,7 +80,10 @@ SHOWN_AT = _words("shown served logged requested request impression", ("at", "ti
 POSITION = _words("positions place") + _words("item list slot display", ("position", "rank", "index"))
 CLICK = _words("click clicks clicked isclick isclicked wasclicked hasclick")
 CLICKED_ITEMS = _words("clicked click", _OF_THINGS[2:])
-OUTCOME = _words("reward label labels clickedat clicktime clicktimestamp")
+CLICKED_AT = _words("click clicked", ("at", "time", "ts", "timestamp", "date"))
+BOUGHT_AT = _words("purchase purchased order ordered conversion converted", ("at", "time", "date"))
+OUTCOME = _words("reward label labels") + CLICKED_AT
+IMPRESSION_ID = _words("impression", _IDS[1:])  # of one item shown, or of a whole list
 SHOWN_COUNT = _words("impressions showings impressioncount")
 ARM = _words("arm variant treatment policy abgroup testgroup experimentgroup")
 

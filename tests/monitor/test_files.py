@@ -70,6 +70,9 @@ FORMS = {
     "actions": lambda: pd.concat([LOG.assign(action="rec_impression"), CLICKS.assign(action="impression_click")]).drop(
         columns="click"
     ),
+    "clicks with no arm": lambda: pd.concat(
+        [LOG.assign(event="impression"), CLICKS.assign(event="click", variant=None, position=None)]
+    ).drop(columns="click"),
     "float ids": lambda: saved(LOG.astype({"user": float, "item": float, "request": float}), "log.csv"),
     "other names": lambda: LOG.set_axis(
         ["Request ID", "customerId", "served_at", "variant", "slot", "SKU", "is_clicked"], axis=1
@@ -136,6 +139,21 @@ def test_clicks_from_a_second_file(keys, monkeypatch):
     clicks = pd.concat([CLICKS, CLICKS[:5]]).assign(timestamp=lambda rows: rows["timestamp"] + 5)[keys]
     log = saved(LOG.drop(columns="click"), "log.parquet", row_group_size=400)
     assert_same(tables(log, clicks=saved(clicks, "clicks.csv")), expected)
+
+
+@pytest.mark.parametrize("name", ["clicked_at", "Click Time", "event_timestamp", "purchase_date"])
+def test_the_time_of_a_click_is_found_or_asked_for(name):
+    shown, clicks = LOG.drop(columns="click"), CLICKS[["user", "item", "timestamp"]]
+    assert_same(tables(shown, clicks=clicks.rename(columns={"timestamp": name})), tables(LOG))
+    with pytest.raises(api.InputError, match=r"several days.*time=NAME"):
+        tables(shown, clicks=clicks.rename(columns={"timestamp": "moment"}))
+
+
+@pytest.mark.parametrize("lacking", [["click"], ["click", "request"]])
+def test_an_id_for_each_showing_joins_the_clicks(lacking):
+    log = LOG.assign(impression_id=LOG.index)
+    clicks = log.loc[CLICKS.index, ["impression_id", "user", "item"]]
+    assert_same(tables(log.drop(columns=lacking), ["monitor"], clicks=clicks), tables(LOG, ["monitor"]))
 
 
 def test_a_click_goes_to_the_latest_showing_before_it(caplog):

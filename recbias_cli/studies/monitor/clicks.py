@@ -2,22 +2,26 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from recbias_cli.data.dates import DAY
 from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
 from recbias_cli.reading.columns import Told
 from recbias_cli.reading.fingerprints import MISSING, combined
 from recbias_cli.reading.impressions import CLICKING, Impressions, Layout, account, open_log, pattern_for
 from recbias_cli.settings import Source
+from recbias_cli.tabular import names
 
-WINDOW = 7 * 86_400  # seconds from a showing to a click that no request id ties to it
-KEYS = ("request", "user", "session")  # beside the item; the first that both files have counts
+WINDOW = 7 * DAY  # seconds from a showing to a click that no request id ties to it
+OF_ONE_LIST = ("impression", "request")
+KEYS = (*OF_ONE_LIST, "user", "session")  # beside the item; the first that both files have counts
+MOST_UNDATED = 0.02  # of the clicks without a time, that may fit showings of several days
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +36,15 @@ class Clicks:
     def read(cls, source: Source, told: Told, events: str | None, shown: Layout) -> Self:
         """`events` are the types that count, as `--events` gives them. By default they are the clicks."""
         layout, pieces = open_log(source, told, CLICKING if events is None else pattern_for(events))
+        layout = _with_time(layout, told)
         role = next((role for role in KEYS if role in layout.roles and role in shown.roles), None)
         if role is None:
             raise InputError(
                 f"{layout.source} {layout} and {shown.source} {shown} share no request, user or session to join them "
                 "by; name those with --clicks-columns and --log-columns, as in request=NAME"
             )
-        is_timed = role != "request" and "time" in layout.roles and "time" in shown.roles
-        roles = [role, *["user"] * (role == "request" and "user" in layout.roles and "user" in shown.roles)]
+        is_timed = role not in OF_ONE_LIST and "time" in layout.roles and "time" in shown.roles
+        roles = [role, *["user"] * (role in OF_ONE_LIST and "user" in layout.roles and "user" in shown.roles)]
         keys = []
         seconds = []
         left_out = Counter[str]()
@@ -74,8 +79,10 @@ class Clicks:
     def attributed(self, matches: Sequence[pd.DataFrame]) -> Array:
         """The rows that were clicked: for each click the latest showing that it can belong to."""
         shown = pd.concat(matches).sort_values(["seconds", "row"])
-        if self.roles[0] == "request" and shown["request"].nunique() > 1.5 * shown["key"].nunique():
+        if self.roles[0] in OF_ONE_LIST and shown["request"].nunique() > 1.5 * shown["key"].nunique():
             raise InputError(f"several users have the same request ids, so {self.source} needs a column of users too")
+        if self.roles[0] not in OF_ONE_LIST and not self.is_timed:
+            self._check_one_day_each(shown)
         clicks = pd.DataFrame({"key": self.keys, "seconds": self.seconds if self.is_timed else np.finfo(float).max})
         window = WINDOW if self.is_timed else None
         rows = pd.merge_asof(clicks.sort_values("seconds"), shown, on="seconds", by="key", tolerance=window)["row"]
@@ -86,7 +93,26 @@ class Clicks:
             log.warning(
                 f"{self.source}: left out {counted(int(rows.isna().sum()), 'row')} with no showing of its {joined}"
             )
-        return np.unique(rows.dropna().to_numpy(np.int64))
+        clicked = np.unique(rows.dropna().to_numpy(np.int64))
+        if repeats := rows.count() - len(clicked):
+            log.info(f"{self.source}: left out {counted(repeats, 'further click')} on a showing that has one")
+        return clicked
+
+    def _check_one_day_each(self, shown: pd.DataFrame) -> None:
+        seconds = shown.groupby("key")["seconds"]
+        if (share := (seconds.max() - seconds.min() > DAY).mean()) > MOST_UNDATED:
+            raise InputError(
+                f"{self.source} has no times and no request ids, and {share:.0%} of its clicks fit showings of "
+                "several days; name such a column with --clicks-columns time=NAME or request=NAME"
+            )
+
+
+def _with_time(layout: Layout, told: Told) -> Layout:
+    """In a file of clicks, `clicked_at` is the time of the row."""
+    dated = [name for name in layout.header if names.plain(name) in (*names.CLICKED_AT, *names.BOUGHT_AT)]
+    if "time" in layout.roles or "time" in told.columns or len(dated) != 1:
+        return layout
+    return replace(layout, roles={**layout.roles, "time": (dated[0],)})
 
 
 def _keys(batch: Impressions, roles: Sequence[str]) -> Array:

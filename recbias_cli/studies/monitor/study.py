@@ -92,6 +92,7 @@ def _open(setup: Setup, options: MonitorOptions) -> tuple[Layout, Sequence[Piece
         told = parse_columns("--clicks-columns", options.clicks_columns)
         return layout, pieces, Clicks.read(options.clicks, told, setup.events, layout)
     if layout.events and "click" not in layout.roles:
+        told = parse_columns("--log-columns", options.log_columns)  # a click is in the arm of its showing
         with suppress(Inapplicable):
             return layout, pieces, Clicks.read(options.log, told, setup.events, layout)
         log.warning(f"{layout.source} has no event of the type click; name the types that count with --events")

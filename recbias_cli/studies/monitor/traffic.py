@@ -8,6 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
+from recbias_cli.data.dates import DAY
 from recbias_cli.messages import InputError, counted, log, unknown
 from recbias_cli.metrics.intervals import PARTS
 from recbias_cli.numerics import Array, stream
@@ -25,7 +26,6 @@ from recbias_cli.studies.monitor.options import Every, MonitorOptions
 ALL = "all"  # the only arm, and all periods together
 MOST_ARMS = 20
 MOST_PERIODS = 1000
-DAY = 86_400
 SLIVER = 0.05
 REDUCERS = (np.maximum, np.maximum, np.minimum)  # of a request's unit, arm and day: it dates from its first row
 KEY_RANGES = np.arange(1, 16, dtype=np.uint64) << np.uint64(60)
