@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 from recbias_cli.messages import InputError
 from recbias_cli.reading import cells
 from recbias_cli.reading.columns import Role, Told
-from recbias_cli.reading.events import EVENT, holds_events
+from recbias_cli.reading.events import EVENT, NOBODY, holds_events
 from recbias_cli.reading.header import HeaderNames
 from recbias_cli.reading.records import is_list
 from recbias_cli.reading.shapes import holds_lists, numbered_columns, split_lists
 from recbias_cli.reading.sheet import Column, Sheet, holds
 from recbias_cli.tabular import names
+from recbias_cli.tabular.spellings import TRUTH
 
 ORDER = ("item", "request", "user", "time", "position", "click")
 ITEM = Role("item", [["item"], names.ITEM, [*names.SHOWN, *names.ITEMS, *names.RECOMMENDED], names.TITLE])
@@ -89,6 +90,16 @@ def has_lists(sheet: Sheet, roles: Roles) -> bool:
         raise sheet.error(0, column, "has a flag on each item", "put the items and the clicks in two columns")
     is_spaced = sheet.plain_name(column) in ("impressions", "slate") and any(" " in cell for cell in sample)
     return len(roles["item"]) > 1 or is_spaced or holds_lists(sheet, column, None)
+
+
+def names_clicked_items(sheet: Sheet, roles: Roles) -> bool:
+    """Whether a column such as `clicked_item` holds ids of items, and not flags or the ids of clicks."""
+    column = column_of(sheet, roles["click"][0])
+    name = sheet.plain_name(column)
+    if name not in names.CLICKED_ITEMS or name.removesuffix("s") == "clickid":
+        return False
+    values = {text.lower() for text in cells.distinct(sheet, column)[0]}
+    return not values <= {*FLAGS, *TRUTH, *NOBODY}
 
 
 def column_of(sheet: Sheet, name: str) -> int:

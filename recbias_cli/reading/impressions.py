@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import chain
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,7 +18,15 @@ from recbias_cli.reading import cells, times
 from recbias_cli.reading.columns import Told
 from recbias_cli.reading.events import NOBODY
 from recbias_cli.reading.fingerprints import MISSING, combined, fingerprints, scrambled
-from recbias_cli.reading.impression_columns import Roles, column_of, find_roles, has_lists, header_names, unfolded
+from recbias_cli.reading.impression_columns import (
+    Roles,
+    column_of,
+    find_roles,
+    has_lists,
+    header_names,
+    names_clicked_items,
+    unfolded,
+)
 from recbias_cli.reading.pieces import Piece, pieces_of
 from recbias_cli.reading.sheet import Sheet, holds, is_packed
 from recbias_cli.reading.sources import describe
@@ -36,6 +45,8 @@ NO_ITEM = ("", "-1", "[PAD]")  # with what libraries pad a list with
 NULLS = ("", "\\N", "NULL", "null")  # as databases export a gap
 NO = (*GAPS, "f", "n")  # beside the words that any column of numbers may have
 YES = ("t", "y")
+YEARS = range(1971, 9999)  # of a click; a database that has no gaps writes another in place of none
+NEVER = ("0000-", "0001-", "1970-", "9999-")
 SHOWING = "impress|shown?$|display|expos|served|view_item_list"  # event types
 CLICKING = "click|select_item"
 LAG = 1.0  # seconds between two rows of one request, at most, where no id joins them
@@ -54,6 +65,7 @@ class Layout:
     roles: Roles
     listed: bool  # whether each row has a list
     events: str | None  # a pattern for the event types that are read
+    names_clicked_items: bool = False  # in place of a flag for each row
 
     def __str__(self) -> str:
         roles = ", ".join(f"{role}={name!r}" for role, (name, *_) in self.roles.items())
@@ -116,7 +128,28 @@ def open_log(source: Source, told: Told, events: str | None = None) -> tuple[Lay
             column_of(first, name)  # else the later parts' clicks, say, would go unread
     if "event" in roles:
         layout = replace(layout, events=_showing_type(first, roles["event"][0]) if events is None else events)
+    if "click" in roles and not layout.listed:
+        layout = replace(layout, names_clicked_items=names_clicked_items(first, roles))
     return layout, pieces
+
+
+def check_clicks_are_of_items(layout: Layout, pieces: Sequence[Piece]) -> None:
+    """A join by request alone puts its clicks on each of its rows."""
+    if "click" not in layout.roles or not layout.has_requests or layout.listed:
+        return
+    batch = _first_batch(layout, pieces)
+    if batch is None:
+        return
+    requests = pd.Series(batch.clicks).groupby(batch.requests, sort=False).agg(["size", "sum"])
+    clicked = requests[(requests["size"] > 2) & (requests["sum"] > 0)]
+    if len(clicked) >= cells.MANY_ROWS and (clicked["sum"] == clicked["size"]).all():
+        advice = "give each item its own flag, or ignore the column with --log-columns click="
+        problem = "is on all rows of each request that has a click"
+        raise batch.sheet.error(int(np.argmax(batch.clicks)), batch.column("click"), problem, advice)
+
+
+def _first_batch(layout: Layout, pieces: Sequence[Piece]) -> "Impressions | None":
+    return next(filter(len, (batch for numbered in enumerate(pieces) for batch in layout.batches(*numbered))), None)
 
 
 def pattern_for(types: str) -> str:
@@ -153,7 +186,8 @@ def some_users(layout: Layout, pieces: Sequence[Piece]) -> Array:
     """The user ids of the first rows, by which to recognise a file about the users."""
     if "user" not in layout.roles:
         raise InputError(f"{layout.source} has no column of users; name it with --log-columns user=NAME")
-    batch = next(filter(len, (batch for numbered in enumerate(pieces) for batch in layout.batches(*numbered))))
+    batch = _first_batch(layout, pieces)
+    assert batch  # the log has been read
     known = batch.sheet.only(batch.users != MISSING)
     if not len(known):
         raise InputError(f"the first rows of {layout.source} have no user")
@@ -280,9 +314,13 @@ class Impressions:
 
     @cached_property
     def clicks(self) -> Array:
-        """Whether the cell has a number above 0, a yes, or the time of a click."""
+        """Whether the cell has the row's item, a number above 0, a yes, or the time of a click."""
         column = self.column("click")
         kind = self.sheet.columns[column].type
+        if self.layout.names_clicked_items:
+            return np.asarray(self.ids("click") == self.ids("item"))
+        if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+            return np.asarray(np.isin(pc.year(self.sheet.columns[column]).fill_null(0), YEARS, kind="table"))
         if pa.types.is_temporal(kind):
             return ~cells.are_empty(self.sheet, column)
         if kind == pa.bool_() or pa.types.is_integer(kind) or pa.types.is_floating(kind):
@@ -290,7 +328,8 @@ class Impressions:
         texts, codes = cells.distinct(self.sheet, column)
         words = np.array([text.lower() for text in texts], dtype=object)
         clicked = cells.are_among(words, np.array(YES))[codes]
-        is_plain = cells.are_among(words, np.array(NO + YES))[codes]
+        is_never = np.array([word.startswith(NEVER) for word in words], bool)
+        is_plain = (is_never | cells.are_among(words, np.array(NO + YES)))[codes]
         if len(others := self.sheet.only(~is_plain)):
             is_dated = times.holds_times(others, column) and not cells.looks_numeric(others, column)
             clicked[~is_plain] = True if is_dated else cells.numbers(others, column) > 0

@@ -66,6 +66,8 @@ FORMS = {
     "times of clicks": lambda: saved(
         LOG.drop(columns="click").assign(clicked_at=LOG["click"].map({1: "2026-02-01 10:00", 0: "NULL"})), "log.csv"
     ),
+    "1970 for no click": lambda: LOG.assign(click=pd.to_datetime(LOG["click"] * MONDAY, unit="s")),
+    "1970 as text": lambda: saved(LOG.assign(click=pd.to_datetime(LOG["click"] * MONDAY, unit="s")), "log.csv"),
     "numbers as times of clicks": lambda: LOG.drop(columns="click").assign(click_time=LOG["click"] * MONDAY),
     "actions": lambda: pd.concat([LOG.assign(action="rec_impression"), CLICKS.assign(action="impression_click")]).drop(
         columns="click"
@@ -188,6 +190,18 @@ def test_rows_with_a_gap_are_counted(caplog):
 def test_a_bad_column_is_named(change, message):
     with pytest.raises(api.InputError, match=message):
         api.monitor(log=saved(LOG.assign(**change), "log.csv"))
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.parquet"])
+def test_the_clicked_item_on_each_row_of_a_request(name):
+    clicked = LOG["request"].map(CLICKS.groupby("request")["item"].first())
+    expected = tables(LOG.assign(click=LOG["item"] == clicked))
+    assert_same(tables(saved(LOG.drop(columns="click").assign(clicked_item_id=clicked), name)), expected)
+
+
+def test_a_requests_total_is_not_taken_for_each_items_clicks():
+    with pytest.raises(api.InputError, match="on all rows of each request"):
+        tables(LOG.assign(click=LOG.groupby("request")["click"].transform("sum")))
 
 
 def test_one_flag_for_a_whole_list_is_not_taken_for_an_item():

@@ -13,7 +13,7 @@ from recbias_cli.messages import Inapplicable, InputError, log
 from recbias_cli.metrics.by_column import columns_in
 from recbias_cli.output.table import Table
 from recbias_cli.reading.impression_columns import parse_columns
-from recbias_cli.reading.impressions import Layout, open_log, pattern_for
+from recbias_cli.reading.impressions import Layout, check_clicks_are_of_items, open_log, pattern_for
 from recbias_cli.reading.interactions import Reading
 from recbias_cli.reading.pieces import Piece
 from recbias_cli.running.runner import Runner
@@ -96,6 +96,7 @@ def _open(setup: Setup, options: MonitorOptions) -> tuple[Layout, Sequence[Piece
         with suppress(Inapplicable):
             return layout, pieces, Clicks.read(options.log, told, setup.events, layout)
         log.warning(f"{layout.source} has no event of the type click; name the types that count with --events")
+    check_clicks_are_of_items(layout, pieces)
     return layout, pieces, None
 
 
