@@ -4,10 +4,12 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
+import pandas as pd
 
 from recbias_cli.numerics import Array
 
 DAY = 86_400  # seconds
+TICKS = (1, 1e3, 1e6, 1e9)  # in a second
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -27,7 +29,24 @@ def date_of(time: float) -> str | None:
 
 def ticks_per_second(time: float) -> float | None:
     """The unit in which this is a moment between 1973 and 2286, if any."""
-    return next((ticks for ticks in (1, 1e3, 1e6, 1e9) if 1e8 <= time / ticks < 1e10), None)
+    return next((ticks for ticks in TICKS if 1e8 <= time / ticks < 1e10), None)
+
+
+def in_one_unit(times: Array) -> Array:
+    """As seconds if they are spelt as 2024013109 is, or if some are in seconds and others in thousandths."""
+    low = times.min()
+    high = times.max()
+    for digits in (10, 12, 14):
+        if 1990 <= low // 10 ** (digits - 4) <= high // 10 ** (digits - 4) <= 2099:
+            moments, codes = np.unique(times, return_inverse=True)
+            texts = pd.Series(moments.astype(np.int64) * 10 ** (14 - digits)).astype(str)
+            dates = pd.to_datetime(texts, format="%Y%m%d%H%M%S", errors="coerce")
+            if dates.notna().all():
+                return np.asarray((dates - pd.Timestamp(0)).dt.total_seconds())[codes]
+    if ticks_per_second(low) == ticks_per_second(high):
+        return times
+    units = np.select([(times >= 1e8 * ticks) & (times < 1e10 * ticks) for ticks in TICKS], TICKS)
+    return times / units if units.all() else times
 
 
 def seconds_of(times: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from recbias_cli.data.dates import date_of, in_one_unit
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
 from recbias_cli.reading.cells import are_empty, distinct, looks_numeric, numbers, sample
@@ -47,7 +48,7 @@ def holds_times(sheet: Sheet, column: int) -> bool:
 
 
 def same_moments(sheet: Sheet, columns: list[int]) -> int | None:
-    """Of several time columns the most exact, if none puts the rows in another order."""
+    """Of several time columns the most exact, if none puts the rows in another order. Dates win over other numbers."""
     readable = {}
     for column in columns:
         try:
@@ -56,6 +57,7 @@ def same_moments(sheet: Sheet, columns: list[int]) -> int | None:
             continue
     if not readable:
         return columns[0]
+    readable = {column: moments for column, moments in readable.items() if date_of(moments[0])} or readable
     best = max(readable, key=lambda column: len(np.unique(readable[column])))
     order = np.argsort(readable[best])
     return best if all((np.diff(moments[order]) >= 0).all() for moments in readable.values()) else None
@@ -73,7 +75,7 @@ def read_times(sheet: Sheet, column: int) -> Array:
         moments = numbers(sheet, column)
         if _may_end_in_the_year(moments):
             raise _two_ways(sheet, 0, column, "may end in its year")
-        return moments
+        return in_one_unit(moments)
     with suppress(pa.ArrowException):  # typed times, and plain ISO 8601
         return np.asarray(sheet.columns[column].cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / 1e6)
     names, codes = distinct(sheet, column)

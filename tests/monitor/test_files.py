@@ -48,6 +48,10 @@ def spaced(lists):
     return [" ".join(map(str, one)) for one in lists]
 
 
+def compact(spelling):
+    return saved(LOG.assign(timestamp=pd.to_datetime(LOG["timestamp"], unit="s").dt.strftime(spelling)), "log.csv")
+
+
 FORMS = {
     "csv": lambda: saved(LOG, "log.csv", sep=";"),
     "shuffled": lambda: LOG.sample(frac=1, random_state=0),
@@ -60,6 +64,10 @@ FORMS = {
     ),
     "dates as text": lambda: saved(LOG.assign(timestamp=pd.to_datetime(LOG["timestamp"], unit="s")), "log.csv"),
     "milliseconds": lambda: LOG.assign(timestamp=1000 * LOG["timestamp"]),
+    "two units": lambda: LOG.assign(timestamp=np.where(LOG["user"] % 3, 1, 1000) * LOG["timestamp"]),
+    "compact hours": lambda: compact("%Y%m%d%H"),
+    "compact minutes": lambda: compact("%Y%m%d%H%M"),
+    "compact seconds": lambda: compact("%Y%m%d%H%M%S"),
     "from place 0": lambda: LOG.assign(position=LOG["position"] - 1),
     "words for clicks": lambda: saved(LOG.assign(click=LOG["click"].map({1: "TRUE", 0: ""})), "log.csv"),
     "letters for clicks": lambda: saved(LOG.assign(click=LOG["click"].map({1: "t", 0: "f"})), "log.csv"),

@@ -205,6 +205,7 @@ def test_repeats_are_counted_aloud(caplog):
         ("2024-01-02T04:00:00+02:00", "2024-01-02T03:00:00", "2024-01-02T01:00:00"),
         ("1999-01-13", "9999-12-31 23:59:59", "0001-01-01T00:00:00Z"),
         ("1705104000000", "1706745600000", "1704153600000"),
+        ("1705104000000", "1706745600", "1704153600000"),
     ],
 )
 def test_dates_keep_their_order(dates):
@@ -246,6 +247,12 @@ def test_unusable_times_matter_only_to_a_time_split(dates, cause):
     data = read("user,item,rating,date\n" + "".join(f"1,{item},4,{date}\n" for item, date in enumerate(dates)))
     with pytest.raises(InputError, match=f"--split time.*{cause}"):
         time_holdout(data, 0.5)
+
+
+@pytest.mark.parametrize("name", ["date", "event_timestamp"])
+def test_dates_win_over_a_duration_or_a_time_of_day(name):
+    data = read(f"user,item,rating,{name},time\n1,0,4,2024-01-13,93000\n1,1,4,2024-02-01,426\n1,2,4,2024-01-02,235959")
+    assert np.argsort(data.times).tolist() == [2, 0, 1]
 
 
 def test_integer_ids_sort_by_number_and_others_as_text():
