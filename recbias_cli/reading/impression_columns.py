@@ -13,7 +13,7 @@ from recbias_cli.messages import InputError
 from recbias_cli.reading import cells
 from recbias_cli.reading.columns import Role, Told
 from recbias_cli.reading.events import EVENT, NOBODY, holds_events
-from recbias_cli.reading.header import HeaderNames
+from recbias_cli.reading.header import DIGIT, HeaderNames
 from recbias_cli.reading.records import is_list
 from recbias_cli.reading.shapes import holds_lists, numbered_columns, split_lists
 from recbias_cli.reading.sheet import Column, Sheet, holds
@@ -88,8 +88,20 @@ def has_lists(sheet: Sheet, roles: Roles) -> bool:
     sample = cells.sample(sheet, column)
     if sample and all(FLAGGED_ITEMS.fullmatch(cell) for cell in sample):
         raise sheet.error(0, column, "has a flag on each item", "put the items and the clicks in two columns")
-    is_spaced = sheet.plain_name(column) in ("impressions", "slate") and any(" " in cell for cell in sample)
-    return len(roles["item"]) > 1 or is_spaced or holds_lists(sheet, column, None)
+    is_spaced = sheet.plain_name(column) in names.SHOWN_LIST and any(" " in cell for cell in sample)
+    requests = cells.sample(sheet, column_of(sheet, roles["request"][0])) if "request" in roles else []
+    is_joined = "position" not in roles and len(set(requests)) == len(requests) and _joins_ids(sample)
+    return len(roles["item"]) > 1 or is_spaced or holds_lists(sheet, column, None) or is_joined
+
+
+def _joins_ids(sample: list[str]) -> bool:
+    """As `17|4|9` does. The parts of one id, or of a title, do not change places with each other."""
+    lists = [re.split(r"\s*[|,;]\s*", cell) for cell in sample]
+    later = {item for items in lists for item in items[1:]}
+    several = [items for items in lists if len(items) > 1]
+    if 2 * len(several) <= len(lists) or not all(DIGIT.search(item) for item in later - {""}):
+        return False
+    return len(later) > 2 and (any(items[0] in later for items in several) or len(set(map(len, several))) > 2)
 
 
 def names_clicked_items(sheet: Sheet, roles: Roles) -> bool:

@@ -18,6 +18,7 @@ from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, holds
 from recbias_cli.tabular import names
 
 ONWARDS = re.compile(r"([0-9]+)-")  # `2-`: this column and all that follow, as `cut` has it
+RECORDS = re.compile(r"""\[?\s*(\{\s*(['"])\w+\2\s*:|Row\()""")
 TREC_RUN = ["user", "Q0", "item", "rank", "score", "algorithm"]
 MATRIX = "looks like a matrix of users by items; give a row for each user and item, as pandas' melt makes them"
 PADDING = ("", "-1", "-1.0", "[PAD]")
@@ -186,6 +187,9 @@ def holds_lists(sheet: Sheet, column: int, known_items: Array | None) -> bool:
     several = [cell for cell in sample if re.search(r"[\s,;|]|^\[.*\]$", cell)]
     if not several or (known_items is not None and not set(several).isdisjoint(known_items)):
         return False
+    if all(map(RECORDS.match, several)):
+        advice = "save the table as JSON Lines or Parquet, which keep their fields apart"
+        raise sheet.error(int(np.argmin(cells.are_empty(sheet, column))), column, "holds records as text", advice)
     in_brackets = all(cell.startswith("[") and cell.endswith("]") for cell in sample)
     if in_brackets or sheet.plain_name(column) in names.SEVERAL:
         return True
@@ -199,8 +203,8 @@ def holds_lists(sheet: Sheet, column: int, known_items: Array | None) -> bool:
 def split_lists(texts: Column) -> Column:
     """`1 2`, `1|2` or `['1', '2']` as a list. Spaces separate only where nothing else does."""
     texts = pc.replace_substring_regex(texts, r"np\.\w+\(([^()]*)\)", r"\1")  # as NumPy prints its numbers
-    texts = pc.replace_substring_regex(texts, r"^[\[({]\s*|\s*[\])}]$", "")
-    texts = pc.replace_substring_regex(texts, r"[(\[]([^,()\[\]]+),[^()\[\]]+[)\]]", r"\1")  # (item, score)
+    texts = pc.replace_substring_regex(texts, r"^(?:c\(|[\[({])\s*|\s*[\])}]$", "")  # R writes c(1, 2)
+    texts = pc.replace_substring_regex(texts, r"[(\[{]([^,()\[\]{}]+),[^()\[\]{}]+[)\]}]", r"\1")  # (item, score)
     telling = texts.filter(pc.match_substring_regex(texts, r"[\s|;,'\"]"))  # a list of one item has no separator
     sample = "".join(telling[:SAMPLE_ROWS].to_pylist())
     if sample[:1] in ("'", '"'):

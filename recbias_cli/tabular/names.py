@@ -76,6 +76,7 @@ LIST_ID = _words("slate list ranking recommendation reco response impression pag
 SESSION = _words("session visit", _IDS)
 DEVICE = _words("anonymous device cookie browser", _IDS[1:])
 SHOWN = _words("shown served displayed", _OF_THINGS) + _words("impressions slate")
+SHOWN_LIST = tuple(name for name in SHOWN if name.endswith(("s", "slate")))
 SHOWN_AT = _words("shown served logged requested request impression", ("at", "time", "ts", "timestamp"))
 POSITION = _words("positions place") + _words("item list slot display", ("position", "rank", "index"))
 CLICK = _words("click clicks clicked isclick isclicked wasclicked hasclick")

@@ -48,6 +48,10 @@ def spaced(lists):
     return [" ".join(map(str, one)) for one in lists]
 
 
+def as_text(form, separator):
+    return LISTS.assign(items=[form.format(separator.join(map(str, items))) for items in LISTS["items"]])
+
+
 def compact(spelling):
     return saved(LOG.assign(timestamp=pd.to_datetime(LOG["timestamp"], unit="s").dt.strftime(spelling)), "log.csv")
 
@@ -91,6 +95,10 @@ FORMS = {
     "lists as text": lambda: saved(LISTS, "log.csv"),
     "clicked ids": lambda: saved(LISTS.drop(columns="clicks").assign(clicked_items=CLICKED), "log.jsonl"),
     "spaced ids": lambda: saved(LISTS.assign(items=spaced(LISTS["items"]), clicks=spaced(CLICKED)), "log.csv"),
+    "joined by bars": lambda: as_text("{}", "|").rename(columns={"items": "shown"}),
+    "joined by commas": lambda: as_text("{}", ",").rename(columns={"items": "item_id"}),
+    "R's vectors": lambda: as_text("c({})", ", "),
+    "Spark's pairs": lambda: as_text("[{{{}, 0.5}}]", ", 0.5}, {"),
     "records": lambda: saved(
         BY_REQUEST[["item", "click"]].apply(lambda rows: rows.to_dict("records")).reset_index(name="shown"), "log.jsonl"
     ),
@@ -210,6 +218,18 @@ def test_the_clicked_item_on_each_row_of_a_request(name):
 def test_a_requests_total_is_not_taken_for_each_items_clicks():
     with pytest.raises(api.InputError, match="on all rows of each request"):
         tables(LOG.assign(click=LOG.groupby("request")["click"].transform("sum")))
+
+
+def test_an_id_of_two_parts_is_no_list():
+    log = LOG.assign(item=(LOG["item"] % 7).astype(str) + "|" + LOG["item"].astype(str))
+    found = api.monitor(log=log.drop(columns="position"))["monitor_items"]
+    assert found.set_index("item")["showings"].to_dict() == log["item"].value_counts().to_dict()
+
+
+def test_records_as_text_are_refused():
+    records = LISTS["items"].map(lambda items: [{"item_id": item, "click": 0} for item in items])
+    with pytest.raises(api.InputError, match="holds records as text"):
+        tables(saved(LISTS.assign(items=records), "log.csv"))
 
 
 def test_one_flag_for_a_whole_list_is_not_taken_for_an_item():

@@ -67,6 +67,7 @@ LAYOUTS = {
         per_user(lists).map(lambda own: " ".join(map(str, own))).to_csv("mine", header=False)
     ),
     "a Python list": lambda lists: per_user(lists).map(lambda own: list(map(str, own))).to_csv("mine"),
+    "an R vector": lambda lists: per_user(lists).map(lambda own: f"c{tuple(own)}").rename("recs").to_csv("mine"),
     "a NumPy array": lambda lists: per_user(lists).map(np.array).rename("recs").to_csv("mine"),
     "pairs": lambda lists: per_user(lists).map(lambda own: [(item, 0.5) for item in own]).rename("recs").to_csv("mine"),
     "lists in two cells": lambda lists: lists[::-1].groupby("user")[["item", "score"]].agg(list).to_csv("mine"),
