@@ -59,9 +59,8 @@ class Estimate:
         """Relative. From 0 to 0 is no change."""
         old = before.samples.to_numpy()
         new = self.samples.to_numpy()
-        return Estimate(
-            pd.DataFrame(np.where(new == old, 0, ratio(new - old, np.abs(old))), columns=self.samples.columns)
-        )
+        change = np.where(_are_same(new, old), 0, ratio(new - old, np.abs(old)))
+        return Estimate(pd.DataFrame(change, columns=self.samples.columns))
 
 
 def estimate(shown: ShownLists, metrics: Mapping[str, Metric], seed: int = 0) -> Estimate:
@@ -123,7 +122,7 @@ def fieller_change(before: Array, after: Array) -> dict[str, Array]:
         high = np.where(a > 0, (b + root) / a, np.inf)
         p_value = 2 * stdtr(PARTS - 1, -np.abs(new - old) / np.linalg.norm(new_parts - old_parts, axis=0))
         change = new / old - 1
-    is_same = np.isclose(new, old, rtol=1e-9, atol=1e-12)
+    is_same = _are_same(new, old)
     low = np.where(is_same, np.minimum(low, 1), low)  # against rounding
     high = np.where(is_same, np.maximum(high, 1), high)
     unknown = np.isnan(a + c)
@@ -135,6 +134,11 @@ def fieller_change(before: Array, after: Array) -> dict[str, Array]:
         "change_high": np.where(unknown, np.nan, high - 1),
         "p_value": np.where(is_same & ~unknown, 1, p_value),
     }
+
+
+def _are_same(new: Array, old: Array) -> Array:
+    """But for rounding."""
+    return np.isclose(new, old, rtol=1e-9, atol=1e-12)
 
 
 def _means_without_each(values: Array, part_of: Array) -> Array:

@@ -53,6 +53,12 @@ def test_a_worse_model_fails_against_a_baseline_that_lacks_users(lists):
     assert len(result.breaches) == 1
 
 
+def test_another_order_changes_nothing_that_ignores_the_order(lists):
+    same = some(lists, lists["number"] >= 0)
+    changes = overall(api.audit(SETUP, same.assign(rank=11 - same["rank"]).drop(columns="score"), baseline=same))
+    assert (changes.loc[["novelty", "avg_popularity", "diversity"], ["change_low", "change_high"]] == 0).all(axis=None)
+
+
 def test_arms_of_one_model_are_measured_on_their_users_and_do_not_differ(lists):
     arms = {"a": some(lists, lists["number"] % 5 > 0), "b": some(lists, lists["number"] % 5 == 0)}
     result = api.audit(SETUP, arms, listed_only=True)
@@ -62,6 +68,7 @@ def test_arms_of_one_model_are_measured_on_their_users_and_do_not_differ(lists):
     assert result["audit"]["ndcg_all"][:2].tolist() == pytest.approx([a["ndcg_all"].mean(), b["ndcg_all"].mean()])
     row = changes.loc["ndcg_all"]
     assert [row["baseline"], row["value"]] == pytest.approx([a["ndcg_all"].mean(), b["ndcg_all"].mean()])
+    assert changes["change"]["hits"] == pytest.approx(b["precision_all"].mean() / a["precision_all"].mean() - 1)
     error = np.hypot(*(stats.sem(arm["ndcg_all"]) for arm in (a, b))) / row["baseline"]
     assert row["change_high"] - row["change"] == pytest.approx(2 * error, rel=0.4)
     at_equal_traffic = changes.loc[["ndcg_all", "hits", "items_recommended", "gini", "items_hit"]]

@@ -86,10 +86,15 @@ def _sample(shown: ShownLists, size: int, seed: int) -> ShownLists:
 
 
 def _estimate(shown: ShownLists, size: int, metrics: Mapping[str, Metric], seed: int) -> Estimate:
-    """Metrics of all lists together, such as the items shown, grow with the users. They are taken on `size` of them."""
+    """Metrics of all lists together, such as the items shown, grow with the users. They are taken on `size` of them.
+
+    Hits add up over the users, so they are taken on all and scaled.
+    """
     if size == len(shown.users):
         return estimate(shown, metrics, seed)
     means = select(list(evaluate(shown, metrics).per_user), metrics)
     samples = estimate(_sample(shown, size, seed), metrics, seed).samples
     samples[list(means)] = estimate(shown, means, seed).samples
+    if sums := {name: metric for name, metric in metrics.items() if metric.unit == "hits"}:
+        samples[list(sums)] = estimate(shown, sums, seed).samples * size / len(shown.users)
     return Estimate(samples)
