@@ -123,7 +123,8 @@ def open_log(source: Source, told: Told, events: str | None = None) -> tuple[Lay
     first = replace(first, header=header)
     roles = dict(find_roles(first, told))
     layout = Layout(first.source, first.layout, header, roles, has_lists(first, roles), None)
-    if first.layout == "Parquet" and (last := next(pieces[-1](None))).header != header:
+    last = next(pieces[-1](None), first) if len(pieces) > 1 else first
+    if last.header and last.header != header:
         for name, *_ in find_roles(last, told).values():
             column_of(first, name)  # else the later parts' clicks, say, would go unread
     if "event" in roles:

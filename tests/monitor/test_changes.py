@@ -167,6 +167,21 @@ def test_a_request_just_after_midnight_neither_stops_nor_raises_the_alarm():
     assert not result.breaches and "earlier clicks before 2026-01-12" in result.findings[-1]
 
 
+def test_a_week_whose_traffic_has_collapsed_raises_the_alarm():
+    log = impressions(0, 1000)
+    log = log[(log["timestamp"] < MONDAY + 14 * DAY) | (log["request"] % 50 == 0)]
+    [breach] = api.monitor(log=log, fail_if="requests<500").breaches
+    assert "2026-01-19: requests" in breach
+
+
+def test_a_control_that_is_only_the_largest_arm_is_named(caplog):
+    log = impressions(0, share=0.7)
+    api.monitor(log=log, arm="variant")
+    assert "The control is" not in caplog.text
+    api.monitor(log=log.replace({"variant": {"control": "old"}}), arm="variant")
+    assert "The control is 'fix'" in caplog.text
+
+
 @pytest.mark.parametrize("guest", [None, -1])
 def test_guests_do_not_break_an_experiment(guest):
     for seed in range(5):

@@ -287,7 +287,11 @@ def test_what_would_be_misread_is_refused():
         tables(LOG.rename(columns={"item": "recommended_item_id"}).assign(product_id=LOG["request"] % 7))
     with pytest.raises(api.InputError, match="a flag on each item"):
         api.monitor(log=pd.DataFrame({"user": [1], "impressions": ["N1-0 N2-1"]}))
-    saved(LOG[:50].drop(columns="click"), "parts/0.parquet")
-    saved(LOG[50:], "parts/1.parquet")
+
+
+@pytest.mark.parametrize("ending", ["parquet", "csv"])
+def test_clicks_that_only_later_parts_have_do_not_go_unread(ending):
+    saved(LOG[:50].drop(columns="click"), f"parts/0.{ending}")
+    saved(LOG[50:], f"parts/1.{ending}")
     with pytest.raises(api.InputError, match="no column 'click'"):
         tables("parts")

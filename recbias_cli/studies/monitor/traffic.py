@@ -26,7 +26,9 @@ from recbias_cli.studies.monitor.options import Every, MonitorOptions
 ALL = "all"  # the only arm, and all periods together
 MOST_ARMS = 20
 MOST_PERIODS = 1000
-SLIVER = 0.05
+HOUR = 3600
+SLIVER = 0.05  # of the usual traffic: a period with less has only just begun,
+SLIVER_HOURS = 12  # unless it has requests in so many different hours
 REDUCERS = (np.maximum, np.maximum, np.minimum)  # of a request's unit, arm and day: it dates from its first row
 KEY_RANGES = np.arange(1, 16, dtype=np.uint64) << np.uint64(60)
 
@@ -48,6 +50,7 @@ class Traffic:
     unit_ids: Array  # the units' fingerprints
     item_ids: Array  # as they are spelt
     places: range  # as the log counts them
+    hours: Array  # of each period: in how many different hours it has a request
     start: float  # the first moment in seconds, or NaN
     clicked_rows: Array | None  # ascending, if the clicks come from another file
 
@@ -91,9 +94,10 @@ class Traffic:
 
     @property
     def latest(self) -> int:
-        """The latest period that has more than a sliver of the usual traffic, as one does just after midnight."""
+        """The latest period that is more than a sliver, as one is just after midnight."""
         sizes = self.sizes.reshape(len(self.arms), -1).sum(axis=0)
-        return int(np.flatnonzero(sizes >= SLIVER * np.median(sizes[sizes >= SLIVER * sizes.max()]))[-1])
+        usual = np.median(sizes[sizes >= SLIVER * sizes.max()])
+        return int(np.flatnonzero((sizes >= SLIVER * usual) | (self.hours >= SLIVER_HOURS))[-1])
 
     def units_in(self, cells: range) -> Array:
         units = self.units[self.requests_in(cells)]
@@ -110,6 +114,7 @@ class Scan:
     arms: Sequence[str] = ()  # that its requests refer to
     items: Sequence[str] = ()
     places: Sequence[int] = ()  # the lowest and the highest
+    hours: Sequence[int] = ()  # since 1970, in which it has a request
     start: float = np.nan
     matches: list[pd.DataFrame] = field(default_factory=list)  # its rows that a click may belong to
 
@@ -121,6 +126,7 @@ def scan(
     arms: dict[str, int] = {}
     items: set[str] = set()
     places: set[int] = set()
+    hours: set[int] = set()
     whole = Scan(0, Counter())
     for batches in mapped(partial(_scan_piece, layout, clicks), list(enumerate(pieces)), setup):
         for batch in batches:
@@ -135,6 +141,7 @@ def scan(
             requests.add([keys, units, numbers.astype(np.int8)[arm_codes], days])
             items.update(batch.items)
             places.update(batch.places)
+            hours.update(batch.hours)
             whole.start = np.fmin(whole.start, batch.start)
             whole.matches += batch.matches
     log.info(account(layout, whole.used, whole.left_out, "showing"))
@@ -162,6 +169,7 @@ def scan(
         unit_ids=units[firsts],
         item_ids=np.array(sorted(items), dtype=object),
         places=range(min(*places, 1), max(places) + 1),
+        hours=_hours_in(periods, hours),
         start=whole.start,
         clicked_rows=clicks.attributed(whole.matches) if clicks else None,
     )
@@ -188,6 +196,7 @@ def _scan_batch(batch: Impressions, clicks: Clicks | None) -> Scan:
     if "time" in batch.layout.roles:
         firsts = np.minimum.reduceat(batch.seconds, starts)
         days = (firsts // DAY).astype(np.int32)
+        found.hours = pd.unique((firsts // HOUR).astype(np.int32)).tolist()
         found.start = firsts.min()
     found.requests = reduced(batch.requests[starts], [batch.units(starts), arm_codes.astype(np.int8), days], REDUCERS)
     found.items = cells.distinct(batch.sheet, batch.column("item"))[0].tolist()
@@ -220,10 +229,17 @@ def _periods(days: Array, every: Every) -> tuple[list[str], Array]:
     return list(map(str, periods)), np.searchsorted(periods, starts).astype(np.int16)[days - first]
 
 
+def _hours_in(periods: list[str], hours: set[int]) -> Array:
+    starts = np.array(periods, "datetime64[h]").astype(int)
+    return np.bincount(np.searchsorted(starts, list(hours), side="right") - 1, minlength=max(1, len(periods)))
+
+
 def _control_first(arms: list[str], sizes: Array, asked: object) -> list[str]:
     asked = None if asked is None else spelt(asked)
     if asked is not None and asked not in arms:
         raise unknown("arm", asked, arms)
     by_size = sorted(arms, key=lambda arm: (-sizes[arms.index(arm)], arm))
     control = asked or next((arm for arm in by_size if arm.casefold() == "control"), by_size[0])
+    if not asked and len(arms) > 1 and control.casefold() != "control":
+        log.warning(f"The control is {control!r}, as the largest arm; if it is another, name it with --control")
     return [control, *sorted(set(arms) - {control})]
