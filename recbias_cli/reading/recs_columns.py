@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
@@ -10,7 +11,7 @@ from recbias_cli.reading import cells
 from recbias_cli.reading.columns import USER, Role, Told, finest, same_people, shown
 from recbias_cli.reading.records import is_list
 from recbias_cli.reading.shapes import Known, ask_for_ids, has_item_first
-from recbias_cli.reading.sheet import Sheet
+from recbias_cli.reading.sheet import SAMPLE_ROWS, Sheet
 from recbias_cli.reading.values import SHORT_SCALE
 from recbias_cli.tabular import names
 
@@ -78,7 +79,40 @@ def find_roles(sheet: Sheet, told: Told, key_role: Role, item_role: Role, data: 
             raise _more_or_less(sheet, told, key, item, distance)
     if rank is not None and score is not None and "score" not in told.columns and cells.are_empty(sheet, score).all():
         score = None
-    return RecsRoles(key, item, rank, score, model, distance)
+    roles = RecsRoles(key, item, rank, score, model, distance)
+    if score is not None and len(sheet) >= cells.MANY_ROWS and not {"rank", "score"} & told.columns.keys():
+        _check_best_first(sheet, told, roles, score)
+    if key_role.name == "anchor" and not {"anchor", "item"} & told.columns.keys():
+        _check_anchor(sheet, told, key, item)
+    return roles
+
+
+def _check_best_first(sheet: Sheet, told: Told, roles: RecsRoles, score: int) -> None:
+    """By default pandas gives rank 1 to the lowest score, and a dictionary's numbers may be ranks."""
+    first = sheet.at(np.arange(min(len(sheet), 5 * SAMPLE_ROWS)))
+    if roles.rank is None:
+        if sheet.listed and not cells.are_empty(first, score).any() and _are_places(first, roles.key, score):
+            raise _more_or_less(sheet, told, roles.key, roles.item, score)
+    elif _direction(first, roles.key, roles.rank) < 0 and _direction(first, roles.key, score) < 0:
+        raise InputError(
+            f"{sheet.source}: the first rank has the lowest score in {shown(sheet, [score])}; say "
+            f"{told.advice(sheet, rank=None)} if more is better, "
+            f"or {told.advice(sheet, score=None)} if the ranks are right"
+        )
+
+
+def _are_places(sheet: Sheet, key: int, column: int) -> bool:
+    """Whether the numbers count each list's rows, from 0 or from 1."""
+    values = cells.numbers(sheet, column, infinite=True)
+    places = pd.Series(values).groupby(cells.distinct(sheet, key)[1]).cumcount()
+    return bool(values.min() in (0, 1) and places.any() and (values == places + values.min()).all())
+
+
+def _check_anchor(sheet: Sheet, told: Told, key: int, item: int) -> None:
+    """Lists are about equally long, while some items are in many more of them than others."""
+    as_key, as_item = (np.bincount(cells.distinct(sheet, column)[1]) for column in (key, item))
+    if len(as_item) >= cells.MANY_ROWS and as_item.min() == as_item.max() > 1 and as_key.max() > 2 * as_item.max():
+        raise told.ask(sheet, "which column holds the item that each list is shown with?", "anchor", "item")
 
 
 def _predicted_rating(sheet: Sheet, taken: list[int | None]) -> int | None:

@@ -282,3 +282,18 @@ def test_internal_ids_are_called_out_and_fail_the_gate(recbias, lists):
     for algorithm in ("ease", "pop-rank"):  # these hold many seen items too, but for a reason
         api.recommend(api.Setup(TRAIN, algorithm, seen="keep"))["lists"].to_csv("unfiltered.csv")
         assert "mix-up" not in recbias(*arguments, "unfiltered.csv").output
+
+
+def test_ranks_that_were_counted_from_the_lowest_score_are_a_question(lists):
+    lists.assign(rank=lists.groupby("user")["score"].rank()).to_csv("mine")
+    with pytest.raises(api.InputError, match="rank= if more is better"):
+        audited("mine")
+    told = audited("mine", recs_columns="rank=")
+    pd.testing.assert_frame_equal(told, audited(lists))
+    pd.testing.assert_frame_equal(audited(lists.assign(score=lists["rank"] / 20)), audited(lists))
+
+
+def test_ranks_in_a_dictionary_are_not_taken_for_scores(lists):
+    ranks = {user: dict(zip(rows["item"], rows["rank"], strict=True)) for user, rows in lists.groupby("user")}
+    with pytest.raises(api.InputError, match="distance=score if less is"):
+        audited(ranks)

@@ -53,3 +53,13 @@ def test_a_new_items_list_counts_and_a_cut_is_said():
     assert result["audit_unreached"]["item"].tolist() == ["c", "d", "new"]
     assert result["audit_checks"]["unknown_anchors"][0] == 1
     assert "Only the first 1 places count, so 5 longer lists" in " ".join(result.findings)
+
+
+def test_columns_that_are_named_the_other_way_round_are_a_question():
+    rows = [(anchor, 1 + (anchor + place) % 20, 1 / place) for anchor in range(21, 151) for place in range(1, 11)]
+    lists = pd.DataFrame(rows, columns=["target_item_id", "item_id", "score"])
+    log = frame_of(SMALL)
+    with pytest.raises(api.InputError, match="anchor=NAME,item=NAME"):
+        api.audit(api.Setup(log), lists, anchor="item")
+    told = api.audit(api.Setup(log, recs_columns="anchor=target_item_id,item=item_id"), lists, anchor="item")
+    assert told["audit"]["items_recommended"][0] == 20

@@ -110,7 +110,8 @@ def candidate_pool(recs: FileLists, train: Ratings, depth: int, rated: bool = Fa
         lists = lists.pick(np.argsort(lists.items == EMPTY, axis=1, kind="stable"))
     if (lists.scores[:, 1:] > lists.scores[:, :-1]).any():
         raise InputError(
-            f"{recs.source}: the scores do not fall with the rank; say --recs-columns score= or rank= to ignore one"
+            f"{recs.source}: the scores do not fall with the rank; say --recs-columns score= if the ranks are right, "
+            "or rank= if they are not and a higher score is better"
         )
     return Pool(lists, wider, rated)
 
