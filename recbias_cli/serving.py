@@ -45,6 +45,8 @@ DEFAULTS_OF_VERSION_2: dict[str, dict[str, object]] = {
     "pba": {"candidates": 100, "lambda": 0.01, "rate": 0.05, "steps": 1000, "ratings": "own"},
     "worth": {"candidates": 200, "strength": 0.2, "niche": "any", "diverse": "any", "blockbuster": "any"},
 }
+PADDING = "-1"  # libraries fill a short list up with this item,
+MASKED = -3.4e38  # and give it the lowest float32, or -inf
 MISSING = ("None", "nan", "<NA>", "NaT")  # as text
 LARGEST = 1e12  # of the numbers in a setting
 TYPES = {"neighbours": "int32", "closeness": "uint8", "vector": "int8", "weight": "float32", "is_known": "bool"}
@@ -711,12 +713,14 @@ class Fix:
             raise self.error(f"a request needs lists of ids and of scores, and a top_n from 1: {error}") from None
         if values.shape != (len(ids),):
             raise self.error(f"there are {len(ids)} items, but the scores have the shape {values.shape}")
-        values[~np.isfinite(values)] = np.nan
+        values[~np.isfinite(values) | (values <= MASKED)] = np.nan
         names = self._names(ids)
         best = dict[str | None, int]()  # each different id's best row, in order
         for row in np.argsort(-values, kind="stable").tolist():
             best.setdefault(names[row], row)
         best.pop(None, None)
+        if PADDING in best and PADDING not in self._numbers and np.isnan(values[best[PADDING]]):
+            del best[PADDING]
         rows = np.fromiter(best.values(), int, len(best))
         scored = int(np.count_nonzero(~np.isnan(values[rows])))
         places = list(range(min(n, scored)))

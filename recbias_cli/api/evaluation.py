@@ -96,7 +96,7 @@ def evaluate(
 
     frames = {}
     known = loaded.known(fold.train)
-    tables = _as_table(lists)
+    tables = _as_table(lists, fold.train.user_ids)
     for recs in read_recs(tables, known):
         parts = []
         audited = AuditedLists.read(recs, fold, known.item_ids)
@@ -134,11 +134,13 @@ def _fold(loaded: Loaded, test: DataSource | None, relevant: float | str | None,
     return Fold(train, held, replace(protocol, relevant=lowest_relevant(relevant, train, held)))
 
 
-def _as_table(lists: ListSources | Mapping[Any, Any] | NDArray[np.integer]) -> ListSources:
+def _as_table(lists: ListSources | Mapping[Any, Any] | NDArray[np.integer], user_ids: Array) -> ListSources:
     if not isinstance(lists, np.ndarray):
         table: ListSources = convert(lists, ListSources, "lists")
         return table
     if lists.ndim != 2 or lists.dtype.kind not in "iu":
         raise InputError("an array of lists must hold item numbers, with a row for each user")
+    if "0" not in user_ids and str(len(lists)) in user_ids:
+        raise InputError("an array's first row is user 0, whom the data lacks; give the lists as a DataFrame")
     users, places = np.nonzero(lists >= 0)
     return pd.DataFrame({"user": users, "item": lists[users, places], "rank": places + 1})

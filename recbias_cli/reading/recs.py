@@ -29,10 +29,9 @@ from recbias_cli.reading.several_lists import check_one_list_each, repeats_that_
 from recbias_cli.reading.shapes import Known, long_form, without_padding
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.sources import read_sheet
+from recbias_cli.serving import MASKED
 from recbias_cli.settings import ListSources, Source
 from recbias_cli.tabular import names
-
-MASKED = -3.4e38  # libraries give a place that they could not fill the lowest float32, or -inf
 
 Anchor = Literal["user", "item"]
 

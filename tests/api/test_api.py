@@ -42,6 +42,8 @@ def test_datasets_matrices_and_arrays_give_the_same(lists):
     expected, array = api.evaluate(lists, TRAIN, TEST), lists["item"].to_numpy().reshape(200, 20) - 1
     pd.testing.assert_frame_equal(api.evaluate(lists, api.load(TRAIN), api.load(TEST)), expected)
     pd.testing.assert_frame_equal(api.evaluate(array, matrix(TRAIN), matrix(TEST)), expected)
+    with pytest.raises(api.InputError, match="first row is user 0"):
+        api.evaluate(array + 1, TRAIN, TEST)
     assert api.evaluate({"a": lists, "b": lists}, TRAIN)["algorithm"].tolist() == ["a", "b"]
 
 

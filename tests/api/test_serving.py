@@ -224,3 +224,10 @@ def test_an_empty_score_beside_a_rank_costs_no_other_score():
     touched = holed["user"][holed["score"].isna()].unique()
     assert lists.groupby("user")["item"].agg(list).drop(touched).equals(everyone.drop(touched))
     assert 0 < len(touched) < 3 and len(lists) == 10 * len(everyone)
+
+
+def test_what_only_pads_a_request_is_not_served():
+    fix = api.Fix.load({"version": 3, "top_n": 4})
+    lowest = np.finfo(np.float32).min
+    assert fix.rerank([7, 5, 9, -1, -1], [0.1, 0.3, lowest, lowest, lowest]) == [5, 7, 9]
+    assert fix.rerank([7, -1], [0.1, 0.3]) == [-1, 7]
