@@ -18,6 +18,8 @@ from recbias_cli.numerics import Array, Sparse
 from recbias_cli.tabular.spellings import is_id_name, last_word, parse_numbers
 
 NONE = "(none)"  # the group of those with an empty cell, or without a row
+GAPS = ("\\N", "NULL", "null", "NaN", "nan", "<NA>", "N/A", "n/a", "#N/A")  # NA may be a region, except among numbers
+RECORD_NAME = re.compile(r"""(['"])name\1: ?(['"])(.*?)\2[,}]""")
 BINS = 5
 MOST_LEVELS = 25
 OWNERS = ("supplier", "seller", "vendor", "provider", "brand", "store", "shop", "category", "subcategory", "segment")
@@ -69,6 +71,7 @@ def group_by(dataset: Dataset, spec: str) -> Grouping:
     kind, name, bins = match.groups()
     of, attributes, column = _find_column(dataset, name, kind)
     codes, cells = pd.factorize(attributes.columns[column])
+    cells = np.where(np.isin(cells, GAPS), "", cells)
     values = _binned(cells, codes, column, bins) or _split(cells.tolist(), at_commas=bins == "split")
     if not is_id_name(column):
         values = _one_spelling_each(values, np.bincount(codes))
@@ -116,7 +119,8 @@ def _binned(cells: Array, codes: Array, column: str, bins: str | None) -> list[l
         return None
     numbers = _numbers(cells, column)
     known = np.isfinite(numbers)
-    if known[codes].sum() <= 0.9 * (cells != "")[codes].sum():
+    filled = (cells != "") & (cells != "NA")
+    if known[codes].sum() <= 0.9 * filled[codes].sum():
         if bins:
             raise InputError(f"column {column!r} does not hold numbers, so it cannot be cut into {bins} bins")
         return None
@@ -124,7 +128,7 @@ def _binned(cells: Array, codes: Array, column: str, bins: str | None) -> list[l
     is_code = is_id_name(column) or (whole and last_word(column) in OWNERS)
     if bins is None and (is_code or known.sum() <= (MOST_LEVELS if whole else BINS)):
         return None
-    if (unread := ~known & (cells != "")).any():
+    if (unread := ~known & filled).any():
         members = counted(int(unread[codes].sum()), "cell")
         log.warning(f"column {column!r}: {members} such as {cells[unread][0]!r} without a number went to {NONE}")
     shares = np.linspace(0, 1, max(1, int(bins or BINS)) + 1)[1:]
@@ -139,9 +143,10 @@ def _numbers(cells: Array, column: str) -> Array:
     texts = pd.Series(cells, dtype="str").str.normalize("NFKC").str.replace(CURRENCY, r"\1", regex=True)
     numeric = texts.str.fullmatch(NUMERIC).to_numpy(bool)
     numbers = np.full(len(cells), np.nan)
-    if texts[numeric].str.contains("[^-+0-9.eE]").any():
-        hundreds = bool(texts.str.fullmatch("[0-9]{3}").any())
-        numbers[numeric], doubtful = parse_numbers(texts[numeric].to_numpy(), counts=hundreds)
+    has_marks = bool(texts[numeric].str.contains("[^-+0-9.eE]").any())
+    hundreds = bool(texts.str.fullmatch("[0-9]{3}").any())
+    if has_marks or hundreds:
+        numbers[numeric], doubtful = parse_numbers(texts[numeric].to_numpy(), counts=hundreds and has_marks)
         if doubtful is not None:
             cell = cells[numeric][doubtful]
             raise InputError(
@@ -158,6 +163,8 @@ def _split(cells: list[str], at_commas: bool) -> list[list[str]]:
     def values(cell: str, separators: str) -> list[str]:
         if not (cell.startswith("[") and cell.endswith("]")):
             return list(filter(None, map(str.strip, re.split(f"[{separators}]", cell))))
+        if records := RECORD_NAME.findall(cell):
+            return [name for *_, name in records]
         quoted = [text for _, text in re.findall(r"""(['"])(.*?)\1(?=[, \]])""", cell)]
         return list(filter(None, quoted or map(str.strip, cell[1:-1].split(","))))
 

@@ -19,7 +19,8 @@ from recbias_cli.tabular import names
 
 EVENT = Role("event", [names.EVENT])
 MOST_TYPES = 200
-NOBODY = ("null", "none", "nan", "na", "n/a", "#n/a", "<na>", "guest", "anonymous", "unknown", "-")  # in lower case
+NOBODY: tuple[str, ...] = ("null", "none", "nan", "na", "n/a", "#n/a", "<na>", "guest", "anonymous", "unknown", "-")
+NOBODY += ("undefined", "(not set)", "00000000-0000-0000-0000-000000000000")  # all in lower case
 PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]*([.,]0)?")
 BUYING = re.compile("purchas|buy|bought|transaction|order")
 
@@ -72,11 +73,19 @@ def choose_events(sheet: Sheet, column: int, wanted: str | None, must_have_all: 
 
 
 def without_guests(sheet: Sheet, user: int) -> Sheet:
-    guests = are_nobody(sheet, user)
+    guests = are_nobody(sheet, user) | are_minus_one(sheet, user)
     if guests.mean() > 0.5 and cells.never_repeats(sheet.only(~guests), user):
         advice = "each user is named only once, as in a pivot table, so fill the names down"
         raise sheet.error(int(np.argmax(guests)), user, "is not an id", advice)
     return sheet.without(guests, "with no user")
+
+
+def are_minus_one(sheet: Sheet, column: int) -> Array:
+    """It stands for a gap, unless other ids are negative too."""
+    ids, codes = cells.distinct(sheet, column)
+    negative = pc.starts_with(pa.array(ids, pa.string()), "-").to_numpy(zero_copy_only=False)
+    is_gap = len(sheet) >= cells.MANY_ROWS and set(ids[negative]) in ({"-1"}, {"-1.0"})
+    return np.asarray(negative[codes]) if is_gap else np.zeros(len(sheet), dtype=bool)
 
 
 def are_nobody(sheet: Sheet, column: int) -> Array:

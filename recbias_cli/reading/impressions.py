@@ -32,15 +32,7 @@ from recbias_cli.reading.sheet import Sheet, holds, is_packed
 from recbias_cli.reading.sources import describe
 from recbias_cli.settings import Source
 
-GAPS = (
-    "",
-    "\\n",
-    *NOBODY,
-    "-1",
-    "undefined",
-    "(not set)",
-    "00000000-0000-0000-0000-000000000000",
-)  # in place of a user, a session or a request
+GAPS = ("", "\\n", "-1", *NOBODY)  # in place of a user, a session or a request
 NO_ITEM = ("", "-1", "[PAD]")  # with what libraries pad a list with
 NULLS = ("", "\\N", "NULL", "null")  # as databases export a gap
 NO = (*GAPS, "f", "n")  # beside the words that any column of numbers may have

@@ -12,7 +12,7 @@ from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
 from recbias_cli.reading import cells, times
 from recbias_cli.reading.columns import ITEM, USER, Told, describe
-from recbias_cli.reading.events import choose_events, without_guests
+from recbias_cli.reading.events import are_minus_one, choose_events, without_guests
 from recbias_cli.reading.log_columns import LogRoles, check_for_unnamed_ratings, find_roles, parse_columns
 from recbias_cli.reading.records import IN_MEMORY
 from recbias_cli.reading.shapes import Known, long_form, without_padding
@@ -87,8 +87,11 @@ def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None =
         sheet = choose_events(sheet, roles.event, reading.events, must_have_all=train is None)
     sheet = without_guests(sheet, roles.user)
     sheet = sheet.without(cells.are_empty(sheet, roles.item), "with no item")
+    known_items = () if train is None else train.item_ids
     if sheet.listed:
-        sheet = without_padding(sheet, roles.item, () if train is None else train.item_ids)
+        sheet = without_padding(sheet, roles.item, known_items)
+    elif "-1" not in known_items:
+        sheet = sheet.without(are_minus_one(sheet, roles.item), "with no item")
     if train is not None and roles.value is not None and _only_says_relevant(sheet, roles.value, train):
         sheet = sheet.without(cells.numbers(sheet, roles.value) <= 0, "judged not relevant")
         roles = replace(roles, value=None)

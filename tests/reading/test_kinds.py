@@ -398,3 +398,11 @@ def test_the_research_splits(real_data):
     train = read_log(folder / "train.txt.gz").log
     assert (len(train), train.n_users, train.n_items) == (810_128, 29_858, 40_981)
     assert len(read_log(real_data("adressa") / "test.txt").log) == 2976
+
+
+@pytest.mark.parametrize(("column", "gap"), [("user", "-1"), ("user", "(not set)"), ("item", "-1")])
+def test_a_mark_for_a_gap_is_no_id(column, gap):
+    log = pd.DataFrame({"user": np.arange(60) % 7, "item": np.arange(60) % 11}).astype(str)
+    assert read(saved(pd.concat([log, log[:9].assign(**{column: gap})]))) == read(log)
+    signed = log.astype(int) - 2
+    assert len(read(saved(signed))) == len(signed)

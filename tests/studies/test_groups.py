@@ -1,5 +1,7 @@
 """Who gets what: --by, against plain pandas."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -192,3 +194,24 @@ def test_spellings_of_one_group_count_together():
 def test_numbers_in_labels_are_ordered_by_value():
     items = pd.DataFrame({"item": SMALL.item_ids, "maker": [f"s{number % 12}" for number in range(SMALL.n_items)]})
     assert group_by(api.load(TRAIN, items), "maker").groups.labels[:12].tolist() == [f"s{n}" for n in range(12)]
+
+
+def grouped(column):
+    groups = group_by(api.load(TRAIN, items=ITEMS.assign(fact=column)), "fact").within(SMALL)
+    return dict(zip(groups.labels, groups.members.sum(axis=0), strict=True))
+
+
+@pytest.mark.parametrize(("column", "gap"), [("price", "NA"), ("price", "\\N"), ("Supplier", "NULL")])
+def test_a_mark_for_a_gap_is_no_group(column, gap):
+    cells = ITEMS[column].astype(str)
+    assert grouped(cells.mask(ITEMS.index < 40, gap)) == grouped(cells.mask(ITEMS.index < 40, ""))
+
+
+def test_records_in_a_cell_count_by_their_names():
+    genres = ITEMS["genres"].str.split("|").map(lambda names: [{"id": 1, "name": name} for name in names if name])
+    assert grouped(genres.map(json.dumps)) == grouped(genres.map(str)) == grouped(ITEMS["genres"])
+
+
+def test_a_dot_that_may_mark_thousands_is_a_question():
+    with pytest.raises(api.InputError, match="decimal or thousands"):
+        grouped([f"{price:,}".replace(",", ".") for price in range(900, 900 + len(ITEMS))])
