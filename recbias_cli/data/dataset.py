@@ -42,6 +42,7 @@ class Dataset:
     liked: float | None = None
     is_filtered: bool = False
     column_names: Mapping[str, str] = field(default_factory=dict)  # by role
+    header: tuple[str, ...] = ()  # all of its file's column names
     has_events: bool = False
     is_listed: bool = False  # whether its file has a line for each user
     totals: Array | None = None  # as read for a split by time: the counts with the later repeats, which `log` lacks

@@ -13,7 +13,13 @@ from recbias_cli.numerics import Array
 from recbias_cli.reading import cells, times
 from recbias_cli.reading.columns import ITEM, USER, Told, describe
 from recbias_cli.reading.events import are_minus_one, choose_events, without_guests
-from recbias_cli.reading.log_columns import LogRoles, check_for_unnamed_ratings, find_roles, parse_columns
+from recbias_cli.reading.log_columns import (
+    LogRoles,
+    check_for_unnamed_labels,
+    check_for_unnamed_ratings,
+    find_roles,
+    parse_columns,
+)
 from recbias_cli.reading.records import IN_MEMORY
 from recbias_cli.reading.shapes import Known, long_form, without_padding
 from recbias_cli.reading.sheet import Sheet
@@ -62,7 +68,10 @@ def read_test(source: DataSource, train: Dataset, reading: Reading, columns: str
     named = replace(of_test, columns={**shared.columns, **train.column_names, **of_test.columns})
     sheet = read_sheet(source, named.header_names(USER, ITEM))
     feedback: Feedback = "implicit" if train.log.implicit else "ratings"
-    return log_from(sheet, _test_columns(sheet, of_test, shared, train), replace(reading, feedback=feedback), train.log)
+    told = _test_columns(sheet, of_test, shared, train)
+    if train.log.implicit and "value" not in told.columns:
+        check_for_unnamed_labels(sheet, told, train.header)
+    return log_from(sheet, told, replace(reading, feedback=feedback), train.log)
 
 
 def _test_columns(sheet: Sheet, of_test: Told, shared: Told, train: Dataset) -> Told:
@@ -108,6 +117,7 @@ def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None =
         integer_ids=_integer_ids(sheet, roles),
         is_user_log=True,
         column_names=_column_names(sheet, roles),
+        header=tuple(sheet.header or ()),
         has_events=roles.event is not None,
         is_listed=sheet.listed,
     )
@@ -133,12 +143,12 @@ def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None =
 def _only_says_relevant(sheet: Sheet, column: int, train: Ratings) -> bool:
     """Whether a test file's values are judgements such as 0 and 1, and not on the data's scale."""
     name = sheet.plain_name(column)
-    if name not in (*names.RELEVANCE, *names.ANY_VALUE):
+    if name in (*names.RATING, *names.AMOUNT, "score", "") or cells.are_empty(sheet, column).any():
         return False
     highest = cells.numbers(sheet, column).max()
     if name in names.RELEVANCE:
         return bool(train.implicit or highest < train.top_fifth)
-    return bool(highest == 1 < train.scale[1])
+    return bool(highest == 1 and (train.scale[1] > 1 or (train.implicit and name not in names.ANY_VALUE)))
 
 
 def _values(sheet: Sheet, told: Told, roles: LogRoles, reading: Reading, train: Ratings | None) -> Values:

@@ -1,6 +1,7 @@
 """The columns of a log of ratings, clicks or plays, and checks that they are what they were taken for."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,13 +10,13 @@ from recbias_cli.data.ratings import Ratings
 from recbias_cli.messages import InputError
 from recbias_cli.reading import cells, times
 from recbias_cli.reading.columns import ITEM, USER, Role, Told, shown
-from recbias_cli.reading.events import find_event_column, holds_events
+from recbias_cli.reading.events import EVENT, find_event_column, holds_events
 from recbias_cli.reading.records import is_list
 from recbias_cli.reading.shapes import Known, ask_for_ids, has_item_first
 from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.values import LONGEST_SCALE
 from recbias_cli.tabular import names
-from recbias_cli.tabular.spellings import is_id_name
+from recbias_cli.tabular.spellings import TRUTH, is_id_name
 
 ORDER = ("user", "item", "value", "time")
 VALUE = Role("value", [["rating"], [*names.RATING, *names.AMOUNT, "score"], [*names.RELEVANCE, *names.ANY_VALUE]])
@@ -89,6 +90,21 @@ def check_for_unnamed_ratings(sheet: Sheet, told: Told, roles: LogRoles) -> None
         if not (cells.is_about(sheet, column, roles.item) or cells.is_about(sheet, column, roles.user)):
             use = f"{told.advice(sheet, value=column)} if it does"
             raise InputError(f"{sheet.source}: {shown(sheet, [column])} may hold ratings; say {use}, or {ignore}")
+
+
+def check_for_unnamed_labels(sheet: Sheet, told: Told, in_training: Collection[str]) -> None:
+    """A flag that only the test file has may tell its relevant pairs from sampled ones."""
+    if VALUE.candidates(sheet):
+        return
+    taken = [column for role in (USER, ITEM, EVENT, TIME) for column in role.candidates(sheet)]
+    taken += [column for role in told.columns for column in sheet.named([names.plain(told.columns[role])])]
+    for column, name in enumerate(sheet.header or ()):
+        if name in in_training or column in taken or cells.is_row_number(sheet, column):
+            continue
+        spellings = {text.lower().removesuffix(".0") for text in cells.sample(sheet, column)}
+        if {TRUTH.get(text, text) for text in spellings} <= {"0", "1"} and len(cells.distinct(sheet, column)[0]) == 2:
+            use = f"{told.advice(sheet, value=column)} if it does, or {told.advice(sheet, value=None)} to ignore it"
+            raise InputError(f"{sheet.source}: {shown(sheet, [column])} may say which pairs are relevant; say {use}")
 
 
 def _by_position(sheet: Sheet) -> LogRoles:

@@ -297,3 +297,13 @@ def test_ranks_in_a_dictionary_are_not_taken_for_scores(lists):
     ranks = {user: dict(zip(rows["item"], rows["rank"], strict=True)) for user, rows in lists.groupby("user")}
     with pytest.raises(api.InputError, match="distance=score if less is"):
         audited(ranks)
+
+
+@pytest.mark.parametrize("flags", [(1, 0), (True, False)])
+def test_a_flag_that_only_the_test_file_has_is_a_question(lists, flags):
+    negatives = lists[["user", "item"]].merge(LOG, how="left", indicator=True).query("_merge == 'left_only'")
+    labelled = pd.concat([TEST.assign(y_true=flags[0]), negatives[["user", "item"]].assign(y_true=flags[1])])
+    labelled.to_csv("labelled.csv", index=False)
+    with pytest.raises(api.InputError, match="--test-columns value=y_true if it does"):
+        audited(lists, "labelled.csv")
+    pd.testing.assert_frame_equal(audited(lists, "labelled.csv", test_columns="value=y_true"), audited(lists))
