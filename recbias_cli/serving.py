@@ -25,7 +25,7 @@ Id = TypeVar("Id")
 VERSION = 3
 EMPTY = -1  # a place without an item
 TASTES = ("niche", "diverse", "blockbuster")
-DIVERSE = 1  # the taste of a user without a history
+DIVERSE = 1  # the taste of a user without a history, where one is needed
 OF_THE_ORDER = 4  # the first features, which cannot put a candidate before a better-scored one
 
 # A setting of version 3 brings its own copy of these. One of version 2 relies on them, so they must not change.
@@ -225,7 +225,7 @@ def strengths(learnt: Learnt) -> Array:
 def worth(requests: Requests, learnt: Learnt, n: int, loops: "Loops") -> Choice:
     taste = tastes(requests, learnt)
     worths = chances(requests, learnt, loops) * learnt["weight"][requests.items, taste[:, None]]
-    stays = np.isnan(strengths(learnt))[taste]
+    stays = np.isnan(strengths(learnt))[taste] | (requests.history_sizes == 0)  # no budget covers new users
     if stays.any():
         worths[stays] = np.where(requests.filled[stays], 1 / np.arange(1, worths.shape[1] + 1), np.nan)
     return Choice(loops.best(worths, n), worths)
@@ -696,7 +696,7 @@ class Fix:
 
         items: The candidates' ids, in any order. One that the fix does not know keeps its place.
         scores: The model's score for each. A candidate without a finite score only fills up a list that is too short.
-        history: The ids of the items that the user has; none for a new user.
+        history: The ids of the items that the user has; none for a new user, whose list `worth` leaves as it is.
         top_n: The list's length, if not the one that the fix was chosen for.
         """
         if not self.is_fitted:

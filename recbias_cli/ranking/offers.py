@@ -9,6 +9,8 @@ from recbias_cli.numerics import Array, blocks, kernel
 from recbias_cli.ranking.ranker import EMPTY, Lists, top_n
 from recbias_cli.threads import in_threads
 
+STAYS = -1
+
 
 @dataclass(frozen=True, eq=False)
 class Offers:
@@ -16,7 +18,7 @@ class Offers:
 
     items: Array
     chances: Array  # NaN in empty places
-    tastes: Array  # of the users
+    tastes: Array  # of the users; STAYS for one who keeps the model's order
 
     def sample(self, most: int, turn: int = 0) -> "Offers":
         """Evenly spaced users; other ones in each turn, until all have had theirs."""
@@ -55,7 +57,7 @@ class Offers:
 def _worths(items: Array, chances: Array, tastes: Array, weights: Array, is_off: Array) -> Array:
     worths = np.empty_like(chances)
     for user, taste in enumerate(tastes):
-        if is_off[taste]:
+        if taste == STAYS or is_off[taste]:
             for place in range(items.shape[1]):
                 worths[user, place] = np.nan if items[user, place] == EMPTY else 1 / (place + 1)
         else:

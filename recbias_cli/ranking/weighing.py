@@ -15,7 +15,7 @@ from recbias_cli.ranking import weights
 from recbias_cli.ranking.base import Chooses, Evidence, Pool, Reranker, State, Training, with_unknown
 from recbias_cli.ranking.chances import PARTS, Quadratic
 from recbias_cli.ranking.features import facts_of
-from recbias_cli.ranking.offers import Offers
+from recbias_cli.ranking.offers import STAYS, Offers
 from recbias_cli.ranking.restraint import restraint
 from recbias_cli.serving import Choice, tastes
 from recbias_cli.settings import MAX_LIST_LENGTH
@@ -30,6 +30,7 @@ RESTRAINING_USERS = 2000  # at most, by whose lists popular items are held back
 class Weighing(Reranker):
     dial: ClassVar[Dial] = Dial("strength", (0, 0.3, 1, 2, 4, 10, 100), neutral=0)
     orders: ClassVar[tuple[str, ...]]  # its other forms
+    spares_new_users: ClassVar[bool] = False  # whether a user without a history keeps the model's list
     learns = True
     uses_everyone = True
 
@@ -67,7 +68,7 @@ class Weighing(Reranker):
         log_odds = self.log_odds(training)
         table = self._plain_weights(training.pool)
         if np.nansum(self.strengths):  # else no chances are needed yet
-            table = self._weights(training, _offers(training.pool, self.chances(training.pool, log_odds)))
+            table = self._weights(training, self._offers(training.pool, self.chances(training.pool, log_odds)))
         state = self.state(training, log_odds, table.astype(np.float32))
         return State(state.per_item, state.numbers | vars(log_odds) | {"active_users": np.array(_active(training))})
 
@@ -84,7 +85,7 @@ class Weighing(Reranker):
                 found[part::PARTS] = self.chances(pool, self.regress(evidence, part), slice(part, None, PARTS))
         else:
             found = self.chances(pool, self.log_odds(training))
-        offers = _offers(pool, found)
+        offers = self._offers(pool, found)
 
         def trial(other: Self) -> Chooses:
             table = other._weights(training, offers)
@@ -96,6 +97,13 @@ class Weighing(Reranker):
         if training.earlier:
             return Quadratic(training.earlier["ranges"], training.earlier["coefficients"])
         return self.regress(training.evidence, None) if training.evidence else Quadratic.by_rank()
+
+    def _offers(self, pool: Pool, chances: Array) -> Offers:
+        facts = facts_of(pool.history, True)
+        of_users = tastes(pool.requests, facts.numbers | facts.per_item)
+        if self.spares_new_users:
+            of_users = np.where(pool.history.profile_sizes > 0, of_users, STAYS)
+        return Offers(pool.lists.items, chances, of_users)
 
     def _plain_weights(self, pool: Pool) -> Array:
         """At strength 0: tastes x the items, and last an unknown one."""
@@ -136,11 +144,6 @@ class Weighing(Reranker):
             need = with_unknown(weights.needs(self.goal, train, hits, showings, groups), float(groups is None))
             table = plain * weights.weights(need, with_unknown(hits, 0), np.nan_to_num(self.strengths)[:, None])
         return table
-
-
-def _offers(pool: Pool, chances: Array) -> Offers:
-    facts = facts_of(pool.history, True)
-    return Offers(pool.lists.items, chances, tastes(pool.requests, facts.numbers | facts.per_item))
 
 
 def _active(training: Training) -> float:

@@ -24,6 +24,7 @@ class Worth(Weighing):
     """
 
     applies = "worth"
+    spares_new_users = True
     orders = ("blended", "kept")
 
     order: ChanceOrder = param("learnt", "Whether the chances may overrule the model's order: fully, halfway or not.")

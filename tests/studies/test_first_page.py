@@ -197,3 +197,28 @@ def test_a_loss_past_the_budget_that_may_be_chance_is_no_reason_to_ship(monkeypa
     loss = -api.mitigate(setup, **options)["chosen_budget"].query("group == 'all'")["change"].min()
     result = api.mitigate(setup, max_loss=loss - 0.001, **options)
     assert result.summary.verdict.startswith("Test this fix before you ship it: it lost more") and not result.breaches
+
+
+def with_newcomers():
+    """A third of the test users have no history, and choose the bestsellers."""
+    train, test = (part.to_frame() for part in api.load(SHOP, liked=3).split())
+    best = train["item"].value_counts().index[:8]
+    newcomers = pd.DataFrame({"user": [f"n{user}" for user in range(300)]}).merge(best.to_frame(), how="cross")
+    return api.Setup(train[["user", "item"]], "pop-rank", test=pd.concat([test, newcomers])[["user", "item"]])
+
+
+def test_the_default_fix_leaves_the_lists_of_new_users_alone():
+    result = api.mitigate(with_newcomers(), max_loss=0.2)
+    assert result["chosen"]["items_hit"].is_monotonic_increasing and result.summary.verdict.startswith("Ship")
+    assert result["chosen_groups"].query("group == 'new'")["hits"].tolist() == [2400, 2400]
+    fix, items = api.Fix.load(result.documents["setting.json"]), result["item_exposure"]["item"][:100].tolist()
+    assert fix.rerank(items, range(100, 0, -1)) == items[:10] != fix.rerank(items, range(100, 0, -1), items[-9:])
+
+
+def test_another_fix_says_what_new_users_lose():
+    result = api.mitigate(
+        with_newcomers(), method=["exposure"], objective="gini", max_loss=0.6, max_group_loss=0.5, no_guards=True
+    )
+    before, after = result["chosen_groups"].query("group == 'new'")["hits"]
+    assert f"new users get {after:,.0f} hits (before: {before:,.0f})" in text_of(result.summary)
+    assert "new users lose by it" in result.summary.verdict

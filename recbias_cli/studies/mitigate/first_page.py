@@ -61,7 +61,7 @@ def first_page(outcome: Outcome, frontier: Frontier, floors: pd.DataFrame | None
     figures = changed_figures(names, outcome.overall, outcome.metrics, len(after.users))
     measured = f"{counted(len(after.users), 'list')} of {counted(after.protocol.top_n, 'item')}"
     notes = [f"Measured on {measured}, against {outcome.judged_on}.", TERMS]
-    newcomers = new_users(after, outcome.lists.items, label)
+    newcomers = [*new_users(after, outcome.lists.items, label), *_loss_of_new_users(outcome)]
     if outcome.changes_nothing:
         verdict = "Keep the lists as they are: no fix is sure to help within the budget."
         verdict += f" The model {label} {concentration(outcome.before)}."
@@ -101,6 +101,8 @@ def _verdict(outcome: Outcome, floors: pd.DataFrame | None) -> str:
         decision = f"Do not ship this fix: {loser} clearly more than the budget allows."
     elif ALL in set(past["group"]):
         decision = "Test this fix before you ship it: it lost more than the budget allows, though perhaps by chance."
+    elif any(_loss_of_new_users(outcome)):
+        decision = "Test this fix before you ship it, and apply it only to users with a history: new users lose by it."
     elif len(outcome.judged[1].users) < FEWEST:
         decision = "Test this fix before you ship it: there were too few users to judge it."
     elif not gains and reached <= 0:
@@ -117,6 +119,15 @@ def _verdict(outcome: Outcome, floors: pd.DataFrame | None) -> str:
     if main := [name for name in losses if name in options.budgeted] or losses[:1]:
         sentences.append(f"Among its costs, {moved(changes, main)}.")
     return " ".join(sentences)
+
+
+def _loss_of_new_users(outcome: Outcome) -> Iterator[str]:
+    """No budget covers them. So any loss beyond chance is said."""
+    hits = outcome.groups.query("group == 'new'").set_index("row")["hits"]
+    old = hits.get("baseline", 0)
+    new = hits.get("chosen", 0)
+    if old - new > 2 * (old + new) ** 0.5:
+        yield f"With the fix, the lists of new users get {counted(int(new), 'hit')} (before: {old:,.0f})."
 
 
 def _past_the_budget(outcome: Outcome) -> pd.DataFrame:
