@@ -222,3 +222,14 @@ def test_another_fix_says_what_new_users_lose():
     before, after = result["chosen_groups"].query("group == 'new'")["hits"]
     assert f"new users get {after:,.0f} hits (before: {before:,.0f})" in text_of(result.summary)
     assert "new users lose by it" in result.summary.verdict
+
+
+def test_the_stronger_yardstick_stands_beside_a_model():
+    setup, lists = shop(0)
+    train = setup.dataset.assign(time=1_700_000_000 + np.arange(len(setup.dataset)))
+    latest = pd.DataFrame({"user": range(20), "item": 999, "time": 1_800_000_000})
+    test = pd.DataFrame({"user": range(20, 1000), "item": 999})
+    summary = api.audit(api.Setup(pd.concat([train, latest]), test=test), lists).summary
+    assert summary.verdict.startswith("In the 980 lists measured")
+    assert summary.verdict.endswith("Showing the latest bestsellers would get more hits.")
+    assert summary.figures[1].change == "Latest bestsellers: 1,000"

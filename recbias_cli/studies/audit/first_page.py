@@ -33,12 +33,17 @@ from recbias_cli.studies.common.wording import sentence, short
 
 TESTED = ("items_hit", "hits", "recall_all", "ndcg_all", "catalogue_share")
 UNTESTED = ("items_recommended", "catalogue_share", "tail_share", "list_overlap")
+RIVALS = {"pop-rank": "Bestsellers only", "trending": "Latest bestsellers"}  # the one with more hits is shown
 LOSS = 0.02  # of the hits, that an A/B test should rule out
 MOST_REASONS = 4
 
 
 def first_page(
-    audit: Audit, bestsellers: AuditedLists, metrics: Mapping[str, Metric], groupings: Sequence[Grouping], seed: int
+    audit: Audit,
+    yardsticks: Mapping[str, AuditedLists],
+    metrics: Mapping[str, Metric],
+    groupings: Sequence[Grouping],
+    seed: int,
 ) -> Summary:
     subject = audit.subject
     change = audit.change
@@ -47,10 +52,14 @@ def first_page(
     names = TESTED if is_tested else UNTESTED
     if change is None:
         shown = subject.shown
-        other = bestsellers.shown_to(subject.users)
-        verdict = f"The model {label} {concentration(shown)}."
-        figures = key_figures(names, _means(shown, names), _means(other, names), "Bestsellers only")
-        showings = {"Bestsellers only": other.exposure, subject.label: shown.exposure}
+        rivals = {RIVALS[name]: yardsticks[name].shown_to(subject.users) for name in RIVALS if name in yardsticks}
+        rival = max(rivals, key=lambda words: rivals[words].hits_by_item.sum())
+        other = rivals[rival]
+        verdict = concentration(shown, label)
+        if other.hits_by_item.sum() > shown.hits_by_item.sum():
+            verdict += f" Showing the {rival.lower()} would get more hits."
+        figures = key_figures(names, _means(shown, names), _means(other, names), rival)
+        showings = {rival: other.exposure, subject.label: shown.exposure}
         basis = (
             f"Measured on {counted(len(shown.users), 'user')}, with lists of {counted(shown.protocol.top_n, 'item')}."
         )

@@ -118,7 +118,7 @@ def audit_similar_items(setup: Setup, options: AuditOptions, runner: Runner) -> 
     )
     page = Summary(
         label,
-        f"The model {short(label)} {concentration(by_label[label])}.",
+        concentration(by_label[label], short(label)),
         key_figures(CARDS, rows[label], rows[popular], "Bestsellers only"),
         bands,
         bars,

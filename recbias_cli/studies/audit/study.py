@@ -70,7 +70,7 @@ def audit(setup: Setup, options: AuditOptions, runner: Runner) -> Draft:
     gated = audits[options.baseline is not None :]
     failed = {one: breaches_of(one, audits[0], limits, options) for one in gated}
     main = next((one for one in gated if failed[one] or one.mix_up), audits[-1])
-    page = first_page(main, references["pop-rank"], metrics, groupings, setup.seed)
+    page = first_page(main, references, metrics, groupings, setup.seed)
     page = with_checks(page, failed[main], bool(main.mix_up), bool(limits))
 
     tables = audit_tables(audits, list(references.values()), main, groups, groupings, metrics, list(by_column))

@@ -20,7 +20,7 @@ COSTS = "What it costs"  # the titles of two blocks
 NEW_USERS = "New users"
 TERMS = (
     "A hit is a recommended item that its user went on to choose. Recall is the share of a user's choices that their "
-    "list held. Accuracy runs from 0 to 1, and is 1 if each list starts with them."
+    "list held. Accuracy runs from 0 to 1, and is 1 if each list starts with its user's choices."
 )
 LABELS = {
     "items_hit": "Different items chosen",
@@ -123,7 +123,7 @@ def in_counts(changes: pd.DataFrame, lists: int) -> str:
     if "hits" not in changes.index:
         return f"the lists show {more('items_recommended', 'different item')}"
     hits = more("hits", "hit", 1000 / lists)
-    return f"people choose {more('items_hit', 'different item')}, and a thousand lists get {hits}"
+    return f"people choose {more('items_hit', 'different item')} from their lists, and a thousand lists get {hits}"
 
 
 def new_users(shown: ShownLists, lists: Array, label: str) -> list[str]:
@@ -157,13 +157,14 @@ def exposure_bars(train: Ratings, showings: Mapping[str, Array]) -> tuple[list[s
     return bands, bars
 
 
-def concentration(shown: ShownLists) -> str:
-    """How narrow the lists are, to follow the model's name."""
+def concentration(shown: ShownLists, label: str) -> str:
+    """How narrow the lists are."""
     exposure = np.sort(shown.exposure)[::-1]
     half = int(np.searchsorted(np.cumsum(exposure), exposure.sum() / 2)) + 1
     never = np.count_nonzero(exposure == 0)
     rest = f"never shows {never:,} of them" if never else "shows every one"
-    return f"gives half of all recommendations to {half:,} of {len(exposure):,} items, and {rest}"
+    lists = f"In the {counted(len(shown.users), 'list')} measured"
+    return f"{lists}, {label} gives half of all recommendations to {half:,} of {len(exposure):,} items, and {rest}."
 
 
 def _label(name: str) -> str:

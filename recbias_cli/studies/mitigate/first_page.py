@@ -64,7 +64,7 @@ def first_page(outcome: Outcome, frontier: Frontier, floors: pd.DataFrame | None
     newcomers = [*new_users(after, outcome.lists.items, label), *_loss_of_new_users(outcome)]
     if outcome.changes_nothing:
         verdict = "Keep the lists as they are: no fix is sure to help within the budget."
-        verdict += f" The model {label} {concentration(outcome.before)}."
+        verdict += f" {concentration(outcome.before, label)}"
         figures = [replace(figure, change="No change") for figure in figures]
         showings = {outcome.label: outcome.before.exposure}
         reason, advice = why_nothing(outcome, frontier)
