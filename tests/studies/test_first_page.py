@@ -150,7 +150,7 @@ def test_who_loses_by_a_change_and_how_it_was_compared(paired):
     summary = api.audit(setup, {"new": new}, baseline=old).summary
     losers = " ".join(summary.blocks["Who loses"])
     assert "Users whose town is t3 get lists that are 100% less accurate than before" in losers
-    assert re.search(r"Items whose maker is m7 fall from 2\.\d% of the showings to 0%\.", losers)
+    assert re.search(r"Items whose maker is m7 .* get 0% of the showings \(before: 2\.\d%\)\.", losers)
     assert ("paired, over the 3,000 users" if paired else "unpaired: 1,500 of") in summary.notes[0]
 
 
@@ -233,3 +233,12 @@ def test_the_stronger_yardstick_stands_beside_a_model():
     assert summary.verdict.startswith("In the 980 lists measured")
     assert summary.verdict.endswith("Showing the latest bestsellers would get more hits.")
     assert summary.figures[1].change == "Latest bestsellers: 1,000"
+
+
+def test_the_worst_group_is_named_once_and_the_next_by_its_label():
+    setup, old = shop(0, users=3000)
+    makers = np.where(setup.items["item"] < 100, "big", setup.items["maker"])
+    is_kept = ((old["item"] % 40 != 7) | (old["item"] < 100)) & ((old["item"] >= 100) | (old["user"] % 2 == 0))
+    setup = api.Setup(setup.dataset, items=setup.items.assign(maker=makers), by="maker")
+    [said] = api.audit(setup, {"new": old[is_kept]}, baseline=old).summary.blocks["Who loses"]
+    assert said.startswith("Items whose maker is m7 make up") and said.endswith("The group big loses too.")

@@ -59,10 +59,15 @@ def where_lost(row: Mapping[Any, Any]) -> str:
             return f"lost for lack of a history: {of_the('history', 'items', 'item')} got chosen before"
         case "candidates":
             offered = of_the("candidates", "items_with_history", "known item")
-            return f"lost before any re-ranker can help: {offered} became anyone's candidate"
+            mostly = "mostly " * bool(row["candidate_items"])
+            return f"{mostly}lost before any re-ranker can help: {offered} became anyone's candidate"
         case "shown" if has_candidates:
             shown = of_the("shown", "candidate_items", "candidate")
-            return f"lost in the ranking, where a re-ranker can help: {shown} reached a list"
+            text = f"lost in the ranking, where a re-ranker can help: {shown} reached a list"
+            others = int(row["items_with_history"] - row["candidate_items"])
+            if others > max(1, row["candidate_items"]):
+                text += f". It cannot help their other {others:,} known items, which are nobody's candidates"
+            return text
         case "shown":
             shown = of_the("shown", "items_with_history", "known item")
             return f"lost before the lists: {shown} reached one, and longer lists would tell if they were candidates"

@@ -15,19 +15,29 @@ from recbias_cli.metrics.significance import ALPHA
 from recbias_cli.numerics import Array, ratio
 from recbias_cli.studies.common.funnels import Funnels, where_lost
 from recbias_cli.studies.common.group_changes import user_groups
-from recbias_cli.studies.common.wording import TASTES, column_in_words, group_in_words, listed, percent, sentence
+from recbias_cli.studies.common.wording import TASTES, column_in_words, group_in_words, listed, percent, sentence, short
 
 FEWER_SHOWINGS = 0.2  # the least gaps that matter
 LESS_ACCURATE = 0.05
 MOST_SENTENCES = 6
+MOST_NAMED = 3  # further groups in a sentence
 
 Moments = tuple[Array, Array, Array]  # for each group: how many values, their sum, and that of their squares
 
 
 def losers(
-    shown: ShownLists, groupings: Sequence[Grouping], funnels: Funnels, before: ShownLists | None = None
+    shown: ShownLists,
+    groupings: Sequence[Grouping],
+    funnels: Funnels,
+    before: ShownLists | None = None,
+    judged: tuple[ShownLists, ShownLists] | None = None,
 ) -> list[str]:
-    """For each column and for the tastes, who loses most against `before`, and then who does as things are."""
+    """For each column and for the tastes, who loses most against `before`, and then who does as things are.
+
+    `judged` are the lists before and after, if the change may be measured on only some of the users.
+    """
+    if len(shown.users) < FEWEST:
+        return ["There are too few users to tell who loses."]
     of_items = [grouping for grouping in groupings if grouping.of == "item"]
     of_users = user_groups(shown, groupings) if len(shown.fold.test) else {}
     alpha = ALPHA / max(1, len(of_items) + len(of_users))
@@ -35,11 +45,11 @@ def losers(
     sentences: list[str] = []
     if before:
         for name, groups in of_users.items():
-            sentences += _less_accurate_than_before(before, shown, groups, by_name.get(name), alpha)
-        for grouping in of_items:
-            sentences += _shown_less_than_before(before, shown, grouping, alpha)
+            sentences += _less_accurate_than_before(*judged or (before, shown), groups, by_name.get(name), alpha)
     for grouping in of_items:
-        sentences += _shown_less_than_chosen(shown, grouping, funnels[grouping], alpha, before)
+        fallen = dict(_shown_less_than_before(before, shown, grouping, alpha) if before else ())
+        lacking = dict(_shown_less_than_chosen(shown, grouping, funnels[grouping], alpha, before))
+        sentences += (fallen | lacking).values()  # of two sentences on one group, the second says more
     for name, groups in of_users.items():
         sentences += _less_accurate_than_others(shown, groups, by_name.get(name), alpha, before)
     if len(sentences) > MOST_SENTENCES:
@@ -75,7 +85,8 @@ def _less_accurate_than_before(
     found = _clear(gaps, gaps >= LESS_ACCURATE, errors, (np.minimum(old[0], new[0]) >= FEWEST) & groups.real, alpha)
     if len(found):
         who = _users(grouping, groups.labels[found[0]])
-        yield sentence(f"{who} get lists that are {percent(gaps[found[0]])} less accurate than before") + _others(found)
+        others = _others(groups.labels[found])
+        yield sentence(f"{who} get lists that are {percent(gaps[found[0]])} less accurate than before") + others
 
 
 def _less_accurate_than_others(
@@ -90,7 +101,7 @@ def _less_accurate_than_others(
         text = f"{who} get lists that are {percent(gaps[found[0]])} less accurate than other users'"
         if before and np.isfinite(old := _gaps(*_accuracy_beside_others(before, groups))[found[0]]):
             text += f" (before: {percent(abs(old))} {'less' if old > 0 else 'more'})"
-        yield sentence(text) + _others(found)
+        yield sentence(text) + _others(groups.labels[found])
 
 
 def _accuracy_beside_others(shown: ShownLists, groups: Groups) -> tuple[Moments, Moments]:
@@ -100,22 +111,26 @@ def _accuracy_beside_others(shown: ShownLists, groups: Groups) -> tuple[Moments,
     return members, (everyone[0] - members[0], everyone[1] - members[1], everyone[2] - members[2])
 
 
-def _shown_less_than_before(before: ShownLists, after: ShownLists, grouping: Grouping, alpha: float) -> Iterator[str]:
+def _shown_less_than_before(
+    before: ShownLists, after: ShownLists, grouping: Grouping, alpha: float
+) -> Iterator[tuple[str, str]]:
+    """The group that loses most, and a sentence."""
     old, new = (_showings(shown, grouping) for shown in (before, after))
     old_shares = ratio(old[1], before.exposure.sum())
     new_shares = ratio(new[1], after.exposure.sum())
     matters = new_shares <= (1 - FEWER_SHOWINGS) * old_shares
     judged = (old[1] >= FEWEST) & grouping.groups.real
-    found = _clear(old_shares - new_shares, matters, _errors_apart(new, old), judged, alpha)
+    found = _clear(1 - ratio(new_shares, old_shares), matters, _errors_apart(new, old), judged, alpha)
     if len(found):
         worst = found[0]
         shares = f"from {percent(old_shares[worst])} of the showings to {percent(new_shares[worst])}"
-        yield sentence(f"{group_in_words(grouping, grouping.groups.labels[worst])} fall {shares}") + _others(found)
+        labels = grouping.groups.labels[found]
+        yield labels[0], sentence(f"{group_in_words(grouping, labels[0])} fall {shares}") + _others(labels)
 
 
 def _shown_less_than_chosen(
     shown: ShownLists, grouping: Grouping, funnel: pd.DataFrame, alpha: float, before: ShownLists | None
-) -> Iterator[str]:
+) -> Iterator[tuple[str, str]]:
     """Or else a large group that is never shown, though nobody has chosen it either."""
     train = shown.train
     groups = grouping.within(shown.train)
@@ -128,7 +143,7 @@ def _shown_less_than_chosen(
     variances = np.maximum(due, squares - ratio(showings**2, users)) + ratio(due**2, choices)
     matters = showings <= (1 - FEWER_SHOWINGS) * due
     errors = ratio(showings - due, np.sqrt(variances))
-    found = _clear(due - showings, matters, errors, (due >= FEWEST) & groups.real, alpha)
+    found = _clear(1 - ratio(showings, due), matters, errors, (due >= FEWEST) & groups.real, alpha)
     unseen = rows[(rows["items_shown"] == 0) & (rows.index != NONE)]
     if len(found):
         label = groups.labels[found[0]]
@@ -147,16 +162,16 @@ def _shown_less_than_chosen(
         return
     if rows["lost_at"][label] not in ("", "hit"):
         text += f" They are {where_lost(dict(rows.loc[label]))}."
-    text += _others(found) if len(found) else ""
+    text += _others(groups.labels[found])
     if len(unseen) > 1:
         text += f" In all, {len(unseen):,} of the {groups.real.sum():,} groups are never shown."
-    yield text
+    yield label, text
 
 
 def _clear(gaps: Array, matters: Array, errors: Array, judged: Array, alpha: float) -> Array:
     """The groups that are so many standard errors behind that none of those judged would be by chance, worst first."""
     found = np.flatnonzero(judged & matters & (errors < ndtri(alpha / 2 / max(1, judged.sum()))))
-    return found[np.argsort(-gaps[found], kind="stable")]
+    return found[np.lexsort((errors[found], -gaps[found]))]
 
 
 def _sums(values: Array, members: Array) -> Moments:
@@ -191,6 +206,10 @@ def _users(grouping: Grouping | None, label: str) -> str:
     return group_in_words(grouping, label) if grouping and grouping.of == "user" else TASTES[label]
 
 
-def _others(found: Array) -> str:
-    more = len(found) - 1
-    return "" if not more else " One other group loses too." if more == 1 else f" Another {more:,} groups lose too."
+def _others(labels: Array) -> str:
+    """Those after the worst."""
+    others = [short(label) for label in labels[1:]]
+    if not others:
+        return ""
+    verb = "loses" if len(others) == 1 else "lose"
+    return f" The group{'s' * (len(others) > 1)} {listed(others, MOST_NAMED)} {verb} too."

@@ -56,7 +56,7 @@ def first_page(outcome: Outcome, frontier: Frontier, floors: pd.DataFrame | None
     """`floors` is the table of `--min-showings`."""
     options = outcome.options
     label = short(outcome.label)
-    before, after = outcome.judged
+    _, after = outcome.judged
     names = list(dict.fromkeys([options.objective, "items_hit", *options.budgeted]))
     figures = changed_figures(names, outcome.overall, outcome.metrics, len(after.users))
     measured = f"{counted(len(after.users), 'list')} of {counted(after.protocol.top_n, 'item')}"
@@ -70,7 +70,7 @@ def first_page(outcome: Outcome, frontier: Frontier, floors: pd.DataFrame | None
         reason, advice = why_nothing(outcome, frontier)
         blocks = {
             "Why there is no fix": [reason, *_floors(floors), *_better_choices(outcome)],
-            LOSERS: losers(after, outcome.groupings, outcome.funnels),
+            LOSERS: losers(outcome.after, outcome.groupings, outcome.funnels),
             NEW_USERS: newcomers,
             NEXT_STEP: [f"There is nothing to put to an A/B test yet. {advice}"],
         }
@@ -80,7 +80,7 @@ def first_page(outcome: Outcome, frontier: Frontier, floors: pd.DataFrame | None
         blocks = {
             COSTS: [*_against_the_budget(outcome), *costs(outcome.overall, outcome.metrics), *_better_choices(outcome)],
             "What it does": [" ".join([_what_it_does(outcome), *_floors(floors)])],
-            LOSERS: losers(after, outcome.groupings, outcome.funnels, before),
+            LOSERS: losers(outcome.after, outcome.groupings, outcome.funnels, outcome.before, outcome.judged),
             NEW_USERS: newcomers,
             NEXT_STEP: [_next_step(outcome, seed)],
         }
