@@ -95,10 +95,16 @@ def change_columns(change: Array, margins: Array, signed: Array | bool = False) 
 def changes_table(
     before: Estimate, after: Estimate, names: tuple[str, str], metrics: Mapping[str, Metric]
 ) -> pd.DataFrame:
-    """A row for each metric: both values, and the relative change with its interval."""
+    """A row for each metric: both values, and the relative change with its interval.
+
+    That is symmetric, but starts where Fieller's does for a manifold rise from so little that it would include a loss.
+    """
     change = after.change_from(before)
     signed = np.array([metrics[name].bounds[0] < 0 for name in change.samples.columns])
     columns = change_columns(change.values.to_numpy(), change.margins.to_numpy(), signed)
+    exact = fieller_change(before.samples.to_numpy(), after.samples.to_numpy())
+    from_few = ~signed & (columns["change_low"] <= 0) & (exact["change_low"] > 0) & (columns["change"] > 1)
+    columns["change_low"] = np.where(from_few, exact["change_low"], columns["change_low"])
     return pd.DataFrame({names[0]: before.values, names[1]: after.values, **columns}).reset_index(names="metric")
 
 

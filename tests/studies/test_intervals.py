@@ -6,7 +6,7 @@ import pytest
 
 from recbias_cli import api
 from recbias_cli.metrics.by_column import describe_metric
-from recbias_cli.metrics.intervals import Estimate, changes_table
+from recbias_cli.metrics.intervals import PARTS, Estimate, changes_table
 from recbias_cli.metrics.registry import select
 
 
@@ -36,3 +36,13 @@ def test_a_count_falls_by_at_most_all_of_it_but_a_lift_can_change_its_sign():
     after = Estimate(pd.DataFrame({"tail_hits": [1.0, 0, 1, 1], "popularity_lift": -0.25}))
     table = changes_table(before, after, ("old", "new"), select(list(before.samples)))
     assert table[["change", "change_low"]].to_numpy().tolist() == [[-0.75, -1], [-1.5, -1.5]]
+
+
+def test_a_rise_from_a_few_hits_is_no_possible_loss():
+    parts = np.eye(PARTS)
+    before, after = (
+        Estimate(pd.DataFrame({"hits": [hits.sum(), *(hits.sum() - hits)]}))
+        for hits in (parts[0] + parts[1], np.full(PARTS, 17.0))
+    )
+    [row] = changes_table(before, after, ("baseline", "value"), select(["hits"])).to_dict("records")
+    assert row["change"] == 169 and 50 < row["change_low"] < 169 < row["change_high"]
