@@ -110,5 +110,8 @@ def bias_verdict(change: Change) -> str:
     directions = {_direction(rows, name) for name in rows.index} - {0}
     if not directions and not (rows[["change_low", "change_high"]].abs() <= ALIKE).all(axis=None):
         return f"There are too few users to tell whether {label} is more or less biased than {baseline}"
+    if len(directions) > 1:
+        gini, popularity = ("more" if _direction(rows, name) > 0 else "less" for name in rows.index)
+        return f"{label} is {gini} concentrated than {baseline}, but on {popularity} popular items"
     words = {(): "as biased as", (1,): "more biased than", (-1,): "less biased than"}
-    return f"{label} is {words.get(tuple(directions), 'biased otherwise than')} {baseline}"
+    return f"{label} is {words[tuple(directions)]} {baseline}"

@@ -13,6 +13,7 @@ from recbias_cli.metrics.shown import GROUPS, NEW, ShownLists
 from recbias_cli.output.table import Table
 
 OF_USERS = ("ndcg_all", "recall_all", "precision_all", "tail_share", "avg_popularity")
+ROWS_SHOWN = 10
 ENDINGS = {"baseline": "before", "value": "after", **{name: name for name in ("change", "change_low", "change_high")}}
 
 
@@ -75,7 +76,12 @@ def side_by_side(
                 hits = pd.Series(found.sums(shown.hits_by_item).astype(int), found.labels)
                 frame[f"hits_{ending}"] = hits.reindex(frame.index, fill_value=0)
         frames[grouping.name] = frame
-    return {by: frame.reset_index(names="group") for by, frame in frames.items()}
+    return {by: _largest_first(frame).reset_index(names="group") for by, frame in frames.items()}
+
+
+def _largest_first(frame: pd.DataFrame) -> pd.DataFrame:
+    """If there are more groups than the terminal shows. The first column is their size."""
+    return frame if len(frame) <= ROWS_SHOWN else frame.sort_values(frame.columns[0], ascending=False, kind="stable")
 
 
 def changes_table_by(by: str, frame: pd.DataFrame, suffix: str = "") -> Table:
@@ -88,7 +94,7 @@ def changes_table_by(by: str, frame: pd.DataFrame, suffix: str = "") -> Table:
     if "algorithm" in frame and frame["algorithm"].nunique() > 1:
         shown.insert(0, "algorithm")
     shown = [name for name in shown if name in frame]
-    return Table(f"changes_by_{by}", f"Before and after, by {by}{suffix}", frame, shown, rows_shown=10)
+    return Table(f"changes_by_{by}", f"Before and after, by {by}{suffix}", frame, shown, rows_shown=ROWS_SHOWN)
 
 
 def _widened(changes: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:

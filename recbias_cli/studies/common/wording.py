@@ -10,8 +10,8 @@ LONGEST_NAME = 40
 RANGE = re.compile(r"(-?[\d.e+-]+) to (-?[\d.e+-]+)")  # the label of a bin
 TASTES = {
     "niche": "users with niche tastes",
-    "diverse": "users with mixed tastes",
-    "blockbuster": "users with mainstream tastes",
+    "diverse": "users with diverse tastes",
+    "blockbuster": "users with blockbuster tastes",
 }
 METRICS = {
     "hits": "the number of hits",

@@ -15,6 +15,7 @@ from recbias_cli.metrics.registry import Metric
 from recbias_cli.progress import progress_bar
 from recbias_cli.ranking.floors import NEVER
 from recbias_cli.studies.common.sweep import pareto_best
+from recbias_cli.studies.common.wording import listed
 from recbias_cli.studies.mitigate.budget import Budget
 from recbias_cli.studies.mitigate.methods import Method
 from recbias_cli.studies.mitigate.options import MitigateOptions
@@ -129,7 +130,7 @@ def _check(budget: Budget) -> None:
     if np.isnan(budget.baseline_means[options.objective]):
         raise InputError(f"{options.objective} cannot be measured on this data; choose another --objective")
     if budget.too_small:
-        log.warning(f"These groups are too small to have a budget of their own: {', '.join(budget.too_small[:10])}")
+        log.warning(f"These groups are too small to have a budget of their own: {listed(budget.too_small, 10)}")
 
 
 def _explore(budget: Budget, methods: Sequence[Method], quiet: bool) -> Frontier:

@@ -72,7 +72,7 @@ def findings(outcome: Outcome, frontier: Frontier, more_relevant: bool) -> Itera
         return
     point = outcome.point
     fix = (
-        f"{short(point.name)} at {point.method.dial.parameter} {point.strength:g}"
+        f"{short(point.name)!r} at {point.method.dial.parameter} {point.strength:g}"
         if point.method
         else "the floors alone"
     )
@@ -186,7 +186,7 @@ def _worse(outcome: Outcome) -> str:
                 continue
             within_chance = row["change_low"] < 0 < row["change_high"]
             worse.append(f"{name} ({row['change']:+.1%}{', within chance' if within_chance else ''})")
-    return f"These got worse: {', '.join(worse)}." if worse else "No metric got worse."
+    return f"These got worse: {', '.join(worse)}." if worse else "No metric got worse over all users."
 
 
 def _words(metric: str) -> str:

@@ -39,6 +39,7 @@ from recbias_cli.studies.mitigate.outcome import Outcome
 from recbias_cli.studies.mitigate.sweep import Point
 
 MOST_GROUPS = 8  # in a sentence
+FEW_USERS = 300
 FIXES = {
     "none": "keeps the model's lists",
     "portable": "gives each item a factor, which favours those that few people are shown and some would take up",
@@ -195,7 +196,9 @@ def _floors(floors: pd.DataFrame | None) -> Iterator[str]:
     for column, rows in () if floors is None else floors.groupby("column", sort=False):
         old, new = (_at_their_floor(rows, side) for side in ("baseline", "showings"))
         wanted = f"get the wanted {counted(rows['wanted'].iloc[0], 'showing')}"
-        yield f"Of the {len(rows):,} groups by {column_in_words(str(column))}, {new:,} {wanted} (before: {old:,})."
+        groups = f"{len(rows):,} groups by {column_in_words(str(column))}"
+        who = f"All {groups}" if new == len(rows) else f"Of the {groups}, {new:,}"
+        yield f"{who} {wanted} (before: {'all' if old == len(rows) else f'{old:,}'})."
 
 
 def _at_their_floor(floors: pd.DataFrame, side: str) -> int:
@@ -227,7 +230,7 @@ def why_nothing(outcome: Outcome, frontier: Frontier) -> tuple[str, str]:
 
     nearest = min(helpful, key=lambda point: (bool(point.broken_guards) and not options.no_guards, worst_bound(point)))
     excess, group, bound = worst_bound(nearest)
-    if excess <= 0 or (nearest.broken_guards and not options.no_guards):
+    if excess <= 0:
         reason = "Each fix that makes a gain leans more to popular items, or fills its last places with misses."
         return reason, "To allow such a fix, choose again with --no-guards."
     who, option = ("all users", "--max-loss") if group == ALL else (_users(outcome, group), "--max-group-loss")
@@ -235,6 +238,8 @@ def why_nothing(outcome: Outcome, frontier: Frontier) -> tuple[str, str]:
         f"Even the safest fix that makes a gain might cost {who} {bound:.1%} in hits, recall or accuracy, "
         f"where {(bound - excess) * 100:g}% is allowed."
     )
+    if (users := len(outcome.before.users)) < FEW_USERS:
+        reason += f" The margins are wide, with only {counted(users, 'test user')}."
     return reason, f"More held-out data would narrow the margins, or you could allow a larger loss with {option}."
 
 
