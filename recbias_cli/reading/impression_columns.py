@@ -17,18 +17,20 @@ from recbias_cli.reading.header import DIGIT, HeaderNames
 from recbias_cli.reading.records import is_list
 from recbias_cli.reading.shapes import holds_lists, numbered_columns, split_lists
 from recbias_cli.reading.sheet import Column, Sheet, holds
+from recbias_cli.reading.times import most_exact
 from recbias_cli.tabular import names
 from recbias_cli.tabular.spellings import TRUTH
 
 ORDER = ("item", "request", "user", "time", "position", "click")
 ITEM = Role("item", [["item"], names.ITEM, [*names.SHOWN, *names.ITEMS, *names.RECOMMENDED], names.TITLE])
+TIME = Role("time", [["timestamp"], names.SHOWN_AT, *([name] for name in names.TIME), ["dt", "ds", "day"]])
 ROLES = (
     ITEM,
     Role("request", [["request"], names.REQUEST_ID, names.LIST_ID]),
     Role("impression", [names.IMPRESSION_ID]),
     Role("user", [["user"], names.USER, ["username"]]),
     Role("session", [names.SESSION, names.DEVICE]),
-    Role("time", [*([name] for name in names.TIME), names.SHOWN_AT, ["dt", "ds", "day"]]),
+    TIME,
     Role("position", [["position"], names.RANK, names.POSITION]),
     Role("click", [["click"], names.CLICK, names.CLICKED_ITEMS, names.OUTCOME]),
     EVENT,
@@ -77,6 +79,8 @@ def _reconsidered(sheet: Sheet, told: Told, found: Mapping[str, int | None]) -> 
         is_for_a_row = request == found["impression"] and cells.never_repeats(sheet, request)
         if is_for_a_row and found["position"] is not None and not is_list(sheet.columns[found["position"]]):
             found["request"] = None
+    if found["time"] is not None and "time" not in told.columns:
+        found["time"] = most_exact(sheet, [found["time"], *sheet.named([*names.SHOWN_AT, *names.TIME])])
     if found["event"] is None and "event" not in told.columns:
         likely = (one for one in sheet.named(names.MAYBE_EVENT) if holds_events(sheet, one))
         found["event"] = next(likely, None)

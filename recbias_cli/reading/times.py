@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recbias_cli.data.dates import date_of, in_one_unit
+from recbias_cli.data.dates import DAY, date_of, in_one_unit, seconds_of
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
 from recbias_cli.reading.cells import are_empty, distinct, looks_numeric, numbers, sample
@@ -61,6 +61,29 @@ def same_moments(sheet: Sheet, columns: list[int]) -> int | None:
     best = max(readable, key=lambda column: len(np.unique(readable[column])))
     order = np.argsort(readable[best])
     return best if all((np.diff(moments[order]) >= 0).all() for moments in readable.values()) else None
+
+
+def most_exact(sheet: Sheet, columns: list[int]) -> int:
+    """The first column, unless it has only dates and another has the times of those days."""
+    first = sheet.at(np.arange(min(len(sheet), 5 * SAMPLE_ROWS)))
+    days, *others = (_seconds_if_any(first, column) for column in columns)
+    for column, seconds in zip(columns[1:], others, strict=True):
+        if are_dates(days) and not are_dates(seconds) and np.mean(abs(seconds - days) < 2 * DAY) > 0.5:
+            return column
+    return columns[0]
+
+
+def are_dates(seconds: Array) -> bool:
+    """Without a time of day."""
+    return not (seconds % DAY > 0).any()
+
+
+def _seconds_if_any(sheet: Sheet, column: int) -> Array:
+    seconds = np.full(len(sheet), np.nan)
+    with suppress(InputError):
+        if (filled := ~are_empty(sheet, column)).any():
+            seconds[filled] = seconds_of(read_times(sheet.only(filled), column))
+    return seconds
 
 
 def read_times(sheet: Sheet, column: int) -> Array:

@@ -56,6 +56,11 @@ def compact(spelling):
     return saved(LOG.assign(timestamp=pd.to_datetime(LOG["timestamp"], unit="s").dt.strftime(spelling)), "log.csv")
 
 
+def dated(rows, time="event_time"):
+    dates = pd.to_datetime(rows["timestamp"], unit="s").dt.date
+    return rows.rename(columns={"timestamp": time}).assign(date=dates)
+
+
 FORMS = {
     "csv": lambda: saved(LOG, "log.csv", sep=";"),
     "shuffled": lambda: LOG.sample(frac=1, random_state=0),
@@ -72,6 +77,7 @@ FORMS = {
     "compact hours": lambda: compact("%Y%m%d%H"),
     "compact minutes": lambda: compact("%Y%m%d%H%M"),
     "compact seconds": lambda: compact("%Y%m%d%H%M%S"),
+    "the item's own date": lambda: LOG.rename(columns={"timestamp": "served_at"}).assign(created_at="2025-05-08"),
     "from place 0": lambda: LOG.assign(position=LOG["position"] - 1),
     "words for clicks": lambda: saved(LOG.assign(click=LOG["click"].map({1: "TRUE", 0: ""})), "log.csv"),
     "letters for clicks": lambda: saved(LOG.assign(click=LOG["click"].map({1: "t", 0: "f"})), "log.csv"),
@@ -295,3 +301,29 @@ def test_clicks_that_only_later_parts_have_do_not_go_unread(ending):
     saved(LOG[50:], f"parts/1.{ending}")
     with pytest.raises(api.InputError, match="no column 'click'"):
         tables("parts")
+
+
+@pytest.mark.parametrize("time", ["event_time", "clicked_at"])
+def test_a_click_has_its_exact_time_beside_its_date(time):
+    clicks = dated(CLICKS[["user", "item", "timestamp"]], time)
+    assert_same(tables(LOG.drop(columns="click"), clicks=clicks), tables(LOG))
+
+
+def test_a_request_has_its_exact_time_beside_its_date():
+    log = LOG.drop(columns="request")
+    assert_same(tables(saved(dated(log), "log.csv")), tables(log))
+
+
+def test_a_click_with_only_a_date_goes_to_a_showing_of_that_day():
+    log = pd.DataFrame({"user": 1, "item": "a", "time": MONDAY + DAY * np.array([0.5, 1.5, 2.5])})
+    clicks = pd.DataFrame({"user": [1], "item": "a", "order_date": "2026-01-06"})
+    assert api.monitor(log=log, clicks=clicks, every="day")["monitor"]["clicks"].tolist() == [0, 1, 0, 1]
+
+
+def test_an_export_of_google_analytics():
+    shown = LOG.assign(event_name="view_item_list")
+    rows = dated(pd.concat([shown, CLICKS.assign(event_name="select_item")]), "event_timestamp")
+    columns = {"user": "user_pseudo_id", "position": "item_list_index", "date": "event_date"}
+    [found] = tables(rows.drop(columns=["request", "click"]).rename(columns=columns), ["monitor_changes"])
+    [expected] = tables(LOG.drop(columns="request").rename(columns={"user": "session"}), ["monitor_changes"])
+    pd.testing.assert_frame_equal(found, expected)

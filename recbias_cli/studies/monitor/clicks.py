@@ -14,7 +14,10 @@ from recbias_cli.messages import InputError, counted, log
 from recbias_cli.numerics import Array
 from recbias_cli.reading.columns import Told
 from recbias_cli.reading.fingerprints import MISSING, combined
+from recbias_cli.reading.impression_columns import column_of
 from recbias_cli.reading.impressions import CLICKING, Impressions, Layout, account, open_log, pattern_for
+from recbias_cli.reading.pieces import Piece
+from recbias_cli.reading.times import are_dates, most_exact
 from recbias_cli.settings import Source
 from recbias_cli.tabular import names
 
@@ -36,7 +39,7 @@ class Clicks:
     def read(cls, source: Source, told: Told, events: str | None, shown: Layout) -> Self:
         """`events` are the types that count, as `--events` gives them. By default they are the clicks."""
         layout, pieces = open_log(source, told, CLICKING if events is None else pattern_for(events))
-        layout = _with_time(layout, told)
+        layout = _with_time(layout, told, pieces)
         role = next((role for role in KEYS if role in layout.roles and role in shown.roles), None)
         if role is None:
             raise InputError(
@@ -84,6 +87,8 @@ class Clicks:
         if self.roles[0] not in OF_ONE_LIST and not self.is_timed:
             self._check_one_day_each(shown)
         clicks = pd.DataFrame({"key": self.keys, "seconds": self.seconds if self.is_timed else np.finfo(float).max})
+        if self.is_timed and are_dates(self.seconds) and not are_dates(shown["seconds"].to_numpy()):
+            clicks["seconds"] += DAY - 0.001  # a click may follow any showing of its day
         window = WINDOW if self.is_timed else None
         rows = pd.merge_asof(clicks.sort_values("seconds"), shown, on="seconds", by="key", tolerance=window)["row"]
         joined = f"{', '.join(self.roles)} and item" + ", in the 7 days before it" * self.is_timed
@@ -107,12 +112,14 @@ class Clicks:
             )
 
 
-def _with_time(layout: Layout, told: Told) -> Layout:
+def _with_time(layout: Layout, told: Told, pieces: Sequence[Piece]) -> Layout:
     """In a file of clicks, `clicked_at` is the time of the row."""
     dated = [name for name in layout.header if names.plain(name) in (*names.CLICKED_AT, *names.BOUGHT_AT)]
-    if "time" in layout.roles or "time" in told.columns or len(dated) != 1:
+    if "time" in told.columns or len(dated) != 1:
         return layout
-    return replace(layout, roles={**layout.roles, "time": (dated[0],)})
+    first = replace(next(sheet for piece in pieces for sheet in piece(None)), header=layout.header)
+    time = most_exact(first, [column_of(first, name) for name in (*layout.roles.get("time", ()), *dated)])
+    return replace(layout, roles={**layout.roles, "time": (layout.header[time],)})
 
 
 def _keys(batch: Impressions, roles: Sequence[str]) -> Array:
