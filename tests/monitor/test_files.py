@@ -327,3 +327,20 @@ def test_an_export_of_google_analytics():
     [found] = tables(rows.drop(columns=["request", "click"]).rename(columns=columns), ["monitor_changes"])
     [expected] = tables(LOG.drop(columns="request").rename(columns={"user": "session"}), ["monitor_changes"])
     pd.testing.assert_frame_equal(found, expected)
+
+
+@pytest.mark.parametrize(("in_log", "in_clicks"), [([], ["impression_id"]), ([], ["user"]), (["user"], [])])
+def test_a_gap_in_one_id_loses_no_click_that_another_joins(in_log, in_clicks):
+    def with_gaps(rows, columns):
+        return rows.assign(**{column: rows[column].mask(rows["request"] % 3 == 0) for column in columns})
+
+    log = LOG.assign(impression_id=LOG.index)
+    clicks = with_gaps(log.loc[CLICKS.index, ["request", "impression_id", "user", "item"]], in_clicks)
+    log = with_gaps(log, in_log)
+    assert_same(tables(log.drop(columns="click"), clicks=clicks), tables(log))
+
+
+def test_a_guests_click_is_joined_by_its_session():
+    log = LOG.assign(session=LOG["user"] + 1, user=LOG["user"].mask(LOG["user"] < 40)).drop(columns="request")
+    clicks = log.loc[CLICKS.index, ["user", "session", "item", "timestamp"]]
+    assert_same(tables(log.drop(columns="click"), clicks=clicks), tables(log))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -23,16 +23,21 @@ from recbias_cli.tabular import names
 
 WINDOW = 7 * DAY  # seconds from a showing to a click that no request id ties to it
 OF_ONE_LIST = ("impression", "request")
-KEYS = (*OF_ONE_LIST, "user", "session")  # beside the item; the first that both files have counts
+OF_A_PERSON = ("user", "session")  # these join only files that share no id of a list
+ANYONE = np.uint64(1)  # in place of the user
 MOST_UNDATED = 0.02  # of the clicks without a time, that may fit showings of several days
 
 
 @dataclass(frozen=True, eq=False)
 class Clicks:
+    """Each under the keys of the showings that it may belong to, the best key first."""
+
     source: str
     roles: Sequence[str]  # that join the files, beside the item
+    by_user: bool  # whether the user is a part of the key, since two users may have one request id
+    has_guests: bool  # clicks that lack that user
     is_timed: bool
-    keys: Array  # ascending
+    keys: Array  # a row for each click
     seconds: Array
 
     @classmethod
@@ -40,14 +45,17 @@ class Clicks:
         """`events` are the types that count, as `--events` gives them. By default they are the clicks."""
         layout, pieces = open_log(source, told, CLICKING if events is None else pattern_for(events))
         layout = _with_time(layout, told, pieces)
-        role = next((role for role in KEYS if role in layout.roles and role in shown.roles), None)
-        if role is None:
+        shared = layout.roles.keys() & shown.roles.keys()
+        of_a_list = [role for role in OF_ONE_LIST if role in shared]
+        roles = of_a_list or [role for role in OF_A_PERSON if role in shared]
+        if not roles:
             raise InputError(
                 f"{layout.source} {layout} and {shown.source} {shown} share no request, user or session to join them "
                 "by; name those with --clicks-columns and --log-columns, as in request=NAME"
             )
-        is_timed = role not in OF_ONE_LIST and "time" in layout.roles and "time" in shown.roles
-        roles = [role, *["user"] * (role in OF_ONE_LIST and "user" in layout.roles and "user" in shown.roles)]
+        is_timed = not of_a_list and "time" in shared
+        by_user = bool(of_a_list) and "user" in shared
+        has_guests = False
         keys = []
         seconds = []
         left_out = Counter[str]()
@@ -56,27 +64,34 @@ class Clicks:
             if len(batch):
                 clicked = batch.clicks if "click" in layout.roles else np.ones(len(batch), bool)
                 left_out["that are no click"] += int((~clicked).sum())
-                keys.append(_keys(batch, roles)[clicked])
+                has_guests |= by_user and MISSING in batch.users[clicked]
+                users = np.where(batch.users == MISSING, ANYONE, batch.users)
+                keys.append(np.column_stack(_keys(batch, roles, [users, MISSING] if by_user else [ANYONE]))[clicked])
                 seconds.append((batch.seconds if is_timed else np.zeros(len(batch)))[clicked])
         log.info(account(layout, sum(map(len, keys)), left_out, "click"))
-        order = np.argsort(np.concatenate(keys), kind="stable")
-        return cls(layout.source, roles, is_timed, np.concatenate(keys)[order], np.concatenate(seconds)[order])
+        return cls(layout.source, roles, by_user, has_guests, is_timed, np.concatenate(keys), np.concatenate(seconds))
+
+    @cached_property
+    def _ascending(self) -> Array:
+        return np.sort(self.keys, axis=None)
 
     @cached_property
     def _sieve(self) -> Array:
         """Most rows have no click, and a look at a few bits of their key says so."""
-        sieve = np.zeros(1 << (8 * len(self.keys)).bit_length(), bool)
+        sieve = np.zeros(1 << (8 * self.keys.size).bit_length(), bool)
         sieve[self.keys & np.uint64(len(sieve) - 1)] = True
         return sieve
 
     def matches(self, batch: Impressions) -> pd.DataFrame:
         """The rows that a click may belong to."""
-        keys = _keys(batch, self.roles)
-        rows = np.flatnonzero(self._sieve[keys & np.uint64(len(self._sieve) - 1)] & (keys != MISSING))
-        rows = rows[self.keys[np.searchsorted(self.keys, keys[rows]) % len(self.keys)] == keys[rows]]
+        anyone = [ANYONE] if self.has_guests or not self.by_user else []
+        keys = np.concatenate(_keys(batch, self.roles, [batch.users, *anyone] if self.by_user else anyone))
+        found = np.flatnonzero(self._sieve[keys & np.uint64(len(self._sieve) - 1)] & (keys != MISSING))
+        found = found[self._ascending[np.searchsorted(self._ascending, keys[found]) % self.keys.size] == keys[found]]
+        rows = found % len(batch)
         seconds = batch.seconds[rows] if "time" in batch.layout.roles else np.zeros(len(rows))
         return pd.DataFrame(
-            {"key": keys[rows], "seconds": seconds, "row": batch.start + rows, "request": batch.requests[rows]}
+            {"key": keys[found], "seconds": seconds, "row": batch.start + rows, "request": batch.requests[rows]}
         )
 
     def attributed(self, matches: Sequence[pd.DataFrame]) -> Array:
@@ -86,12 +101,19 @@ class Clicks:
             raise InputError(f"several users have the same request ids, so {self.source} needs a column of users too")
         if self.roles[0] not in OF_ONE_LIST and not self.is_timed:
             self._check_one_day_each(shown)
-        clicks = pd.DataFrame({"key": self.keys, "seconds": self.seconds if self.is_timed else np.finfo(float).max})
+        order = np.argsort(self.seconds)
+        clicks = pd.DataFrame({"seconds": self.seconds[order] + (0 if self.is_timed else np.finfo(float).max)})
         if self.is_timed and are_dates(self.seconds) and not are_dates(shown["seconds"].to_numpy()):
             clicks["seconds"] += DAY - 0.001  # a click may follow any showing of its day
         window = WINDOW if self.is_timed else None
-        rows = pd.merge_asof(clicks.sort_values("seconds"), shown, on="seconds", by="key", tolerance=window)["row"]
-        joined = f"{', '.join(self.roles)} and item" + ", in the 7 days before it" * self.is_timed
+        rows = pd.Series(np.nan, clicks.index)
+        for keys in self.keys[order].T:
+            if rows.isna().any():
+                found = pd.merge_asof(clicks.assign(key=keys), shown, on="seconds", by="key", tolerance=window)
+                rows = rows.fillna(found["row"])
+        joined = (
+            f"{' or '.join(self.roles)}{', user' * self.by_user} and item" + ", in the 7 days before it" * self.is_timed
+        )
         if rows.isna().all():
             raise InputError(f"no row of {self.source} has a showing with its {joined}; export both with the same ids")
         if rows.isna().any():
@@ -122,7 +144,11 @@ def _with_time(layout: Layout, told: Told, pieces: Sequence[Piece]) -> Layout:
     return replace(layout, roles={**layout.roles, "time": (layout.header[time],)})
 
 
-def _keys(batch: Impressions, roles: Sequence[str]) -> Array:
-    """MISSING where the first of the roles is."""
-    first, *others = map(batch.ids, [*roles, "item"])
-    return np.where(first == MISSING, MISSING, reduce(combined, others, first))
+def _keys(batch: Impressions, roles: Sequence[str], users: Sequence[Array | np.uint64]) -> list[Array]:
+    """The rows' keys, for each role with each of `users`. They are MISSING where the role's id is."""
+    items = batch.ids("item")
+    keys = []
+    for number, ids in enumerate(map(batch.ids, roles)):
+        pairs = combined(ids, items) + np.uint64(number)
+        keys += [np.where(ids == MISSING, MISSING, combined(pairs, np.asarray(user))) for user in users]
+    return keys
