@@ -119,7 +119,7 @@ def _binned(cells: Array, codes: Array, column: str, bins: str | None) -> list[l
         return None
     numbers = _numbers(cells, column)
     known = np.isfinite(numbers)
-    filled = (cells != "") & (cells != "NA")
+    filled = ~np.isin(cells, ["", "NA", "None"])
     if known[codes].sum() <= 0.9 * filled[codes].sum():
         if bins:
             raise InputError(f"column {column!r} does not hold numbers, so it cannot be cut into {bins} bins")

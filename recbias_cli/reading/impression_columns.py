@@ -10,9 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbias_cli.messages import InputError
+from recbias_cli.numerics import Array
 from recbias_cli.reading import cells
 from recbias_cli.reading.columns import Role, Told
 from recbias_cli.reading.events import EVENT, NOBODY, holds_events
+from recbias_cli.reading.fingerprints import fingerprints, of_texts
 from recbias_cli.reading.header import DIGIT, HeaderNames
 from recbias_cli.reading.records import is_list
 from recbias_cli.reading.shapes import holds_lists, numbered_columns, split_lists
@@ -73,6 +75,9 @@ def _reconsidered(sheet: Sheet, told: Told, found: Mapping[str, int | None]) -> 
     """Where a usual name misleads, or an unusual one hides the event types."""
     found = dict(found)
     listed = [one for one in sheet.named([*names.RECOMMENDED, *names.SIMILAR]) if one != found["item"]]
+    if found["item"] is not None and found["position"] is None and not is_list(sheet.columns[found["item"]]):
+        several = [one for one in range(sheet.width) if sheet.plain_name(one).startswith((*names.ITEMS, *names.SHOWN))]
+        listed += [one for one in several if is_list(sheet.columns[one]) and one not in listed]
     if listed and found["item"] is not None and "item" not in told.columns:  # the other may be the page's own item
         raise told.which(sheet, "item", [*listed, found["item"]])
     if (request := found["request"]) is not None and "request" not in told.columns:
@@ -109,13 +114,31 @@ def _joins_ids(sample: list[str]) -> bool:
 
 
 def names_clicked_items(sheet: Sheet, roles: Roles) -> bool:
-    """Whether a column such as `clicked_item` holds ids of items, and not flags or the ids of clicks."""
+    """Whether a column such as `clicked_item` holds ids of items, and not flags, counts or the ids of clicks."""
     column = column_of(sheet, roles["click"][0])
     name = sheet.plain_name(column)
     if name not in names.CLICKED_ITEMS or name.removesuffix("s") == "clickid":
         return False
-    values = {text.lower() for text in cells.distinct(sheet, column)[0]}
-    return not values <= {*FLAGS, *TRUTH, *NOBODY}
+    if is_list(sheet.columns[column]):
+        return True
+    spellings, codes = cells.distinct(sheet, column)
+    if {text.lower() for text in spellings} <= {*FLAGS, *TRUTH, *NOBODY}:
+        return False
+    found = np.unique(codes[has_own_item(sheet, column, column_of(sheet, roles["item"][0]))])
+    return not cells.looks_numeric(sheet, column) or 2 * len(found) >= len(set(spellings) - {*FLAGS, "-1"})
+
+
+def has_own_item(sheet: Sheet, column: int, item: int) -> Array:
+    """Whether each cell is its row's item, or a list that holds it."""
+    items = fingerprints(sheet, item)
+    values = sheet.columns[column]
+    found = np.zeros(len(sheet), bool) if is_list(values) else fingerprints(sheet, column) == items
+    if is_list(values) or any(re.search(r"[\s,;|\[]", text) for text in cells.distinct(sheet, column)[0]):
+        lists = _lists(sheet, column)
+        rows = np.repeat(np.arange(len(sheet)), _lengths(lists))
+        listed = pc.list_flatten(lists).cast(pa.string()).fill_null("").to_numpy(zero_copy_only=False)
+        found[rows[of_texts(listed) == items[rows]]] = True
+    return np.asarray(found)
 
 
 def column_of(sheet: Sheet, name: str) -> int:

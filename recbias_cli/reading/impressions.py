@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -23,17 +24,18 @@ from recbias_cli.reading.impression_columns import (
     column_of,
     find_roles,
     has_lists,
+    has_own_item,
     header_names,
     names_clicked_items,
     unfolded,
 )
 from recbias_cli.reading.pieces import Piece, pieces_of
+from recbias_cli.reading.shapes import PADDING
 from recbias_cli.reading.sheet import Sheet, holds, is_packed
 from recbias_cli.reading.sources import describe
 from recbias_cli.settings import Source
 
 GAPS = ("", "\\n", "-1", *NOBODY)  # in place of a user, a session or a request
-NO_ITEM = ("", "-1", "[PAD]")  # with what libraries pad a list with
 NULLS = ("", "\\N", "NULL", "null")  # as databases export a gap
 NO = (*GAPS, "f", "n")  # beside the words that any column of numbers may have
 YES = ("t", "y")
@@ -141,6 +143,14 @@ def check_clicks_are_of_items(layout: Layout, pieces: Sequence[Piece]) -> None:
         raise batch.sheet.error(int(np.argmax(batch.clicks)), batch.column("click"), problem, advice)
 
 
+def flags_clicks(layout: Layout, pieces: Sequence[Piece]) -> bool:
+    """Whether any of the first showings has a click in its own row."""
+    with suppress(InputError):
+        batch = _first_batch(layout, pieces)
+        return bool(batch and "click" in layout.roles and batch.clicks.any())
+    return False
+
+
 def _first_batch(layout: Layout, pieces: Sequence[Piece]) -> "Impressions | None":
     return next(filter(len, (batch for numbered in enumerate(pieces) for batch in layout.batches(*numbered))), None)
 
@@ -204,7 +214,7 @@ def _lack_an_item(sheet: Sheet, column: int) -> Array:
     values = sheet.columns[column]
     if pa.types.is_signed_integer(values.type):
         return np.asarray(pc.equal(values, -1).fill_null(True).to_numpy(zero_copy_only=False))
-    return holds(values if is_packed(values) else cells.as_text(sheet, column), [*NO_ITEM, None])
+    return holds(values if is_packed(values) else cells.as_text(sheet, column), [*PADDING, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -311,7 +321,7 @@ class Impressions:
         column = self.column("click")
         kind = self.sheet.columns[column].type
         if self.layout.names_clicked_items:
-            return np.asarray(self.ids("click") == self.ids("item"))
+            return has_own_item(self.sheet, column, self.column("item"))
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
             return np.asarray(np.isin(pc.year(self.sheet.columns[column]).fill_null(0), YEARS, kind="table"))
         if pa.types.is_temporal(kind):

@@ -21,7 +21,7 @@ ONWARDS = re.compile(r"([0-9]+)-")  # `2-`: this column and all that follow, as 
 RECORDS = re.compile(r"""\[?\s*(\{\s*(['"])\w+\2\s*:|Row\()""")
 TREC_RUN = ["user", "Q0", "item", "rank", "score", "algorithm"]
 MATRIX = "looks like a matrix of users by items; give a row for each user and item, as pandas' melt makes them"
-PADDING = ("", "-1", "-1.0", "[PAD]")
+PADDING = ("", "-1", "-1.0", "[PAD]", "NULL", "null", "\\N")
 BESIDE_ITEMS = (*names.SCORE, *names.SCORE_OR_OUTCOME, *names.DISTANCE, *names.RATING, *names.RANK)
 WIDEST_RECORD = 5  # columns: a row number, a user, an item and two numbers, any of which may look like an item
 

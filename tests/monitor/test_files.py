@@ -61,6 +61,11 @@ def dated(rows, time="event_time"):
     return rows.rename(columns={"timestamp": time}).assign(date=dates)
 
 
+def with_clicked(form):
+    clicked = CLICKED.map(form).set_axis(LISTS["request"])
+    return LOG.drop(columns="click").assign(clicked_items=LOG["request"].map(clicked))
+
+
 FORMS = {
     "csv": lambda: saved(LOG, "log.csv", sep=";"),
     "shuffled": lambda: LOG.sample(frac=1, random_state=0),
@@ -93,6 +98,18 @@ FORMS = {
     "clicks with no arm": lambda: pd.concat(
         [LOG.assign(event="impression"), CLICKS.assign(event="click", variant=None, position=None)]
     ).drop(columns="click"),
+    "events with a flag": lambda: pd.concat([LOG.assign(event="impression", click=0), CLICKS.assign(event="click")]),
+    "events with a label": lambda: (
+        pd.concat([LOG.assign(event="impression"), CLICKS.assign(event="click")])
+        .drop(columns="click")
+        .assign(label="home")
+    ),
+    "the clicked ids in each row": lambda: saved(with_clicked(list), "log.parquet"),
+    "the clicked ids as text": lambda: saved(with_clicked(str), "log.csv"),
+    "the clicked ids with bars": lambda: saved(with_clicked(lambda ids: "|".join(map(str, ids))), "log.csv"),
+    "padding": lambda: saved(
+        pd.concat([LOG, *(LOG[:3].assign(item=gap) for gap in ("-1.0", "NULL", "\\N"))]), "log.csv"
+    ),
     "float ids": lambda: saved(LOG.astype({"user": float, "item": float, "request": float}), "log.csv"),
     "other names": lambda: LOG.set_axis(
         ["Request ID", "customerId", "served_at", "variant", "slot", "SKU", "is_clicked"], axis=1
@@ -221,9 +238,18 @@ def test_the_clicked_item_on_each_row_of_a_request(name):
     assert_same(tables(saved(LOG.drop(columns="click").assign(clicked_item_id=clicked), name)), expected)
 
 
-def test_a_requests_total_is_not_taken_for_each_items_clicks():
+@pytest.mark.parametrize("name", ["click", "clicked_items"])
+def test_a_requests_total_is_not_taken_for_each_items_clicks(name):
+    log = LOG.assign(item=LOG["item"] + 100, click=LOG.groupby("request")["click"].transform("sum"))
     with pytest.raises(api.InputError, match="on all rows of each request"):
-        tables(LOG.assign(click=LOG.groupby("request")["click"].transform("sum")))
+        tables(log.rename(columns={"click": name}))
+
+
+def test_the_pages_own_item_is_not_taken_for_its_list():
+    log = saved(LISTS.rename(columns={"items": "article_ids_inview"}).assign(article_id=7), "log.parquet")
+    with pytest.raises(api.InputError, match="item=article_ids_inview"):
+        tables(log)
+    assert_same(tables(log, log_columns="item=article_ids_inview"), tables(LOG))
 
 
 def test_an_id_of_two_parts_is_no_list():

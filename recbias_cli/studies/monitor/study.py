@@ -13,7 +13,7 @@ from recbias_cli.messages import Inapplicable, InputError, log
 from recbias_cli.metrics.by_column import columns_in
 from recbias_cli.output.table import Table
 from recbias_cli.reading.impression_columns import parse_columns
-from recbias_cli.reading.impressions import Layout, check_clicks_are_of_items, open_log, pattern_for
+from recbias_cli.reading.impressions import Layout, check_clicks_are_of_items, flags_clicks, open_log, pattern_for
 from recbias_cli.reading.interactions import Reading
 from recbias_cli.reading.pieces import Piece
 from recbias_cli.running.runner import Runner
@@ -88,14 +88,19 @@ def _open(setup: Setup, options: MonitorOptions) -> tuple[Layout, Sequence[Piece
         raise InputError("--control and --shares need --arm, the column that has the arms")
     if options.arm is None and (likely := [name for name in layout.header if plain(name) in ARM]):
         log.warning(f"All rows count as one arm; to compare those in column {likely[0]!r}, name it with --arm")
+    if options.arm and not layout.has_people:
+        log.warning("No column names the user, so the intervals are too narrow if users return; see --log-columns")
     if options.clicks is not None:
         told = parse_columns("--clicks-columns", options.clicks_columns)
         return layout, pieces, Clicks.read(options.clicks, told, setup.events, layout)
-    if layout.events and "click" not in layout.roles:
+    if layout.events and not told.columns.get("click") and (setup.events or not flags_clicks(layout, pieces)):
         told = parse_columns("--log-columns", options.log_columns)  # a click is in the arm of its showing
+        told = replace(told, columns={**told.columns, "click": ""})
+        unflagged = replace(layout, roles={role: one for role, one in layout.roles.items() if role != "click"})
         with suppress(Inapplicable):
-            return layout, pieces, Clicks.read(options.log, told, setup.events, layout)
-        log.warning(f"{layout.source} has no event of the type click; name the types that count with --events")
+            return unflagged, pieces, Clicks.read(options.log, told, setup.events, layout)
+        if "click" not in layout.roles:
+            log.warning(f"{layout.source} has no event of the type click; name the types that count with --events")
     check_clicks_are_of_items(layout, pieces)
     return layout, pieces, None
 
