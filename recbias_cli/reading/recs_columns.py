@@ -24,6 +24,7 @@ RANK = Role("rank", [["rank"], names.RANK])
 SCORE = Role("score", [["score"], names.SCORE])
 DISTANCE = Role("distance", [names.DISTANCE])
 MODEL = Role("model", [["algorithm"], names.MODEL], finest)
+FEW_LISTS = 50
 FOR_ITEMS = "to measure lists of similar items, use recbias audit --anchor item"
 
 
@@ -89,16 +90,24 @@ def find_roles(sheet: Sheet, told: Told, key_role: Role, item_role: Role, data: 
 
 def _check_best_first(sheet: Sheet, told: Told, roles: RecsRoles, score: int) -> None:
     """By default pandas gives rank 1 to the lowest score, and a dictionary's numbers may be ranks."""
-    first = sheet.at(np.arange(min(len(sheet), 5 * SAMPLE_ROWS)))
     if roles.rank is None:
+        first = sheet.at(np.arange(min(len(sheet), 5 * SAMPLE_ROWS)))
         if sheet.listed and not cells.are_empty(first, score).any() and _are_places(first, roles.key, score):
             raise _more_or_less(sheet, told, roles.key, roles.item, score)
-    elif _direction(first, roles.key, roles.rank) < 0 and _direction(first, roles.key, score) < 0:
+    elif _rises_with_the_rank(sheet, roles, score):
         raise InputError(
             f"{sheet.source}: the first rank has the lowest score in {shown(sheet, [score])}; say "
             f"{told.advice(sheet, rank=None)} if more is better, "
             f"or {told.advice(sheet, score=None)} if the ranks are right"
         )
+
+
+def _rises_with_the_rank(sheet: Sheet, roles: RecsRoles, score: int) -> bool:
+    """In the lists of the first few keys, wherever their rows stand. Rows in the order of their ranks confirm those."""
+    assert roles.rank is not None
+    some = sheet.only(cells.distinct(sheet, roles.key)[1] < FEW_LISTS)
+    by_rank = some.at(np.argsort(cells.numbers(some, roles.rank)))
+    return _direction(some, roles.key, roles.rank) <= 0 < _direction(by_rank, roles.key, score)
 
 
 def _are_places(sheet: Sheet, key: int, column: int) -> bool:

@@ -284,8 +284,10 @@ def test_internal_ids_are_called_out_and_fail_the_gate(recbias, lists):
         assert "mix-up" not in recbias(*arguments, "unfiltered.csv").output
 
 
-def test_ranks_that_were_counted_from_the_lowest_score_are_a_question(lists):
-    lists.assign(rank=lists.groupby("user")["score"].rank()).to_csv("mine")
+@pytest.mark.parametrize("order", [["user", "place"], ["item"]])
+def test_ranks_that_were_counted_from_the_lowest_score_are_a_question(lists, order):
+    reversed_ranks = lists.assign(place=lists["rank"], rank=lists.groupby("user")["score"].rank())
+    reversed_ranks.sort_values(order).drop(columns="place").to_csv("mine")
     with pytest.raises(api.InputError, match="rank= if more is better"):
         audited("mine")
     told = audited("mine", recs_columns="rank=")

@@ -163,7 +163,7 @@ def concentration(shown: ShownLists, label: str) -> str:
     half = int(np.searchsorted(np.cumsum(exposure), exposure.sum() / 2)) + 1
     never = np.count_nonzero(exposure == 0)
     rest = f"never shows {never:,} of them" if never else "shows every one"
-    lists = f"In the {counted(len(shown.users), 'list')} measured"
+    lists = f"In the {counted(len(shown.lists), 'list')} measured"
     return f"{lists}, {label} gives half of all recommendations to {half:,} of {len(exposure):,} items, and {rest}."
 
 
