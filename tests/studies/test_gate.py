@@ -61,3 +61,12 @@ def test_a_limit_that_can_never_fire_is_refused(limit, lists):
 
 def test_a_negative_limit_holds_for_a_metric_that_can_be_negative(lists):
     assert not api.audit(api.Setup(TRAIN), lists, fail_if=["popularity_lift<-0.5"]).breaches
+
+
+def test_longer_lists_do_not_beat_a_baseline_by_their_length():
+    test = TRAIN.sample(frac=0.2, random_state=0)
+    setup = api.Setup(TRAIN.drop(test.index), test=test)
+    lists = api.Recommender("ease").fit(setup.dataset).recommend()[["user", "item", "rank"]]
+    worse = lists.assign(rank=11 - lists["rank"])
+    assert api.audit(setup, worse, baseline=lists.query("rank <= 5"), fail_if=["hits<-5%"]).breaches
+    assert not api.audit(setup, lists, baseline=lists.query("rank <= 5"), fail_if=["hits<-1%", "hits>+1%"]).breaches

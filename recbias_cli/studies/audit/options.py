@@ -47,9 +47,14 @@ class AuditOptions(Options):
         return [baseline, *files]
 
     def length(self, files: Sequence[FileLists], setup: Setup) -> int:
-        """That is measured. A gate does not adapt to short lists."""
+        """That is measured. A gate does not adapt to short lists, but longer ones would beat any baseline."""
         longest = max((int(np.bincount(one.users).max()) for one in files), default=TOP_N)
-        if longest >= TOP_N or setup.top_n or self.fail_if:
+        longest = TOP_N if self.fail_if else longest
+        lists = "list"
+        if self.baseline is not None and (earlier := int(np.bincount(files[0].users).max())) < longest:
+            longest = earlier
+            lists = "list of the baseline"
+        if longest >= TOP_N or setup.top_n:
             return setup.top_n or TOP_N
-        log.warning(f"No list has more than {counted(longest, 'item')}, so that is the length measured (--top-n)")
+        log.warning(f"No {lists} has more than {counted(longest, 'item')}, so that is the length measured (--top-n)")
         return longest
