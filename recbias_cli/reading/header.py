@@ -33,6 +33,8 @@ class HeaderNames:
     one_column: bool = False  # whether a bare list of ids will do
 
     def are_in(self, row: Row) -> bool:
+        if any("{" in cell for cell in row):  # the keys of a record are no header
+            return False
         names = {plain(cell) for cell in row} - {""}
         return any(one in self.first and other in self.second for one in names for other in names - {one})
 

@@ -37,8 +37,6 @@ from recbias_cli.settings import Source
 
 GAPS = ("", "\\n", "-1", *NOBODY)  # in place of a user, a session or a request
 NULLS = ("", "\\N", "NULL", "null")  # as databases export a gap
-NO = (*GAPS, "f", "n")  # beside the words that any column of numbers may have
-YES = ("t", "y")
 YEARS = range(1971, 9999)  # of a click; a database that has no gaps writes another in place of none
 NEVER = ("0000-", "0001-", "1970-", "9999-")
 SHOWING = "impress|shown?$|display|expos|served|view_item_list"  # event types
@@ -330,9 +328,9 @@ class Impressions:
             return np.asarray(self.sheet.columns[column].cast(pa.float32(), safe=False).fill_null(0).to_numpy() > 0)
         texts, codes = cells.distinct(self.sheet, column)
         words = np.array([text.lower() for text in texts], dtype=object)
-        clicked = cells.are_among(words, np.array(YES))[codes]
+        clicked = np.zeros(len(self), bool)
         is_never = np.array([word.startswith(NEVER) for word in words], bool)
-        is_plain = (is_never | cells.are_among(words, np.array(NO + YES)))[codes]
+        is_plain = (is_never | cells.are_among(words, np.array(GAPS)))[codes]
         if len(others := self.sheet.only(~is_plain)):
             is_dated = times.holds_times(others, column) and not cells.looks_numeric(others, column)
             clicked[~is_plain] = True if is_dated else cells.numbers(others, column) > 0

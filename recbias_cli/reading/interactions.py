@@ -69,7 +69,7 @@ def read_test(source: DataSource, train: Dataset, reading: Reading, columns: str
     sheet = read_sheet(source, named.header_names(USER, ITEM))
     feedback: Feedback = "implicit" if train.log.implicit else "ratings"
     told = _test_columns(sheet, of_test, shared, train)
-    if train.log.implicit and "value" not in told.columns:
+    if "value" not in of_test.columns and "value" not in shared.columns:
         check_for_unnamed_labels(sheet, told, train.header)
     return log_from(sheet, told, replace(reading, feedback=feedback), train.log)
 
@@ -143,7 +143,7 @@ def log_from(sheet: Sheet, told: Told, reading: Reading, train: Ratings | None =
 def _only_says_relevant(sheet: Sheet, column: int, train: Ratings) -> bool:
     """Whether a test file's values are judgements such as 0 and 1, and not on the data's scale."""
     name = sheet.plain_name(column)
-    if name in (*names.RATING, *names.AMOUNT, "score", "") or cells.are_empty(sheet, column).any():
+    if name in (*names.RATING, *names.AMOUNT * train.implicit, "score", "") or cells.are_empty(sheet, column).any():
         return False
     highest = cells.numbers(sheet, column).max()
     if name in names.RELEVANCE:

@@ -94,15 +94,15 @@ def check_for_unnamed_ratings(sheet: Sheet, told: Told, roles: LogRoles) -> None
 
 def check_for_unnamed_labels(sheet: Sheet, told: Told, in_training: Collection[str]) -> None:
     """A flag that only the test file has may tell its relevant pairs from sampled ones."""
-    if VALUE.candidates(sheet):
-        return
-    taken = [column for role in (USER, ITEM, EVENT, TIME) for column in role.candidates(sheet)]
+    taken = [column for role in (USER, ITEM, VALUE, EVENT, TIME) for column in role.candidates(sheet)]
     taken += [column for role in told.columns for column in sheet.named([names.plain(told.columns[role])])]
     for column, name in enumerate(sheet.header or ()):
         if name in in_training or column in taken or cells.is_row_number(sheet, column):
             continue
         spellings = {text.lower().removesuffix(".0") for text in cells.sample(sheet, column)}
-        if {TRUTH.get(text, text) for text in spellings} <= {"0", "1"} and len(cells.distinct(sheet, column)[0]) == 2:
+        if {TRUTH.get(text, text) for text in spellings} <= {"0", "1", "-1"} and len(
+            cells.distinct(sheet, column)[0]
+        ) == 2:
             use = f"{told.advice(sheet, value=column)} if it does, or {told.advice(sheet, value=None)} to ignore it"
             raise InputError(f"{sheet.source}: {shown(sheet, [column])} may say which pairs are relevant; say {use}")
 

@@ -406,3 +406,9 @@ def test_a_mark_for_a_gap_is_no_id(column, gap):
     assert read(saved(pd.concat([log, log[:9].assign(**{column: gap})]))) == read(log)
     signed = log.astype(int) - 2
     assert len(read(saved(signed))) == len(signed)
+
+
+def test_the_keys_of_records_in_a_catalogue_are_no_header():
+    records = '"[{""id"": 1, ""name"": ""Action""}, {""id"": 2, ""name"": ""Drama""}]"'
+    items = written(["item_id,categories", *(f"{item},{records}" for item in range(1, 81))])
+    assert api.load(LOG, items=items).log.n_items == 80

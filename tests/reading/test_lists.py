@@ -301,7 +301,7 @@ def test_ranks_in_a_dictionary_are_not_taken_for_scores(lists):
         audited(ranks)
 
 
-@pytest.mark.parametrize("flags", [(1, 0), (True, False)])
+@pytest.mark.parametrize("flags", [(1, 0), (True, False), ("t", "f"), ("Y", "N"), (1, -1)])
 def test_a_flag_that_only_the_test_file_has_is_a_question(lists, flags):
     negatives = lists[["user", "item"]].merge(LOG, how="left", indicator=True).query("_merge == 'left_only'")
     labelled = pd.concat([TEST.assign(y_true=flags[0]), negatives[["user", "item"]].assign(y_true=flags[1])])
@@ -309,3 +309,16 @@ def test_a_flag_that_only_the_test_file_has_is_a_question(lists, flags):
     with pytest.raises(api.InputError, match="--test-columns value=y_true if it does"):
         audited(lists, "labelled.csv")
     pd.testing.assert_frame_equal(audited(lists, "labelled.csv", test_columns="value=y_true"), audited(lists))
+
+
+@pytest.mark.parametrize("name", ["clicked", "is_positive"])
+def test_negatives_are_not_relevant_where_the_data_has_ratings(lists, name):
+    rated = TRAIN.assign(rating=1 + TRAIN.index % 5)
+    negatives = lists[["user", "item"]].merge(LOG, how="left", indicator=True).query("_merge == 'left_only'")
+    labelled = pd.concat([TEST.assign(**{name: 1}), negatives[["user", "item"]].assign(**{name: 0})])
+    if name == "is_positive":
+        with pytest.raises(api.InputError, match="value=is_positive if it does"):
+            api.audit(api.Setup(rated, test=labelled), lists)
+    columns = None if name == "clicked" else f"value={name}"
+    found = api.audit(api.Setup(rated, test=labelled, test_columns=columns), lists)["audit"]
+    pd.testing.assert_frame_equal(found, api.audit(api.Setup(rated, test=TEST), lists)["audit"])
