@@ -94,6 +94,9 @@ def check_for_unnamed_ratings(sheet: Sheet, told: Told, roles: LogRoles) -> None
 
 def check_for_unnamed_labels(sheet: Sheet, told: Told, in_training: Collection[str]) -> None:
     """A flag that only the test file has may tell its relevant pairs from sampled ones."""
+    value = next(iter(VALUE.candidates(sheet)), None)
+    if value is not None and sheet.plain_name(value) not in names.AMOUNT:
+        return
     taken = [column for role in (USER, ITEM, VALUE, EVENT, TIME) for column in role.candidates(sheet)]
     taken += [column for role in told.columns for column in sheet.named([names.plain(told.columns[role])])]
     for column, name in enumerate(sheet.header or ()):
@@ -103,7 +106,7 @@ def check_for_unnamed_labels(sheet: Sheet, told: Told, in_training: Collection[s
         if {TRUTH.get(text, text) for text in spellings} <= {"0", "1", "-1"} and len(
             cells.distinct(sheet, column)[0]
         ) == 2:
-            use = f"{told.advice(sheet, value=column)} if it does, or {told.advice(sheet, value=None)} to ignore it"
+            use = f"{told.advice(sheet, value=column)} if it does, or {told.advice(sheet, value=value)} to ignore it"
             raise InputError(f"{sheet.source}: {shown(sheet, [column])} may say which pairs are relevant; say {use}")
 
 

@@ -322,3 +322,10 @@ def test_negatives_are_not_relevant_where_the_data_has_ratings(lists, name):
     columns = None if name == "clicked" else f"value={name}"
     found = api.audit(api.Setup(rated, test=labelled, test_columns=columns), lists)["audit"]
     pd.testing.assert_frame_equal(found, api.audit(api.Setup(rated, test=TEST), lists)["audit"])
+
+
+def test_a_flag_beside_a_test_files_values(lists):
+    flagged = TEST.assign(is_positive=TEST.index % 2)
+    with pytest.raises(api.InputError, match="value=is_positive if it does, or --test-columns value=count to"):
+        audited(lists, flagged.assign(count=1))
+    pd.testing.assert_frame_equal(audited(lists, flagged.assign(relevant=1)), audited(lists))
