@@ -38,6 +38,7 @@ ROLES = (
     EVENT,
 )
 FLAGS = ("0", "1", "0.0", "1.0", "true", "false", "")  # in lower case
+WORDS = re.compile(r"[^\W\d]+ \w")
 FLAGGED_ITEMS = re.compile(r"\S+-[01]( \S+-[01])+")  # as the MIND data set has them
 
 Roles = Mapping[str, tuple[str, ...]]  # the name of each role's column; only the items can stand in several
@@ -97,8 +98,10 @@ def has_lists(sheet: Sheet, roles: Roles) -> bool:
     sample = cells.sample(sheet, column)
     if sample and all(FLAGGED_ITEMS.fullmatch(cell) for cell in sample):
         raise sheet.error(0, column, "has a flag on each item", "put the items and the clicks in two columns")
-    is_spaced = sheet.plain_name(column) in names.SHOWN_LIST and any(" " in cell for cell in sample)
     requests = cells.sample(sheet, column_of(sheet, roles["request"][0])) if "request" in roles else []
+    if len(roles["item"]) == 1 and 2 * len(set(requests)) < len(requests) and any(map(WORDS.match, sample)):
+        return False  # a title in each row of a request
+    is_spaced = sheet.plain_name(column) in names.SHOWN_LIST and any(" " in cell for cell in sample)
     is_joined = "position" not in roles and len(set(requests)) == len(requests) and _joins_ids(sample)
     return len(roles["item"]) > 1 or is_spaced or holds_lists(sheet, column, None) or is_joined
 
@@ -125,7 +128,11 @@ def names_clicked_items(sheet: Sheet, roles: Roles) -> bool:
     if {text.lower() for text in spellings} <= {*FLAGS, *TRUTH, *NOBODY}:
         return False
     found = np.unique(codes[has_own_item(sheet, column, column_of(sheet, roles["item"][0]))])
-    return not cells.looks_numeric(sheet, column) or 2 * len(found) >= len(set(spellings) - {*FLAGS, "-1"})
+    is_numeric = cells.looks_numeric(sheet, column)
+    if not len(found) and not is_numeric and len(spellings) > cells.MANY_ROWS:
+        row = int(np.argmin(cells.are_empty(sheet, column)))
+        raise sheet.error(row, column, "is not the id of an item that was shown", "export both with the same ids")
+    return not is_numeric or 2 * len(found) >= len(set(spellings) - {*FLAGS, "-1"})
 
 
 def has_own_item(sheet: Sheet, column: int, item: int) -> Array:

@@ -370,3 +370,15 @@ def test_a_guests_click_is_joined_by_its_session():
     log = LOG.assign(session=LOG["user"] + 1, user=LOG["user"].mask(LOG["user"] < 40)).drop(columns="request")
     clicks = log.loc[CLICKS.index, ["user", "session", "item", "timestamp"]]
     assert_same(tables(log.drop(columns="click"), clicks=clicks), tables(log))
+
+
+def test_clicked_ids_of_another_kind_are_refused():
+    clicked = ("p" + LOG["item"].astype(str)).where(LOG["click"] == 1)
+    with pytest.raises(api.InputError, match="not the id of an item"):
+        tables(LOG.drop(columns="click").assign(clicked_product=clicked))
+
+
+def test_a_title_in_each_row_of_a_request_is_no_list():
+    log = LOG.drop(columns="item").assign(recommendation="Film number " + LOG["item"].astype(str))
+    assert_same(tables(log), tables(log.rename(columns={"recommendation": "item"})))
+    assert api.monitor(log=log)["monitor"]["showings"].iloc[-1] == len(LOG)
