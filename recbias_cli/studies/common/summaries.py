@@ -146,7 +146,7 @@ def exposure_bars(train: Ratings, showings: Mapping[str, Array]) -> tuple[list[s
     head = int(train.head.sum())
     top = min(head, int(train.blockbusters.sum()))
     bands = [
-        f"The {top:,} most popular",
+        f"The {top:,} most popular" if top != 1 else "The most popular item",
         f"The next {head - top:,} popular",
         f"The other {train.n_items - head:,} items",
     ]
