@@ -203,7 +203,7 @@ def everyday(folder: Path) -> Iterator[Row]:
         ("the same, cached", ["accuracy", *ml1m], 3),
         ("popularity --dataset ml1m, cached", ["popularity", *ml1m], 1),
         ("accuracy --holdout 0.25, Surprise's four, ml1m", ["accuracy", *ml1m, "--holdout", 0.25, *predictors], 1),
-        ("simulate --iters 5 (demo, synthetic)", ["simulate", "--iters", 5], 1),
+        ("simulate --iters 50 (demo, synthetic)", ["simulate", "--iters", 50], 1),
     ):
         yield beside_release(folder, job, *arguments, runs=runs)
 
