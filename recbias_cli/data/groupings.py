@@ -15,10 +15,10 @@ from recbias_cli.data.dataset import Attributes, Dataset
 from recbias_cli.data.ratings import Ratings, positions
 from recbias_cli.messages import InputError, counted, log, unknown
 from recbias_cli.numerics import Array, Sparse
-from recbias_cli.tabular.spellings import is_id_name, last_word, parse_numbers
+from recbias_cli.tabular.spellings import NULLS, is_id_name, last_word, parse_numbers
 
 NONE = "(none)"  # the group of those with an empty cell, or without a row
-GAPS = ("\\N", "NULL", "null", "NaN", "nan", "<NA>", "N/A", "n/a", "#N/A")  # NA may be a region, except among numbers
+GAPS = (*NULLS, "NaN", "nan", "<NA>", "N/A", "n/a", "#N/A")  # NA may be a region, except among numbers
 RECORD_NAME = re.compile(r"""(['"])name\1: ?(['"])(.*?)\2[,}]""")
 BINS = 5
 MOST_LEVELS = 25

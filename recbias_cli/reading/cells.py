@@ -21,6 +21,7 @@ PLACEHOLDERS = ("null", "\\n", "none", "nan", "na")  # in lower case
 WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d*)([.,](0{1,2}|0{4,}))?")  # from a float or a decimal; 1.000 may be a thousand
 ROUNDED_ID = r"-?\d([.,]\d+)?[eE]\+\d\d"  # what a spreadsheet or a float makes of a long number
 EXACT_FLOATS = 2**53
+FIRST_ROWS = 5 * SAMPLE_ROWS  # that stand for a column
 MANY_ROWS = 20  # with fewer, nothing can be told from how often values recur
 NEARLY = 1.01  # real tables have a few exceptions to every rule
 
@@ -64,9 +65,13 @@ def encoded(cells: Column) -> tuple[Array, Array]:
     return coded.dictionary.cast(pa.string()).to_numpy(zero_copy_only=False), coded.indices.to_numpy()
 
 
+def first_rows(sheet: Sheet) -> Sheet:
+    return sheet.at(np.arange(min(len(sheet), FIRST_ROWS)))
+
+
 def sample(sheet: Sheet, column: int) -> list[str]:
     """The first cells that are not empty."""
-    first = sheet.columns[column][: 5 * SAMPLE_ROWS].to_pylist()
+    first = sheet.columns[column][:FIRST_ROWS].to_pylist()
     return [str(cell) for cell in first if cell is not None and cell != ""]
 
 

@@ -34,9 +34,9 @@ from recbias_cli.reading.shapes import PADDING
 from recbias_cli.reading.sheet import Sheet, holds, is_packed
 from recbias_cli.reading.sources import describe
 from recbias_cli.settings import Source
+from recbias_cli.tabular.spellings import NULLS
 
 GAPS = ("", "\\n", "-1", *NOBODY)  # in place of a user, a session or a request
-NULLS = ("", "\\N", "NULL", "null")  # as databases export a gap
 YEARS = range(1971, 9999)  # of a click; a database that has no gaps writes another in place of none
 NEVER = ("0000-", "0001-", "1970-", "9999-")
 SHOWING = "impress|shown?$|display|expos|served|view_item_list"  # event types

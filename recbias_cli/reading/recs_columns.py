@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
@@ -11,7 +10,7 @@ from recbias_cli.reading import cells
 from recbias_cli.reading.columns import USER, Role, Told, finest, same_people, shown
 from recbias_cli.reading.records import is_list
 from recbias_cli.reading.shapes import Known, ask_for_ids, has_item_first
-from recbias_cli.reading.sheet import SAMPLE_ROWS, Sheet
+from recbias_cli.reading.sheet import Sheet
 from recbias_cli.reading.values import SHORT_SCALE
 from recbias_cli.tabular import names
 
@@ -91,8 +90,9 @@ def find_roles(sheet: Sheet, told: Told, key_role: Role, item_role: Role, data: 
 def _check_best_first(sheet: Sheet, told: Told, roles: RecsRoles, score: int) -> None:
     """By default pandas gives rank 1 to the lowest score, and a dictionary's numbers may be ranks."""
     if roles.rank is None:
-        first = sheet.at(np.arange(min(len(sheet), 5 * SAMPLE_ROWS)))
-        if sheet.listed and not cells.are_empty(first, score).any() and _are_places(first, roles.key, score):
+        first = cells.first_rows(sheet)
+        has_scores = sheet.listed and not cells.are_empty(first, score).any()
+        if has_scores and _are_places(first, roles.key, score) and _direction(first, roles.key, score) > 0:
             raise _more_or_less(sheet, told, roles.key, roles.item, score)
     elif _rises_with_the_rank(sheet, roles, score):
         raise InputError(
@@ -111,10 +111,12 @@ def _rises_with_the_rank(sheet: Sheet, roles: RecsRoles, score: int) -> bool:
 
 
 def _are_places(sheet: Sheet, key: int, column: int) -> bool:
-    """Whether the numbers count each list's rows, from 0 or from 1."""
+    """Whether the numbers count each list's rows in some order, from 0 or from 1."""
     values = cells.numbers(sheet, column, infinite=True)
-    places = pd.Series(values).groupby(cells.distinct(sheet, key)[1]).cumcount()
-    return bool(values.min() in (0, 1) and places.any() and (values == places + values.min()).all())
+    keys = cells.distinct(sheet, key)[1]
+    ascending = np.lexsort((values, keys))
+    places = np.arange(len(keys)) - np.searchsorted(keys[ascending], keys[ascending])
+    return bool(values.min() in (0, 1) and (values[ascending] == places + values.min()).all())
 
 
 def _check_anchor(sheet: Sheet, told: Told, key: int, item: int) -> None:
@@ -151,11 +153,8 @@ def _by_position(sheet: Sheet, told: Told, data: Known) -> RecsRoles:
     if role := next((role for role in ("rank", "score", "distance") if told.columns.get(role)), None):
         return RecsRoles(0, 1, **{role: 2})
     values = cells.numbers(sheet, 2, infinite=True)
-    users = cells.distinct(sheet, 0)[1]
     direction = _direction(sheet, 0, 2)
-    ascending = np.lexsort((values, users))
-    places = np.arange(len(users)) - np.searchsorted(users[ascending], users[ascending])
-    if values.min() in (0, 1) and (values[ascending] == places + values.min()).all():
+    if _are_places(sheet, 0, 2):
         if direction >= 0:
             return RecsRoles(0, 1, rank=2)
     elif direction < 0 or (direction == 0 and (_is_finer_than_a_scale(values) or values.min() > SHORT_SCALE)):

@@ -16,12 +16,13 @@ from recbias_cli.reading.header import is_matrix, numbered
 from recbias_cli.reading.records import IN_MEMORY, is_list
 from recbias_cli.reading.sheet import SAMPLE_ROWS, Column, Sheet, holds
 from recbias_cli.tabular import names
+from recbias_cli.tabular.spellings import NULLS
 
 ONWARDS = re.compile(r"([0-9]+)-")  # `2-`: this column and all that follow, as `cut` has it
 RECORDS = re.compile(r"""\[?\s*(\{\s*(['"])\w+\2\s*:|Row\()""")
 TREC_RUN = ["user", "Q0", "item", "rank", "score", "algorithm"]
 MATRIX = "looks like a matrix of users by items; give a row for each user and item, as pandas' melt makes them"
-PADDING = ("", "-1", "-1.0", "[PAD]", "NULL", "null", "\\N")
+PADDING = (*NULLS, "-1", "-1.0", "[PAD]")
 BESIDE_ITEMS = (*names.SCORE, *names.SCORE_OR_OUTCOME, *names.DISTANCE, *names.RATING, *names.RANK)
 WIDEST_RECORD = 5  # columns: a row number, a user, an item and two numbers, any of which may look like an item
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from recbias_cli.data.dates import DAY, date_of, in_one_unit, seconds_of
 from recbias_cli.messages import InputError
 from recbias_cli.numerics import Array
-from recbias_cli.reading.cells import are_empty, distinct, looks_numeric, numbers, sample
+from recbias_cli.reading.cells import are_empty, distinct, first_rows, looks_numeric, numbers, sample
 from recbias_cli.reading.sheet import SAMPLE_ROWS, Sheet
 
 THREE_NUMBERS = r"^([0-9]{1,2})([./-])([0-9]{1,2})[./-]([0-9]{4}|[0-9]{1,2})(?:\b,?|T)"
@@ -65,7 +65,7 @@ def same_moments(sheet: Sheet, columns: list[int]) -> int | None:
 
 def most_exact(sheet: Sheet, columns: list[int]) -> int:
     """The first column, unless it has only dates and another has the times of those days."""
-    first = sheet.at(np.arange(min(len(sheet), 5 * SAMPLE_ROWS)))
+    first = first_rows(sheet)
     days, *others = (_seconds_if_any(first, column) for column in columns)
     for column, seconds in zip(columns[1:], others, strict=True):
         if are_dates(days) and not are_dates(seconds) and np.mean(abs(seconds - days) < 2 * DAY) > 0.5:

@@ -8,6 +8,7 @@ import pandas as pd
 from recbias_cli.numerics import Array
 
 TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0", "t": "1", "f": "0", "y": "1", "n": "0"}
+NULLS = ("", "\\N", "NULL", "null")  # as databases export a gap
 ID_WORDS = ("no", "nr", "number", "key", "sku", "zip")
 NO_IDS = re.compile(r"(.*paid|(in)?valid|bid|grid|kid|mid|aid|void|acid|solid|liquid|fluid|rapid|hybrid|android)")
 
