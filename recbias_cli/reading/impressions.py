@@ -143,9 +143,11 @@ def check_clicks_are_of_items(layout: Layout, pieces: Sequence[Piece]) -> None:
 
 def flags_clicks(layout: Layout, pieces: Sequence[Piece]) -> bool:
     """Whether any of the first showings has a click in its own row."""
+    if "click" not in layout.roles:
+        return False
     with suppress(InputError):
         batch = _first_batch(layout, pieces)
-        return bool(batch and "click" in layout.roles and batch.clicks.any())
+        return bool(batch and batch.clicks.any())
     return False
 
 

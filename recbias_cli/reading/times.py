@@ -66,9 +66,12 @@ def same_moments(sheet: Sheet, columns: list[int]) -> int | None:
 def most_exact(sheet: Sheet, columns: list[int]) -> int:
     """The first column, unless it has only dates and another has the times of those days."""
     first = first_rows(sheet)
-    days, *others = (_seconds_if_any(first, column) for column in columns)
-    for column, seconds in zip(columns[1:], others, strict=True):
-        if are_dates(days) and not are_dates(seconds) and np.mean(abs(seconds - days) < 2 * DAY) > 0.5:
+    days = _seconds_if_any(first, columns[0])
+    if not are_dates(days):
+        return columns[0]
+    for column in columns[1:]:
+        seconds = _seconds_if_any(first, column)
+        if not are_dates(seconds) and np.mean(abs(seconds - days) < 2 * DAY) > 0.5:
             return column
     return columns[0]
 

@@ -37,8 +37,10 @@ def contrasts(traffic: Traffic) -> Iterator[Contrast]:
         for period in range(1, len(traffic.periods)):
             sides = [traffic.cells_of(0, one) for one in (period, *_earlier(traffic.sizes, period))]
             yield Contrast(0, period, sides, period % (EARLIER + 1))
+        return
+    of_control = _by_day(traffic, 0)
     for arm in range(1, len(traffic.arms)):
-        days = _common_days(*(_by_day(traffic, one) for one in (0, arm)))
+        days = _common_days(of_control, _by_day(traffic, arm))
         if not days.any():
             raise InputError(f"the arms {traffic.arms[0]} and {traffic.arms[arm]} never ran on the same day")
         for span in [None, *range(len(traffic.periods))]:
