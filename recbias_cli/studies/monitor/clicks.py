@@ -35,7 +35,7 @@ class Clicks:
     source: str
     roles: Sequence[str]  # that join the files, beside the item
     by_user: bool  # whether the user is a part of the key, since two users may have one request id
-    has_guests: bool  # clicks that lack that user
+    has_anyone: bool  # whether some keys have ANYONE for the user: all without `by_user`, else those of guests
     is_timed: bool
     keys: Array  # a row for each click
     seconds: Array
@@ -55,7 +55,7 @@ class Clicks:
             )
         is_timed = not of_a_list and "time" in shared
         by_user = bool(of_a_list) and "user" in shared
-        has_guests = False
+        has_anyone = not by_user
         keys = []
         seconds = []
         left_out = Counter[str]()
@@ -64,12 +64,14 @@ class Clicks:
             if len(batch):
                 clicked = batch.clicks if "click" in layout.roles else np.ones(len(batch), bool)
                 left_out["that are no click"] += int((~clicked).sum())
-                has_guests |= by_user and MISSING in batch.users[clicked]
-                users = np.where(batch.users == MISSING, ANYONE, batch.users)
-                keys.append(np.column_stack(_keys(batch, roles, [users, MISSING] if by_user else [ANYONE]))[clicked])
+                has_anyone = has_anyone or MISSING in batch.users[clicked]
+                users: list[Array | np.uint64] = [ANYONE]
+                if by_user:  # the showing may lack the user too
+                    users = [np.where(batch.users == MISSING, ANYONE, batch.users), MISSING]
+                keys.append(np.column_stack(_keys(batch, roles, users))[clicked])
                 seconds.append((batch.seconds if is_timed else np.zeros(len(batch)))[clicked])
         log.info(account(layout, sum(map(len, keys)), left_out, "click"))
-        return cls(layout.source, roles, by_user, has_guests, is_timed, np.concatenate(keys), np.concatenate(seconds))
+        return cls(layout.source, roles, by_user, has_anyone, is_timed, np.concatenate(keys), np.concatenate(seconds))
 
     @cached_property
     def _ascending(self) -> Array:
@@ -84,8 +86,10 @@ class Clicks:
 
     def matches(self, batch: Impressions) -> pd.DataFrame:
         """The rows that a click may belong to."""
-        anyone = [ANYONE] if self.has_guests or not self.by_user else []
-        keys = np.concatenate(_keys(batch, self.roles, [batch.users, *anyone] if self.by_user else anyone))
+        users: list[Array | np.uint64] = [batch.users] if self.by_user else []
+        if self.has_anyone:
+            users.append(ANYONE)
+        keys = np.concatenate(_keys(batch, self.roles, users))
         found = np.flatnonzero(self._sieve[keys & np.uint64(len(self._sieve) - 1)] & (keys != MISSING))
         found = found[self._ascending[np.searchsorted(self._ascending, keys[found]) % self.keys.size] == keys[found]]
         rows = found % len(batch)
@@ -111,9 +115,8 @@ class Clicks:
             if rows.isna().any():
                 found = pd.merge_asof(clicks.assign(key=keys), shown, on="seconds", by="key", tolerance=window)
                 rows = rows.fillna(found["row"])
-        joined = (
-            f"{' or '.join(self.roles)}{', user' * self.by_user} and item" + ", in the 7 days before it" * self.is_timed
-        )
+        joined = f"{' or '.join(self.roles)}{', user' * self.by_user} and item"
+        joined += ", in the 7 days before it" * self.is_timed
         if rows.isna().all():
             raise InputError(f"no row of {self.source} has a showing with its {joined}; export both with the same ids")
         if rows.isna().any():
