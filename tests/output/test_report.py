@@ -53,7 +53,7 @@ def test_a_summary_names_the_figure_for_the_first_page_and_an_alarm_comes_first(
     api.save(replace(api.stats(setup), summary=summary), "out")
     first, _, rest = api.report("out").read_text().partition("<main>")
     assert all(text in first for text in ("It fell.", "<h2>What changed", "<li>More.", '<img alt="The long tail"'))
-    assert "Nothing" not in first and "pop-rank gives half" in rest
+    assert "Nothing" not in first and "lists measured, pop-rank gives half" in rest
 
 
 def test_every_column_of_every_study_has_a_meaning():

@@ -242,3 +242,10 @@ def test_the_worst_group_is_named_once_and_the_next_by_its_label():
     setup = api.Setup(setup.dataset, items=setup.items.assign(maker=makers), by="maker")
     [said] = api.audit(setup, {"new": old[is_kept]}, baseline=old).summary.blocks["Who loses"]
     assert said.startswith("Items whose maker is m7 make up") and said.endswith("The group big loses too.")
+
+
+def test_a_group_that_falls_is_named_though_it_gets_its_due():
+    setup, new = shop(0, users=3000)
+    old = new.assign(item=new["item"].mask(new["rank"] == 1, 7 + 40 * (new["user"] % 5)))
+    losers = api.audit(setup, {"new": new}, baseline=old).summary.blocks["Who loses"]
+    assert re.search(r"Items whose maker is m7 fall from 22% of the showings to 2\.\d%\.", " ".join(losers))
